@@ -1,0 +1,17 @@
+export { CodedError, ConfigError, describeError, StorageError } from "./errors.ts";
+export type { Backend, RouterCall, Tenancy, Tenant, ToolResult } from "./ports/backend.ts";
+export { type Backoff, backoffMs, type Clock, type Random, randomToken, sleep, systemClock } from "./ports/clock.ts";
+export { type HttpRequest, type HttpResponse, jsonResponse, type Route } from "./ports/http.ts";
+export { type Logger, silentLogger } from "./ports/log.ts";
+export {
+  type Disposition,
+  type Message,
+  PublishError,
+  type Publisher,
+  type PublishFailure,
+  type PublishOptions,
+  type Subscription,
+} from "./ports/messaging.ts";
+export type { StateStore, StoredValue } from "./ports/state.ts";
+export { type DocumentFormat, decodeDocument, encodeDocument } from "./storage/document-format.ts";
+export { SharedDocument, type Storage } from "./storage/shared-document.ts";

@@ -1,0 +1,61 @@
+import type { Clock, Random } from "./clock.ts";
+import type { Route } from "./http.ts";
+import type { Publisher, Subscription } from "./messaging.ts";
+import type { StateStore } from "./state.ts";
+
+/** An MCP tool's result, unchecked. */
+export interface ToolResult {
+  readonly isError?: boolean | undefined;
+  readonly structuredContent?: unknown;
+  readonly content?: unknown;
+}
+
+export interface RouterCall {
+  readonly routerId: string;
+  readonly tool: string;
+  readonly arguments: Record<string, unknown>;
+  readonly timeoutMs: number;
+}
+
+/** What one router, agent or reaction asks of the backend that it shares with others. */
+export interface Tenant {
+  readonly subscriptions: readonly Subscription[];
+  readonly routes?: readonly Route[];
+  /**
+   * Loads what must be in memory before messages arrive. The backend listens only once every tenant is prepared;
+   * state and publishing work by the time that this is called.
+   */
+  prepare?(): Promise<void>;
+  /** While any started tenant says no, the backend's `GET /healthz` gives 503 and messages wait in the broker. */
+  isHealthy?(): boolean;
+}
+
+export interface Tenancy {
+  /**
+   * Prepares every registered tenant that is not yet prepared, then listens if the backend does not already.
+   * Rejects with this tenant's own `prepare` error. Until a tenant has started, and after it has stopped,
+   * its messages get `retry` or stay in the broker.
+   */
+  start(): Promise<void>;
+  /**
+   * Takes no more messages for this tenant and waits for those in flight, then runs `drain` while state and
+   * publishing still work. The last tenant to stop closes the backend.
+   */
+  stop(drain?: () => Promise<void>): Promise<void>;
+}
+
+/** Time, randomness and all I/O. Domain code reaches the world through this alone. */
+export interface Backend {
+  readonly state: StateStore;
+  readonly publisher: Publisher;
+  readonly clock: Clock;
+  readonly random: Random;
+  /** The name of the broker that `publisher` uses unless told otherwise. */
+  readonly brokerName: string;
+  /** Where the backend listens, once it does. */
+  readonly url: string | undefined;
+  /** Throws if the backend can take no more subscriptions, or if a topic or route is taken. */
+  register(tenant: Tenant): Tenancy;
+  /** Calls one of a router's MCP tools. After a rejection the call may still have taken effect. */
+  callRouter(call: RouterCall): Promise<ToolResult>;
+}

@@ -1,0 +1,30 @@
+export interface HttpRequest {
+  readonly method: string;
+  /** The path and query, as sent. */
+  readonly url: string;
+  readonly query: URLSearchParams;
+  /** Names are in lower case. */
+  readonly headers: Readonly<Record<string, string | string[] | undefined>>;
+  readonly body: Buffer;
+}
+
+export interface HttpResponse {
+  readonly status: number;
+  /** `content-type` is `application/json` unless set here. */
+  readonly headers?: Readonly<Record<string, string>>;
+  readonly body: string;
+}
+
+export interface Route {
+  readonly method: "GET" | "POST" | "DELETE";
+  /** An exact path, or a prefix that ends in `*`. Exact paths and subscriptions' routes win over a prefix. */
+  readonly path: string;
+  /** A longer body gets 413. The default is 1 MiB. */
+  readonly bodyBytesMax?: number;
+  /** A throw gives a 500 that says nothing of the error. */
+  handle(request: HttpRequest): Promise<HttpResponse>;
+}
+
+export function jsonResponse(status: number, body: unknown): HttpResponse {
+  return { status, body: JSON.stringify(body) };
+}

@@ -1,0 +1,18 @@
+export interface StoredValue {
+  readonly value: string;
+  /** Opaque. Differs after every put to a key that is never deleted. */
+  readonly version: string;
+}
+
+/** The three single-key operations that every store has. Each call settles within the backend's own timeout. */
+export interface StateStore {
+  /** A value that another program stored as JSON comes back as its JSON text. */
+  get(key: string): Promise<StoredValue | undefined>;
+  /**
+   * Stores an ASCII string if the key's version is `ifVersion`, or if the key is missing and that is `undefined`.
+   * A rejection says nothing of the cause: the write may have lost a race, taken effect, or be yet to take effect.
+   */
+  put(key: string, value: string, ifVersion: string | undefined): Promise<void>;
+  /** Deleting a missing key succeeds. */
+  delete(key: string): Promise<void>;
+}

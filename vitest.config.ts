@@ -1,0 +1,22 @@
+import { defineConfig } from "vitest/config";
+
+const realServers = { testTimeout: 180_000, hookTimeout: 900_000, fileParallelism: false };
+
+export default defineConfig({
+  ssr: { resolve: { conditions: ["drasi-source", "node"] } },
+  test: {
+    projects: [
+      {
+        extends: true,
+        test: {
+          name: "unit",
+          include: ["{packages,apps}/*/src/**/*.test.ts", "typespec/*.test.ts", "tests/local/**/*.test.ts"],
+          testTimeout: 60_000,
+          hookTimeout: 60_000,
+        },
+      },
+      { extends: true, test: { name: "dapr", include: ["tests/dapr/**/*.test.ts"], ...realServers } },
+      { extends: true, test: { name: "interop", include: ["tests/interop/**/*.test.ts"], ...realServers } },
+    ],
+  },
+});
