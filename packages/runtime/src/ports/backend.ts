@@ -58,4 +58,6 @@ export interface Backend {
   register(tenant: Tenant): Tenancy;
   /** Calls one of a router's MCP tools. After a rejection the call may still have taken effect. */
   callRouter(call: RouterCall): Promise<ToolResult>;
+  /** Stops any tenants and lets go of ports, connections and files. Needed only where no tenant's `stop` does it. */
+  close(): Promise<void>;
 }

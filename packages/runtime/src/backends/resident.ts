@@ -1,0 +1,102 @@
+import type { Tenant } from "../ports/backend.ts";
+import { type HttpResponse, jsonResponse, type Route } from "../ports/http.ts";
+import type { Disposition, Message, Subscription } from "../ports/messaging.ts";
+import type { Mount } from "./route-table.ts";
+
+const routeBodyBytesMax = 1024 * 1024;
+
+const answers: Record<Disposition, HttpResponse> = {
+  accept: jsonResponse(200, { status: "SUCCESS" }),
+  retry: jsonResponse(200, { status: "RETRY" }),
+  reject: jsonResponse(200, { status: "DROP" }),
+};
+const notReady = jsonResponse(503, { status: "not_ready" });
+const failed = jsonResponse(500, { code: "internal", message: "The request failed." });
+
+/** A registered tenant, and the one gate through which its messages and requests pass. */
+export class Resident {
+  readonly tenant: Tenant;
+  phase: "registered" | "started" | "stopping" | "stopped" = "registered";
+  #preparing: Promise<void> | undefined;
+  #inFlight = 0;
+  #onIdle: (() => void) | undefined;
+
+  constructor(tenant: Tenant) {
+    this.tenant = tenant;
+  }
+
+  /** Runs the tenant's `prepare` unless it has run. Its error stands until `forgetPreparation`. */
+  prepare(): Promise<void> {
+    this.#preparing ??= (async () => this.tenant.prepare?.())();
+    return this.#preparing;
+  }
+
+  forgetPreparation(): void {
+    this.#preparing = undefined;
+  }
+
+  /** Resolves once no preparation, message or request is in flight. */
+  async idle(): Promise<void> {
+    await Promise.allSettled([this.#preparing]);
+    if (this.#inFlight > 0) await new Promise<void>((resolve) => (this.#onIdle = resolve));
+  }
+
+  deliver(subscription: Subscription, message: Message): Promise<Disposition> {
+    if (this.phase !== "started") return Promise.resolve("retry");
+    return this.#track(() => subscription.handle(message), "retry");
+  }
+
+  mounts(): Mount[] {
+    return [
+      ...this.tenant.subscriptions.map((subscription) => this.#subscriptionMount(subscription)),
+      ...(this.tenant.routes ?? []).map((route) => this.#routeMount(route)),
+    ];
+  }
+
+  #subscriptionMount(subscription: Subscription): Mount {
+    return {
+      method: "POST",
+      path: subscription.route,
+      isPrefix: false,
+      isVacant: () => this.phase === "stopped",
+      endpoint: {
+        bodyBytesMax: subscription.bodyBytesMax,
+        // Several callers' names come out joined, and so match no app.
+        handle: async ({ body, headers }) =>
+          answers[await this.deliver(subscription, { body, invokedBy: headers["dapr-caller-app-id"]?.toString() })],
+        oversize() {
+          subscription.onOversize?.();
+          return answers.reject;
+        },
+      },
+    };
+  }
+
+  #routeMount(route: Route): Mount {
+    const bodyBytesMax = route.bodyBytesMax ?? routeBodyBytesMax;
+    const isPrefix = route.path.endsWith("*");
+    return {
+      method: route.method,
+      path: isPrefix ? route.path.slice(0, -1) : route.path,
+      isPrefix,
+      isVacant: () => this.phase === "stopped",
+      endpoint: {
+        bodyBytesMax,
+        handle: (request) =>
+          this.phase === "started" ? this.#track(() => route.handle(request), failed) : Promise.resolve(notReady),
+        oversize: () => jsonResponse(413, { code: "too_large", message: `The body is over ${bodyBytesMax} bytes.` }),
+      },
+    };
+  }
+
+  async #track<T>(work: () => Promise<T>, onThrow: T): Promise<T> {
+    this.#inFlight++;
+    try {
+      return await work();
+    } catch {
+      return onThrow;
+    } finally {
+      if (--this.#inFlight === 0) this.#onIdle?.();
+    }
+  }
+}

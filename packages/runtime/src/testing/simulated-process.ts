@@ -1,0 +1,156 @@
+import type { MemoryBroker } from "../backends/memory/broker.ts";
+import type { LocalRequest } from "../backends/route-table.ts";
+import { Tenants } from "../backends/tenants.ts";
+import { CodedError, StorageError } from "../errors.ts";
+import type { Backend, RouterCall, Tenancy, Tenant, ToolResult } from "../ports/backend.ts";
+import type { Clock, Random } from "../ports/clock.ts";
+import type { HttpResponse } from "../ports/http.ts";
+import { PublishError, type Publisher } from "../ports/messaging.ts";
+import type { StateStore } from "../ports/state.ts";
+
+const stateTimeoutMs = 10_000;
+
+export interface MemoryBackend extends Backend {
+  /** Calls a route or a subscription's route with no socket. Rejects if the process crashes first. */
+  request(request: LocalRequest): Promise<HttpResponse>;
+  /** Its calls never settle, its timers never fire, and what it has not acknowledged is delivered again. */
+  crash(): void;
+}
+
+export interface WorldCall {
+  readonly kind: "get" | "put" | "delete" | "publish";
+  /** For a publish, the topic. */
+  readonly key: string;
+  readonly value?: string;
+  readonly backend: MemoryBackend;
+}
+
+/** What lies outside one process. */
+export interface Surroundings {
+  readonly clock: Clock;
+  readonly random: Random;
+  readonly store: StateStore;
+  readonly broker: MemoryBroker;
+  readonly router: (call: RouterCall) => Promise<ToolResult>;
+  readonly perform: <T>(call: WorldCall, effect: () => Promise<T>) => Promise<T>;
+}
+
+export class SimulatedProcess implements MemoryBackend {
+  readonly brokerName: string = "memory";
+  readonly url: undefined = undefined;
+  readonly random: Random;
+  readonly #world: Surroundings;
+  readonly #tenants: Tenants;
+  readonly #onCrash = new Set<() => void>();
+  #hasCrashed = false;
+
+  readonly clock: Clock = {
+    now: () => this.#world.clock.now(),
+    setTimer: (delayMs, callback) => {
+      if (this.#hasCrashed) return () => {};
+      const cancel = this.#untilCrash(
+        this.#world.clock.setTimer(delayMs, () => {
+          cancel();
+          callback();
+        }),
+      );
+      return cancel;
+    },
+  };
+
+  readonly state: StateStore = {
+    get: (key) => this.#stateCall({ kind: "get", key, backend: this }, () => this.#world.store.get(key)),
+    put: (key, value, ifVersion) =>
+      this.#stateCall({ kind: "put", key, value, backend: this }, () => this.#world.store.put(key, value, ifVersion)),
+    delete: (key) => this.#stateCall({ kind: "delete", key, backend: this }, () => this.#world.store.delete(key)),
+  };
+
+  readonly publisher: Publisher = {
+    publish: (key, value, { timeoutMs }) =>
+      this.#call(
+        () =>
+          this.#world
+            .perform({ kind: "publish", key, value, backend: this }, () => this.#world.broker.publish(key, value))
+            .catch((error: unknown) => {
+              throw error instanceof PublishError ? error : new PublishError("refused", "The broker refused.");
+            }),
+        timeoutMs,
+        () => new PublishError("timeout", `The broker did not answer in ${timeoutMs} ms.`),
+      ),
+    publishAll: async (topic, messages, options) => {
+      const results = await Promise.allSettled(messages.map((each) => this.publisher.publish(topic, each, options)));
+      const failed = results.flatMap(({ status }, index) => (status === "rejected" ? [index] : []));
+      if (failed.length === results.length && results[0]?.status === "rejected") throw results[0].reason;
+      return failed;
+    },
+  };
+
+  constructor(world: Surroundings) {
+    this.#world = world;
+    this.random = world.random;
+    this.#tenants = new Tenants({
+      consume: (inlet) => (this.#hasCrashed ? () => {} : this.#untilCrash(world.broker.consume(inlet))),
+    });
+  }
+
+  register(tenant: Tenant): Tenancy {
+    return this.#tenants.register(tenant);
+  }
+
+  callRouter(call: RouterCall): Promise<ToolResult> {
+    const timedOut = (): Error => new CodedError("timeout", `The router did not answer in ${call.timeoutMs} ms.`);
+    return this.#call(async () => this.#world.router(call), call.timeoutMs, timedOut);
+  }
+
+  close(): Promise<void> {
+    return this.#tenants.close();
+  }
+
+  isRouter(): boolean {
+    return !this.#hasCrashed && this.#tenants.routes.serves("POST", "/mcp");
+  }
+
+  request(request: LocalRequest): Promise<HttpResponse> {
+    return new Promise((resolve, reject) => {
+      const hangUp = (): void => reject(new CodedError("unreachable", "The process has crashed."));
+      if (this.#hasCrashed) return hangUp();
+      this.#onCrash.add(hangUp);
+      void this.#tenants.routes
+        .request(request)
+        .then(resolve, reject)
+        .finally(() => this.#onCrash.delete(hangUp));
+    });
+  }
+
+  crash(): void {
+    this.#hasCrashed = true;
+    for (const undo of this.#onCrash) undo();
+    this.#onCrash.clear();
+  }
+
+  /** Returns a function that runs `undo` now. A crash runs it otherwise. */
+  #untilCrash(undo: () => void): () => void {
+    this.#onCrash.add(undo);
+    return () => {
+      if (this.#onCrash.delete(undo)) undo();
+    };
+  }
+
+  #stateCall<T>(call: WorldCall, effect: () => Promise<T>): Promise<T> {
+    const timedOut = (): Error => new StorageError("unavailable", `The store did not answer in ${stateTimeoutMs} ms.`);
+    return this.#call(() => this.#world.perform(call, effect), stateTimeoutMs, timedOut);
+  }
+
+  #call<T>(work: () => Promise<T>, timeoutMs: number, timedOut: () => Error): Promise<T> {
+    return new Promise((resolve, reject) => {
+      if (this.#hasCrashed) return;
+      const cancel = this.clock.setTimer(timeoutMs, () => reject(timedOut()));
+      const outcome = work();
+      const finish = (): void => {
+        cancel();
+        if (!this.#hasCrashed) outcome.then(resolve, reject);
+      };
+      outcome.then(finish, finish);
+    });
+  }
+}
