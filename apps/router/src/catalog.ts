@@ -1,0 +1,51 @@
+import type { Query } from "@drasi-agent-router/contracts";
+import { checkQueryConfig, readQueryFiles } from "@drasi-agent-router/reaction";
+import { ConfigError } from "@drasi-agent-router/runtime";
+import { z } from "zod";
+
+/** What a query's file holds. */
+export interface QueryConfig {
+  readonly title: string;
+  readonly description: string;
+  readonly usage?: string | undefined;
+}
+
+export type QuerySource =
+  | { readonly queries: Readonly<Record<string, QueryConfig>>; readonly queryConfigPath?: undefined }
+  | { readonly queryConfigPath: string; readonly queries?: undefined };
+
+export type Catalog = ReadonlyMap<string, QueryConfig>;
+
+const text = z
+  .string({
+    error: ({ input }) =>
+      input === undefined ? "is missing" : input === null ? "is empty" : "must be text: put it in quotes",
+  })
+  .refine((value) => value.trim() !== "", "is empty")
+  .refine((value) => value.isWellFormed(), "is not valid Unicode");
+
+const queryConfig = z.strictObject({ title: text, description: text, usage: text.optional() });
+
+/** Throws a `ConfigError` that names the file or the query. */
+export function loadCatalog({ queries, queryConfigPath }: QuerySource): Catalog {
+  if ((queries === undefined) === (queryConfigPath === undefined)) {
+    throw new ConfigError("Give the router either queries or queryConfigPath.");
+  }
+  if (queries === undefined) return readQueryFiles(queryConfigPath, queryConfig);
+  const catalog = new Map<string, QueryConfig>();
+  for (const id of Object.keys(queries).sort()) {
+    if (id === "" || !id.isWellFormed()) throw new ConfigError("A query ID in queries is empty or not valid Unicode.");
+    catalog.set(id, checkQueryConfig(`The query ${JSON.stringify(id)}`, queries[id], queryConfig));
+  }
+  return catalog;
+}
+
+/** Picks fields by name, so that a setting meant for the router alone cannot reach agents. */
+export function catalogEntries(catalog: Catalog): Query[] {
+  return Array.from(catalog, ([query_id, { title, description, usage }]) => ({
+    query_id,
+    title,
+    description,
+    ...(usage === undefined ? {} : { usage }),
+  }));
+}

@@ -1,0 +1,100 @@
+import { hash } from "node:crypto";
+import { agentInboxTopic, rowEventId } from "@drasi-agent-router/contracts";
+import { type ChangeEvent, type Operation, operations } from "@drasi-agent-router/reaction";
+import type { Rule } from "./rules/rule.ts";
+
+/** One packed event's deliveries to one inbox. */
+export interface InboxBatch {
+  readonly inbox: string;
+  readonly rule: Rule;
+  /** Whole CloudEvents, at least one, made only as they are taken: a large event is never held once per inbox. */
+  messages(): Iterable<string>;
+}
+
+/** The text of a delivery that depends on its rule alone. */
+interface RuleParts {
+  readonly inbox: string;
+  /** From the start to where the CloudEvent's `id` begins to depend on the change. */
+  readonly head: string;
+  /** From after the attributes that depend on the event, to the `eventId`. */
+  readonly middle: string;
+}
+
+const json = JSON.stringify;
+/** The text of this many changes per operation is shared by all inboxes. The rest is made again for each. */
+const sharedChangesMax = 4_096;
+
+/** Splices deliveries together as text, so that rows come out as they went in and nothing is parsed per inbox. */
+export class Envelopes {
+  readonly #routerId: string;
+  readonly #brokerName: string;
+  readonly #parts = new WeakMap<Rule, RuleParts>();
+
+  constructor({ routerId, brokerName }: { routerId: string; brokerName: string }) {
+    this.#routerId = routerId;
+    this.#brokerName = brokerName;
+  }
+
+  /** Each rule must want at least one of the event's changes. */
+  batches(event: ChangeEvent, rules: readonly Rule[], nowMs: number): InboxBatch[] {
+    // Drasi can reuse a sequence, so only the content tells a retry from a new event.
+    const digest = hash("sha256", event.content).slice(0, 32);
+    const trace = traceAttributes(event);
+    const wanted = operations.filter((operation) => event.changes[operation].length > 0);
+    const texts = wanted.map((operation) => ({ operation, textAt: changeTexts(event, operation, nowMs) }));
+    function* messages(rule: Rule, { head, middle }: RuleParts): Generator<string> {
+      for (const { operation, textAt } of texts) {
+        if (!rule.operations.includes(operation)) continue;
+        for (let position = 0; position < event.changes[operation].length; position++) {
+          yield `${head}${digest}-${operation}${position}"${trace}${middle}${textAt(position)}`;
+        }
+      }
+    }
+    return rules.map((rule) => {
+      const parts = this.#parts.get(rule) ?? this.#makeParts(rule);
+      return { inbox: parts.inbox, rule, messages: () => messages(rule, parts) };
+    });
+  }
+
+  #makeParts(rule: Rule): RuleParts {
+    const inbox = agentInboxTopic(this.#routerId, rule.subscriber);
+    const source = `/drasi-agent-router/${this.#routerId.split("/").map(encodeURIComponent).join("/")}`;
+    // A raw publish adds nothing, so `topic` and `pubsubname` are ours to give.
+    const parts = {
+      inbox,
+      head: `{"specversion":"1.0","id":"${inbox.slice(-52, -26)}-`,
+      middle: [
+        `,"source":${json(source)},"type":"com.dapr.event.sent","datacontenttype":"application/json"`,
+        `,"topic":"${inbox}","pubsubname":${json(this.#brokerName)}`,
+        `,"data":{"schemaVersion":1,"routerId":${json(this.#routerId)}`,
+        `,"subscriptionIncarnation":${json(rule.incarnation)},"eventId":`,
+      ].join(""),
+    };
+    this.#parts.set(rule, parts);
+    return parts;
+  }
+}
+
+/** Dapr reads `traceid` where W3C says `traceparent`. */
+function traceAttributes({ trace }: ChangeEvent): string {
+  if (!trace) return "";
+  const state = trace.tracestate === undefined ? "" : `,"tracestate":${json(trace.tracestate)}`;
+  return `,"traceid":"${trace.traceparent}","traceparent":"${trace.traceparent}"${state}`;
+}
+
+/** Gives the text from a change's `eventId` to the end of its delivery. */
+function changeTexts(event: ChangeEvent, operation: Operation, nowMs: number): (position: number) => string {
+  const { queryId, sequence, sourceTimeMs } = event;
+  const changes = event.changes[operation];
+  // An event ID is ASCII with nothing to escape, and ends in its position.
+  const idPrefix = rowEventId(queryId, BigInt(sequence), operation, 0).slice(0, -1);
+  const source = `"source":{"queryId":${json(queryId)},"ts_ms":${sourceTimeMs}}`;
+  const opening = `","event":{"op":"${operation}","seq":${sequence},"ts_ms":${Math.floor(nowMs)},"payload":{${source}`;
+  const shared: string[] = [];
+  const make = (position: number): string => {
+    const before = operation === "i" ? "" : `,"before":${changes.before(position)}`;
+    const after = operation === "d" ? "" : `,"after":${changes.after(position)}`;
+    return `"${idPrefix}${position}${opening}${before}${after}}}}}`;
+  };
+  return (position) => (position < sharedChangesMax ? (shared[position] ??= make(position)) : make(position));
+}

@@ -1,0 +1,106 @@
+import { routerDeadLetterTopic } from "@drasi-agent-router/contracts";
+import { querySubscription, type Refusal } from "@drasi-agent-router/reaction";
+import {
+  type Backend,
+  jsonResponse,
+  type Logger,
+  type Route,
+  silentLogger,
+  type ToolResult,
+} from "@drasi-agent-router/runtime";
+import { adminRoutes } from "./admin-routes.ts";
+import { type Catalog, loadCatalog, type QuerySource } from "./catalog.ts";
+import { Envelopes } from "./envelopes.ts";
+import { checkRouterId } from "./environment.ts";
+import { fanOut } from "./fan-out.ts";
+import { directHandOff } from "./hand-off.ts";
+import { mcpRoutes } from "./mcp-routes.ts";
+import { RuleBook } from "./rules/rule-book.ts";
+import { callTool, type ToolAnswer } from "./tools.ts";
+
+export type RouterOptions = QuerySource & {
+  /** `<namespace>/<app-id>`. On Dapr it must be the real ones. */
+  readonly routerId: string;
+  /** Its own broker holds the inboxes. */
+  readonly backend: Backend;
+  /** The broker on which Drasi publishes, if not the backend's own. */
+  readonly inboundBroker?: string | undefined;
+  readonly log?: Logger | undefined;
+};
+
+export interface Router {
+  /** Where the router listens, once it does. */
+  readonly url: string | undefined;
+  /** Loads every rule, then listens. Rejects if the stored rules cannot be read. */
+  start(): Promise<void>;
+  /** Finishes what is in flight. Rules stay stored. */
+  stop(): Promise<void>;
+  /** Calls one of the three MCP tools without HTTP. */
+  callTool(name: string, args?: unknown): Promise<ToolResult>;
+}
+
+/** Throws a `ConfigError` for a bad router ID or query. */
+export function createRouter(options: RouterOptions): Router {
+  const { backend, log = silentLogger } = options;
+  const routerId = checkRouterId(options.routerId);
+  const catalog = loadCatalog(options);
+  const rules = new RuleBook({ routerId, storage: backend, log });
+  const call = (name: string, args: unknown = {}): Promise<ToolAnswer> =>
+    callTool({ routerId, catalog, rules }, name, args);
+  const envelopes = new Envelopes({ routerId, brokerName: backend.brokerName });
+  const routing = { rules, envelopes, handOff: directHandOff(backend.publisher, log), clock: backend.clock, log };
+  const deadLetterTopic = routerDeadLetterTopic(routerId);
+  let isReady = false;
+
+  const tenancy = backend.register({
+    subscriptions: Array.from(catalog.keys(), (queryId) =>
+      querySubscription({
+        queryId,
+        broker: options.inboundBroker,
+        deadLetterTopic,
+        onEvent: (event) => fanOut(event, routing),
+        onRefusal: (refusal) => logRefusal(log, queryId, refusal),
+      }),
+    ),
+    routes: [...mcpRoutes(call), ...adminRoutes({ routerId, rules }), readyRoute(() => isReady)],
+    prepare: () => rules.open(),
+  });
+
+  return {
+    get url() {
+      return backend.url;
+    },
+    callTool: call,
+    async start() {
+      await tenancy.start();
+      isReady = true;
+      warnOfOddQueries(log, catalog, rules);
+      log.info({ routerId, url: backend.url, queries: catalog.size, rules: rules.table.size }, "The router is ready.");
+    },
+    stop() {
+      isReady = false;
+      return tenancy.stop(() => rules.close());
+    },
+  };
+}
+
+function readyRoute(isReady: () => boolean): Route {
+  const handle: Route["handle"] = async () =>
+    isReady() ? jsonResponse(200, { status: "ready" }) : jsonResponse(503, { status: "not_ready" });
+  return { method: "GET", path: "/readyz", handle };
+}
+
+function logRefusal(log: Logger, queryId: string, { reason, detail, sequence }: Refusal): void {
+  log.warn({ queryId, sequence, reason, detail }, "Dropped a packed event.");
+}
+
+function warnOfOddQueries(log: Logger, catalog: Catalog, rules: RuleBook): void {
+  if (catalog.size === 0) log.warn({}, "The router has no queries, so no agent can subscribe.");
+  for (const queryId of catalog.keys()) {
+    if (!/\.(ya?ml|json|txt)$/i.test(queryId)) continue;
+    log.warn({ queryId }, "A query's ID is its whole file name. Drop the extension unless it is part of the ID.");
+  }
+  for (const queryId of rules.table.queryIds()) {
+    if (!catalog.has(queryId)) log.warn({ queryId }, "Rules are kept for a query that is no longer in the catalog.");
+  }
+}

@@ -1,0 +1,131 @@
+import type { Subscriber } from "@drasi-agent-router/contracts";
+import { operations } from "@drasi-agent-router/reaction";
+import { type Logger, StorageError } from "@drasi-agent-router/runtime";
+import { type Rule, RuleError, type RuleLimits, ruleLimits, subscriberKey } from "./rule.ts";
+import { RuleBuckets, type RuleBucketsOptions } from "./rule-buckets.ts";
+import type { SubscriberEntry } from "./rule-format.ts";
+import type { RuleTable } from "./rule-table.ts";
+
+/** What may be done to rules. A change is durable before it resolves, and a failure is a `RuleError`. */
+export class RuleBook {
+  readonly #log: Logger;
+  readonly #options: RuleBucketsOptions;
+  readonly #limits: RuleLimits;
+  /** New rules on their way to the store, which count against the limit so that a burst cannot pass it. */
+  readonly #creating = new Set<Rule>();
+  #buckets: RuleBuckets | undefined;
+
+  constructor(options: RuleBucketsOptions, limits: RuleLimits = ruleLimits) {
+    this.#log = options.log;
+    this.#options = options;
+    this.#limits = limits;
+  }
+
+  /** Loads every rule, or rejects with a `StorageError`. */
+  async open(): Promise<void> {
+    this.#buckets = await RuleBuckets.open(this.#options);
+  }
+
+  async close(): Promise<void> {
+    const buckets = this.#buckets;
+    this.#buckets = undefined;
+    await buckets?.close();
+  }
+
+  get table(): RuleTable {
+    return this.#opened().table;
+  }
+
+  list(filter: { queryId?: string | undefined; subscriber?: Subscriber | undefined }): Rule[] {
+    const { queryId, subscriber } = filter;
+    const { table } = this;
+    if (subscriber) {
+      const rules = table.rulesOf(this.#opened().indexOf(subscriber), subscriber);
+      return rules.filter((rule) => queryId === undefined || rule.queryId === queryId);
+    }
+    return (queryId === undefined ? table.queryIds() : [queryId]).flatMap((id) => table.match(id, operations));
+  }
+
+  async put(rule: Rule): Promise<"created" | "updated"> {
+    const { queryId, subscriber, incarnation } = rule;
+    try {
+      const status = await this.#change(subscriber, (entry) => {
+        const held = entry.rules.find(([id]) => id === queryId);
+        if (held) {
+          requireIncarnation(held[2], incarnation);
+          held[1] = rule.operations;
+          return "updated";
+        }
+        this.#makeRoom(rule, entry);
+        entry.rules.push([queryId, rule.operations, incarnation]);
+        return "created";
+      });
+      const fields = { queryId, subscriber: subscriberKey(subscriber), operations: rule.operations };
+      this.#log.info(fields, `Rule ${status}.`);
+      return status;
+    } finally {
+      this.#creating.delete(rule);
+    }
+  }
+
+  /** Without an incarnation, removes the rule whichever it has. */
+  async remove(rule: { queryId: string; subscriber: Subscriber; incarnation?: string }): Promise<boolean> {
+    const { queryId, subscriber, incarnation } = rule;
+    const removed = await this.#change(subscriber, (entry) => {
+      const held = entry.rules.find(([id]) => id === queryId);
+      if (!held) return false;
+      if (incarnation !== undefined) requireIncarnation(held[2], incarnation);
+      entry.rules.splice(entry.rules.indexOf(held), 1);
+      return true;
+    });
+    if (removed) this.#log.info({ queryId, subscriber: subscriberKey(subscriber) }, "Rule removed.");
+    return removed;
+  }
+
+  async removeAll(subscriber: Subscriber): Promise<number> {
+    const count = await this.#change(subscriber, (entry) => entry.rules.splice(0).length);
+    if (count > 0) this.#log.info({ subscriber: subscriberKey(subscriber), count }, "Subscriber's rules removed.");
+    return count;
+  }
+
+  #makeRoom(rule: Rule, entry: SubscriberEntry): void {
+    const { rulesMax, rulesPerSubscriberMax, fieldBytesMax } = this.#limits;
+    for (const [name, value] of Object.entries({ ...rule.subscriber, subscription_incarnation: rule.incarnation })) {
+      if (Buffer.byteLength(value) > fieldBytesMax) throw overLimit(`${name} is over ${fieldBytesMax} bytes.`);
+    }
+    if (entry.rules.length >= rulesPerSubscriberMax) {
+      throw overLimit(`This subscriber is at the limit of ${rulesPerSubscriberMax} rules. Remove one first.`);
+    }
+    this.#creating.delete(rule);
+    if (this.table.size + this.#creating.size >= rulesMax) {
+      throw overLimit(`This router is at the limit of ${rulesMax} rules. An operator can remove unused ones.`);
+    }
+    this.#creating.add(rule);
+  }
+
+  async #change<Result>(subscriber: Subscriber, change: (entry: SubscriberEntry) => Result): Promise<Result> {
+    try {
+      return await this.#opened().change(subscriber, change);
+    } catch (error) {
+      if (!(error instanceof StorageError)) throw error;
+      this.#log.error({ cause: error.message }, "Could not change a rule.");
+      if (error.code === "too_large") throw overLimit("There is no room to store another rule for this subscriber.");
+      throw new RuleError("state_unavailable", "The state store failed, so the change may or may not have been made.");
+    }
+  }
+
+  #opened(): RuleBuckets {
+    if (!this.#buckets) throw new RuleError("state_unavailable", "The router is not ready.");
+    return this.#buckets;
+  }
+}
+
+function requireIncarnation(held: string, given: string): void {
+  if (held === given) return;
+  const remedy = "Unsubscribe with that incarnation, or ask an operator to remove the rule.";
+  throw new RuleError("incarnation_conflict", `The rule belongs to another incarnation. ${remedy}`);
+}
+
+function overLimit(message: string): RuleError {
+  return new RuleError("invalid_arguments", message);
+}

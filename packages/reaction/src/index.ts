@@ -1,0 +1,13 @@
+export { readPackedEvent, resultsTopic, wrapPackedEvent } from "./intake.ts";
+export {
+  type ChangeEvent,
+  type Changes,
+  type ControlEvent,
+  type Operation,
+  operations,
+  type PackedEvent,
+  type TraceContext,
+} from "./packed-event.ts";
+export { checkQueryConfig, readQueryFiles } from "./query-files.ts";
+export { eventRoute, eventRoutePrefix, type Outcome, querySubscription } from "./query-subscription.ts";
+export { intakeLimits, type Refusal, type RefusalReason } from "./refusal.ts";

@@ -1,0 +1,105 @@
+import { isUtf8 } from "node:buffer";
+import {
+  arrayNames,
+  type DataOutline,
+  type EnvelopeOutline,
+  outlineEnvelope,
+  wholeNumberDigitsMax,
+} from "./event-outline.ts";
+import { ScanError } from "./json-scanner.ts";
+import { Changes, controlSignals, operations, type PackedEvent, type TraceContext } from "./packed-event.ts";
+import { intakeLimits, type Refusal, refusal, tooLarge } from "./refusal.ts";
+
+/** The topic on which Drasi publishes a query's packed events. */
+export function resultsTopic(queryId: string): string {
+  return `${queryId}-results`;
+}
+
+/** Checks a CloudEvent that came on a query's topic, whole and in one pass. One bad row refuses the event. */
+export function readPackedEvent(body: Buffer, queryId: string): PackedEvent | Refusal {
+  const envelope = scan(body);
+  if ("reason" in envelope) return envelope;
+  const { attributes, data } = envelope;
+  if (attributes.get("specversion") !== "1.0") return refusal("not_cloud_event", 'specversion must be "1.0".');
+  const missing = requiredAttributes.find((name) => !attributes.get(name));
+  if (missing) return refusal("not_cloud_event", `${missing} must be a non-empty string.`);
+  // `topic` is Dapr's extension, and a raw publish may lack it. `pubsubname` is the publisher's, so it says nothing.
+  if (attributes.has("topic") && attributes.get("topic") !== resultsTopic(queryId)) {
+    return refusal("wrong_topic", "topic is not that of the query whose route it came to.");
+  }
+  if (!data) return refusal("malformed_event", "data must be a JSON object.");
+  const result = judge(data, { body, queryId, trace: traceOf(envelope) });
+  return result.kind === "refused" && data.sequence ? { ...result, sequence: data.sequence } : result;
+}
+
+const requiredAttributes = ["id", "source", "type"];
+
+function scan(body: Buffer): EnvelopeOutline | Refusal {
+  if (body.length > intakeLimits.eventBytesMax) return tooLarge;
+  if (!isUtf8(body)) return refusal("not_json", "The message is not valid UTF-8.");
+  try {
+    return outlineEnvelope(body);
+  } catch (error) {
+    if (!(error instanceof ScanError)) throw error;
+    return error.code === "depth"
+      ? refusal("too_deep", `A value nests over ${intakeLimits.rowLevelsMax} levels deep, at byte ${error.offset}.`)
+      : refusal("not_json", `The message is not JSON, at byte ${error.offset}.`);
+  }
+}
+
+function judge(
+  data: DataOutline,
+  { body, queryId, trace }: { body: Buffer; queryId: string; trace: TraceContext | undefined },
+): PackedEvent | Refusal {
+  const { kind, sequence, sourceTimeMs, rows } = data;
+  if (kind !== "change" && kind !== "control") return refusal("unknown_kind", 'kind must be "change" or "control".');
+  if (data.queryId !== queryId) return refusal("wrong_query", "queryId is not the query whose topic it came on.");
+  if (sequence === undefined || sourceTimeMs === undefined) {
+    const name = sequence === undefined ? "sequence" : "sourceTimeMs";
+    return refusal(
+      "malformed_event",
+      `${name} must be an integer from 0 up, in at most ${wholeNumberDigitsMax} digits.`,
+    );
+  }
+  if (kind === "control") {
+    const signal = controlSignals.find((known) => known === data.signal);
+    if (!signal) return refusal("unknown_kind", `controlSignal.kind must be one of ${controlSignals.join(", ")}.`);
+    return { kind, queryId, sequence, sourceTimeMs, trace, signal };
+  }
+  const { i, u, d } = rows;
+  if (!i || !u || !d) {
+    const names = operations.filter((operation) => !rows[operation]).map((operation) => arrayNames[operation]);
+    return refusal("malformed_event", `${names[0]} must be an array.`);
+  }
+  if (i.count + u.count + d.count > intakeLimits.rowsPerEventMax) {
+    return refusal("too_many_rows", `The event has over ${intakeLimits.rowsPerEventMax} rows.`);
+  }
+  const fault = i.fault ?? u.fault ?? d.fault;
+  if (fault) return fault;
+  const changes = { i: new Changes(body, i.spans), u: new Changes(body, u.spans), d: new Changes(body, d.spans) };
+  return { kind, queryId, sequence, sourceTimeMs, trace, changes, content: body.subarray(data.start, data.end) };
+}
+
+const traceparentForm = /^[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}$/;
+const tracestateForm = /^[ -~]{1,512}$/;
+
+function traceOf({ attributes }: EnvelopeOutline): TraceContext | undefined {
+  const traceparent = attributes.get("traceparent") ?? "";
+  if (!traceparentForm.test(traceparent)) return undefined;
+  const tracestate = attributes.get("tracestate") ?? "";
+  return { traceparent, tracestate: tracestateForm.test(tracestate) ? tracestate : undefined };
+}
+
+/** Puts a packed event's JSON, untouched, in a CloudEvent like the one that Drasi's sidecar makes. */
+export function wrapPackedEvent(event: { id: string; queryId: string; json: string }): string {
+  const attributes = JSON.stringify({
+    specversion: "1.0",
+    id: event.id,
+    source: "drasi",
+    type: "com.dapr.event.sent",
+    datacontenttype: "application/json",
+    topic: resultsTopic(event.queryId),
+    pubsubname: "drasi-pubsub",
+  });
+  return `${attributes.slice(0, -1)},"data":${event.json}}`;
+}

@@ -1,0 +1,47 @@
+import type { Disposition, Subscription } from "@drasi-agent-router/runtime";
+import { readPackedEvent, resultsTopic } from "./intake.ts";
+import type { PackedEvent } from "./packed-event.ts";
+import { intakeLimits, type Refusal, tooLarge } from "./refusal.ts";
+
+/** What became of one message on a query's topic. */
+export type Outcome =
+  | { readonly kind: "handled" }
+  /** It may succeed if it is sent again. */
+  | { readonly kind: "deferred"; readonly reason: string }
+  | Refusal;
+
+const dispositions: Record<Outcome["kind"], Disposition> = { handled: "accept", deferred: "retry", refused: "reject" };
+
+export const eventRoutePrefix = "/_drasi/events/";
+
+export function eventRoute(queryId: string): string {
+  return eventRoutePrefix + encodeURIComponent(queryId);
+}
+
+export interface QuerySubscriptionOptions {
+  readonly queryId: string;
+  readonly broker: string | undefined;
+  readonly deadLetterTopic: string | undefined;
+  onEvent(event: PackedEvent): Promise<Outcome>;
+  /** Runs before the broker is answered. `body` is missing for a message that was too long to hold. */
+  onRefusal(refusal: Refusal, body: Buffer | undefined): void | Promise<void>;
+}
+
+/** Takes in one query's packed events. This is the one place where a reaction answers the broker. */
+export function querySubscription(options: QuerySubscriptionOptions): Subscription {
+  const { queryId, broker, deadLetterTopic } = options;
+  return {
+    broker,
+    deadLetterTopic,
+    topic: resultsTopic(queryId),
+    route: eventRoute(queryId),
+    bodyBytesMax: intakeLimits.eventBytesMax,
+    onOversize: () => void options.onRefusal(tooLarge, undefined),
+    async handle({ body }) {
+      const event = readPackedEvent(body, queryId);
+      const outcome = event.kind === "refused" ? event : await options.onEvent(event);
+      if (outcome.kind === "refused") await options.onRefusal(outcome, body);
+      return dispositions[outcome.kind];
+    },
+  };
+}
