@@ -1,5 +1,5 @@
 import { routerDeadLetterTopic } from "@drasi-agent-router/contracts";
-import { querySubscription, type Refusal } from "@drasi-agent-router/reaction";
+import { querySubscription, type Refusal, unknownQueryRoute } from "@drasi-agent-router/reaction";
 import {
   type Backend,
   jsonResponse,
@@ -50,7 +50,6 @@ export function createRouter(options: RouterOptions): Router {
   const envelopes = new Envelopes({ routerId, brokerName: backend.brokerName });
   const routing = { rules, envelopes, handOff: directHandOff(backend.publisher, log), clock: backend.clock, log };
   const deadLetterTopic = routerDeadLetterTopic(routerId);
-  let isReady = false;
 
   const tenancy = backend.register({
     subscriptions: Array.from(catalog.keys(), (queryId) =>
@@ -62,7 +61,12 @@ export function createRouter(options: RouterOptions): Router {
         onRefusal: (refusal) => logRefusal(log, queryId, refusal),
       }),
     ),
-    routes: [...mcpRoutes(call), ...adminRoutes({ routerId, rules }), readyRoute(() => isReady)],
+    routes: [
+      ...mcpRoutes(call),
+      ...adminRoutes({ routerId, rules }),
+      readyRoute,
+      unknownQueryRoute((refusal) => logRefusal(log, undefined, refusal)),
+    ],
     prepare: () => rules.open(),
   });
 
@@ -73,24 +77,21 @@ export function createRouter(options: RouterOptions): Router {
     callTool: call,
     async start() {
       await tenancy.start();
-      isReady = true;
       warnOfOddQueries(log, catalog, rules);
       log.info({ routerId, url: backend.url, queries: catalog.size, rules: rules.table.size }, "The router is ready.");
     },
-    stop() {
-      isReady = false;
-      return tenancy.stop(() => rules.close());
-    },
+    stop: () => tenancy.stop(() => rules.close()),
   };
 }
 
-function readyRoute(isReady: () => boolean): Route {
-  const handle: Route["handle"] = async () =>
-    isReady() ? jsonResponse(200, { status: "ready" }) : jsonResponse(503, { status: "not_ready" });
-  return { method: "GET", path: "/readyz", handle };
-}
+/** The backend answers 503 `not_ready` on every route of a tenant that has not started, or is stopping. */
+const readyRoute: Route = {
+  method: "GET",
+  path: "/readyz",
+  handle: async () => jsonResponse(200, { status: "ready" }),
+};
 
-function logRefusal(log: Logger, queryId: string, { reason, detail, sequence }: Refusal): void {
+function logRefusal(log: Logger, queryId: string | undefined, { reason, detail, sequence }: Refusal): void {
   log.warn({ queryId, sequence, reason, detail }, "Dropped a packed event.");
 }
 

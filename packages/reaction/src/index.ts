@@ -9,5 +9,5 @@ export {
   type TraceContext,
 } from "./packed-event.ts";
 export { checkQueryConfig, readQueryFiles } from "./query-files.ts";
-export { eventRoute, eventRoutePrefix, type Outcome, querySubscription } from "./query-subscription.ts";
+export { eventRoute, type Outcome, querySubscription, unknownQueryRoute } from "./query-subscription.ts";
 export { intakeLimits, type Refusal, type RefusalReason } from "./refusal.ts";

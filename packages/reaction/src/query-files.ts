@@ -59,7 +59,7 @@ export function checkQueryConfig<Schema extends z.ZodObject>(
 
 function parseYaml(what: string, bytes: Buffer): unknown {
   if (!isUtf8(bytes) || bytes.includes(0)) throw new ConfigError(`${what} is not UTF-8 text. Save it as UTF-8.`);
-  const document = parseDocument(new TextDecoder().decode(bytes));
+  const document = parseDocument(new TextDecoder().decode(bytes).replace(/\r\n?/g, "\n"));
   try {
     const fault = document.errors[0] ?? document.warnings[0];
     if (fault) throw fault;

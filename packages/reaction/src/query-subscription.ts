@@ -1,7 +1,7 @@
-import type { Disposition, Subscription } from "@drasi-agent-router/runtime";
+import { type Disposition, jsonResponse, type Route, type Subscription } from "@drasi-agent-router/runtime";
 import { readPackedEvent, resultsTopic } from "./intake.ts";
 import type { PackedEvent } from "./packed-event.ts";
-import { intakeLimits, type Refusal, tooLarge } from "./refusal.ts";
+import { intakeLimits, type Refusal, refusal, tooLarge } from "./refusal.ts";
 
 /** What became of one message on a query's topic. */
 export type Outcome =
@@ -12,7 +12,7 @@ export type Outcome =
 
 const dispositions: Record<Outcome["kind"], Disposition> = { handled: "accept", deferred: "retry", refused: "reject" };
 
-export const eventRoutePrefix = "/_drasi/events/";
+const eventRoutePrefix = "/_drasi/events/";
 
 export function eventRoute(queryId: string): string {
   return eventRoutePrefix + encodeURIComponent(queryId);
@@ -24,10 +24,10 @@ export interface QuerySubscriptionOptions {
   readonly deadLetterTopic: string | undefined;
   onEvent(event: PackedEvent): Promise<Outcome>;
   /** Runs before the broker is answered. `body` is missing for a message that was too long to hold. */
-  onRefusal(refusal: Refusal, body: Buffer | undefined): void | Promise<void>;
+  onRefusal(refused: Refusal, body: Buffer | undefined): void | Promise<void>;
 }
 
-/** Takes in one query's packed events. This is the one place where a reaction answers the broker. */
+/** Takes in one query's packed events. Their outcomes become answers to the broker here alone. */
 export function querySubscription(options: QuerySubscriptionOptions): Subscription {
   const { queryId, broker, deadLetterTopic } = options;
   return {
@@ -42,6 +42,19 @@ export function querySubscription(options: QuerySubscriptionOptions): Subscripti
       const outcome = event.kind === "refused" ? event : await options.onEvent(event);
       if (outcome.kind === "refused") await options.onRefusal(outcome, body);
       return dispositions[outcome.kind];
+    },
+  };
+}
+
+/** Drops an event for a query that the reaction does not have. A sidecar would take a 404 as leave to lose it. */
+export function unknownQueryRoute(onRefusal: (refused: Refusal) => void): Route {
+  return {
+    method: "POST",
+    path: `${eventRoutePrefix}*`,
+    bodyBytesMax: intakeLimits.eventBytesMax,
+    async handle() {
+      onRefusal(refusal("unknown_query", "The route names a query that has no query file."));
+      return jsonResponse(200, { status: "DROP" });
     },
   };
 }

@@ -17,6 +17,7 @@ export type RefusalReason =
   | "not_cloud_event"
   | "wrong_topic"
   | "wrong_query"
+  | "unknown_query"
   | "unknown_kind"
   | "malformed_event"
   | "malformed_row"
