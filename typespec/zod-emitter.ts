@@ -51,6 +51,7 @@ export function emitZod(schemas: Record<string, Schema>): string {
   };
   for (const name of Object.keys(schemas)) resolve(name);
   const imports = [
+    "// oxlint-disable no-control-regex -- Some control characters are whitespace to the protocol.",
     'import * as z from "zod";',
     'import type { JsonValue } from "../json-value.ts";',
     'import * as wire from "../wire-values.ts";\n',
@@ -77,7 +78,7 @@ function emitByType(schema: Schema, resolve: Resolve): Code {
     return { type: name, zod: name };
   }
   if (schema.anyOf !== undefined) return emitUnion(schema.anyOf, resolve);
-  switch (schema.type) {
+  switch (schema.type ?? "") {
     case "object":
       return emitObject(schema, resolve);
     case "array":
@@ -100,8 +101,9 @@ function emitString(schema: Schema): Code {
   if (schema.enum !== undefined) return emitEnum(schema.enum.map((member) => quote(member)));
   let zod = "wire.text";
   if (schema.minLength !== undefined) zod += `.min(${schema.minLength})`;
-  if (schema.pattern !== undefined) zod += `.regex(new RegExp(${quote(schema.pattern)}, "u"))`;
-  if (schema.not !== undefined) zod += `.check(wire.without(new RegExp(${quote(schema.not.pattern)}, "u")))`;
+  // No `u` flag: it changes nothing for these patterns, and overflows the stack on a long string.
+  if (schema.pattern !== undefined) zod += `.regex(new RegExp(${quote(schema.pattern)}))`;
+  if (schema.not !== undefined) zod += `.check(wire.without(new RegExp(${quote(schema.not.pattern)})))`;
   return { type: "string", zod };
 }
 

@@ -1,4 +1,5 @@
 // Generated from typespec/ by `npm run generate`. Do not edit.
+// oxlint-disable no-control-regex -- Some control characters are whitespace to the protocol.
 import * as z from "zod";
 import type { JsonValue } from "../json-value.ts";
 import * as wire from "../wire-values.ts";
@@ -6,7 +7,7 @@ import * as wire from "../wire-values.ts";
 /** The router's namespace and app ID, joined by a slash. */
 export type RouterId = string;
 /** The router's namespace and app ID, joined by a slash. */
-export const RouterId: z.ZodType<RouterId> = wire.text.regex(new RegExp("^[^/\\t-\\r\\u001c-\\u0020\\u0085\\u00a0\\u1680\\u2000-\\u200a\\u2028\\u2029\\u202f\\u205f\\u3000]+/[^/\\t-\\r\\u001c-\\u0020\\u0085\\u00a0\\u1680\\u2000-\\u200a\\u2028\\u2029\\u202f\\u205f\\u3000]+$", "u")).check(wire.without(new RegExp("\\n", "u")));
+export const RouterId: z.ZodType<RouterId> = wire.text.regex(new RegExp("^[^/\\t-\\r\\u001c-\\u0020\\u0085\\u00a0\\u1680\\u2000-\\u200a\\u2028\\u2029\\u202f\\u205f\\u3000]+/[^/\\t-\\r\\u001c-\\u0020\\u0085\\u00a0\\u1680\\u2000-\\u200a\\u2028\\u2029\\u202f\\u205f\\u3000]+$")).check(wire.without(new RegExp("\\n")));
 
 export type NonEmptyString = string;
 export const NonEmptyString: z.ZodType<NonEmptyString> = wire.text.min(1);
@@ -134,7 +135,7 @@ export const AgentDelivery: z.ZodType<AgentDelivery> = z.strictObject({
 /** A namespace or an app ID: no slash and no whitespace. */
 export type IdentityPart = string;
 /** A namespace or an app ID: no slash and no whitespace. */
-export const IdentityPart: z.ZodType<IdentityPart> = wire.text.regex(new RegExp("^[^/\\t-\\r\\u001c-\\u0020\\u0085\\u00a0\\u1680\\u2000-\\u200a\\u2028\\u2029\\u202f\\u205f\\u3000]+$", "u")).check(wire.without(new RegExp("\\n", "u")));
+export const IdentityPart: z.ZodType<IdentityPart> = wire.text.regex(new RegExp("^[^/\\t-\\r\\u001c-\\u0020\\u0085\\u00a0\\u1680\\u2000-\\u200a\\u2028\\u2029\\u202f\\u205f\\u3000]+$")).check(wire.without(new RegExp("\\n")));
 
 /** Asks for the catalog. */
 export type ListQueriesRequest = Record<string, never>;
