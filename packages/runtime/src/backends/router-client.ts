@@ -7,7 +7,7 @@ import type { LocalRequest } from "./route-table.ts";
 /** Where a router's MCP route is, and how to get there. */
 export interface RouterAddress {
   readonly url: string;
-  readonly headers?: Readonly<Record<string, string>>;
+  readonly headers?: Readonly<Record<string, string>> | undefined;
   readonly fetch?: (url: string | URL, init?: RequestInit) => Promise<Response>;
 }
 

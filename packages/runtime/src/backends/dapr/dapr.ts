@@ -1,0 +1,99 @@
+import { createHash, timingSafeEqual } from "node:crypto";
+import { CodedError, ConfigError } from "../../errors.ts";
+import type { Backend } from "../../ports/backend.ts";
+import { sleep, systemClock } from "../../ports/clock.ts";
+import { jsonResponse } from "../../ports/http.ts";
+import type { Subscription } from "../../ports/messaging.ts";
+import { type Guard, HttpHost } from "../http-host.ts";
+import { fixedEndpoint, type Mount } from "../route-table.ts";
+import { Tenants } from "../tenants.ts";
+import { DaprPublisher } from "./publisher.ts";
+import { type DaprOptions, daprSettings } from "./settings.ts";
+import { SidecarConnections } from "./sidecar.ts";
+import { DaprState } from "./state.ts";
+
+const sidecarPollMs = 100;
+const sidecarProbeTimeoutMs = 2000;
+const pathsWithoutToken = new Set(["/healthz", "/readyz", "/metrics"]);
+
+/** State, messaging and calls to the router through a Dapr sidecar. */
+export function dapr(options: DaprOptions): Backend {
+  const { pubsubName, stateStoreName, bulk = true, sidecarWaitMs = 60_000 } = options;
+  const { origin, port, apiToken, appToken } = daprSettings(options);
+  const headers = apiToken ? { "dapr-api-token": apiToken } : undefined;
+  const forState = new SidecarConnections(origin, { "content-type": "application/json", ...headers });
+  const forBroker = new SidecarConnections(origin, { "content-type": "application/json", ...headers });
+  let closing = new AbortController();
+  const tenants: Tenants = new Tenants({
+    topicKey: ({ broker = pubsubName, topic }) => `${broker} ${topic}`,
+    open: async () => {
+      if (!host.isListening && !(await sidecarAnswers(forState, sidecarWaitMs, closing.signal))) {
+        const advice = "Start one, or set DAPR_HTTP_PORT to its port.";
+        throw new CodedError("unreachable", `No Dapr sidecar was ready at ${origin} in ${sidecarWaitMs} ms. ${advice}`);
+      }
+    },
+    listen: () => host.listen(),
+    async close() {
+      closing.abort();
+      closing = new AbortController();
+      await host.close();
+      await Promise.all([forState.close(), forBroker.close()]);
+    },
+  });
+  tenants.routes.add([subscribeMount(() => tenants.subscriptions(), pubsubName)]);
+  const guard = appToken === undefined ? undefined : tokenGuard(appToken);
+  const host = new HttpHost({ host: options.host ?? "127.0.0.1", port, routes: tenants.routes, guard });
+  return {
+    state: new DaprState(forState, stateStoreName),
+    publisher: new DaprPublisher(forBroker, pubsubName, bulk),
+    clock: systemClock,
+    random: Math.random,
+    brokerName: pubsubName,
+    get url() {
+      return host.url;
+    },
+    register(tenant) {
+      if (!host.isListening) return tenants.register(tenant);
+      throw new ConfigError("Dapr asks for subscriptions once. Create every agent on a backend before starting any.");
+    },
+    async callRouter(call) {
+      const { callTool } = await import("../router-client.ts");
+      const target = call.routerId.split("/").reverse().map(encodeURIComponent).join(".");
+      return callTool({ url: `${origin}/v1.0/invoke/${target}/method/mcp`, headers }, call);
+    },
+    close: () => tenants.close(),
+  };
+}
+
+/** Plain `/v1.0/healthz` waits for our own port, which opens only after this. */
+async function sidecarAnswers(sidecar: SidecarConnections, waitMs: number, signal: AbortSignal): Promise<boolean> {
+  const deadlineMs = performance.now() + waitMs;
+  while (!signal.aborted) {
+    const probe = sidecar.send({ method: "GET", path: "/v1.0/healthz/outbound" }, sidecarProbeTimeoutMs);
+    if ((await probe.catch(() => undefined))?.status === 204) return true;
+    if (performance.now() >= deadlineMs) return false;
+    await sleep(systemClock, sidecarPollMs, signal);
+  }
+  throw new CodedError("stopped", "It was stopped while it waited for the Dapr sidecar.");
+}
+
+function subscribeMount(subscriptions: () => Subscription[], pubsubName: string): Mount {
+  const describe = ({ broker = pubsubName, topic, route, deadLetterTopic }: Subscription): object => ({
+    pubsubname: broker,
+    topic,
+    route,
+    deadLetterTopic,
+  });
+  const endpoint = fixedEndpoint(() => jsonResponse(200, subscriptions().map(describe)));
+  return { method: "GET", path: "/dapr/subscribe", isPrefix: false, endpoint, isVacant: () => false };
+}
+
+function tokenGuard(token: string): Guard {
+  const digest = (text: string): Buffer => createHash("sha256").update(text).digest();
+  const expected = digest(token);
+  const refusal = jsonResponse(401, { code: "unauthorized", message: "Send the app's token as dapr-api-token." });
+  return (path, headers) =>
+    pathsWithoutToken.has(path) || timingSafeEqual(expected, digest(headers["dapr-api-token"]?.toString() ?? ""))
+      ? undefined
+      : refusal;
+}

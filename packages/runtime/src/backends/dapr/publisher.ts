@@ -1,0 +1,85 @@
+import { PublishError, type Publisher, type PublishOptions } from "../../ports/messaging.ts";
+import { bodyOf, describeAnswer, type SidecarAnswer, type SidecarConnections, type SidecarError } from "./sidecar.ts";
+
+/** For one `publishAll` with bulk switched off. */
+const singlesInFlightMax = 64;
+
+/** Publishes raw, because the sidecar would otherwise parse each message and write it out again. */
+export class DaprPublisher implements Publisher {
+  readonly #sidecar: SidecarConnections;
+  readonly #broker: string;
+  readonly #bulk: boolean;
+
+  constructor(sidecar: SidecarConnections, broker: string, bulk: boolean) {
+    this.#sidecar = sidecar;
+    this.#broker = broker;
+    this.#bulk = bulk;
+  }
+
+  async publish(topic: string, message: string, options: PublishOptions): Promise<void> {
+    const answer = await this.#post("/v1.0/publish", topic, message, options);
+    if (answer.status >= 300) throw this.#refusal(answer, options);
+  }
+
+  async publishAll(topic: string, messages: readonly string[], options: PublishOptions): Promise<number[]> {
+    if (!this.#bulk || messages.length < 2) return this.#publishEach(topic, messages, options);
+    // As JSON entries, numbers would be rounded.
+    const entries = messages.map((event, index) => ({ entryId: `${index}`, event, contentType: "text/plain" }));
+    const answer = await this.#post("/v1.0-alpha1/publish/bulk", topic, JSON.stringify(entries), options);
+    if (answer.status < 300) return [];
+    const failed = failedIndexes(answer, messages.length);
+    if (!failed) throw this.#refusal(answer, options);
+    return failed;
+  }
+
+  async #publishEach(topic: string, messages: readonly string[], options: PublishOptions): Promise<number[]> {
+    const deadlineMs = performance.now() + options.timeoutMs;
+    const waiting = messages.entries();
+    const failed: number[] = [];
+    let firstError: unknown;
+    const work = async (): Promise<void> => {
+      for (const [index, message] of waiting) {
+        const timeoutMs = Math.ceil(deadlineMs - performance.now());
+        try {
+          if (timeoutMs <= 0) throw new PublishError("timeout", `Publishing took over ${options.timeoutMs} ms.`);
+          await this.publish(topic, message, { broker: options.broker, timeoutMs });
+        } catch (error) {
+          firstError ??= error;
+          failed.push(index);
+        }
+      }
+    };
+    await Promise.all(messages.slice(0, singlesInFlightMax).map(work));
+    if (firstError && failed.length === messages.length) throw firstError;
+    return failed.sort((a, b) => a - b);
+  }
+
+  #post(api: string, topic: string, body: string, options: PublishOptions): Promise<SidecarAnswer> {
+    const broker = encodeURIComponent(options.broker ?? this.#broker);
+    const path = `${api}/${broker}/${encodeURIComponent(topic)}?metadata.rawPayload=true`;
+    return this.#sidecar.send({ method: "POST", path, body }, options.timeoutMs).catch(throwAsPublishError);
+  }
+
+  #refusal(answer: SidecarAnswer, { broker = this.#broker }: PublishOptions): PublishError {
+    if (answer.status === 413 || bodyOf(answer).includes("http: request body too large")) {
+      return new PublishError("too_large", "The message is over the Dapr sidecar's --max-body-size.");
+    }
+    return new PublishError("refused", `The broker ${JSON.stringify(broker)} refused (${describeAnswer(answer)}).`);
+  }
+}
+
+function throwAsPublishError(error: SidecarError): never {
+  throw new PublishError(error.code, error.message);
+}
+
+/** Without a list that makes sense, nothing is known to have been published. */
+function failedIndexes(answer: SidecarAnswer, count: number): number[] | undefined {
+  try {
+    const { failedEntries } = JSON.parse(bodyOf(answer)) as { failedEntries: { entryId: string }[] };
+    const indexes = [...new Set(failedEntries.map(({ entryId }) => Number.parseInt(entryId, 10)))];
+    const isPartial = indexes.length > 0 && indexes.length < count && indexes.every((i) => i >= 0 && i < count);
+    return isPartial ? indexes.sort((a, b) => a - b) : undefined;
+  } catch {
+    return undefined;
+  }
+}

@@ -1,0 +1,58 @@
+import { ConfigError } from "../../errors.ts";
+import { checkedPort } from "../http-host.ts";
+
+export interface DaprOptions {
+  /** The pub/sub component to use where a subscription or a publish names no other. */
+  readonly pubsubName: string;
+  /** A state store component that has ETags. */
+  readonly stateStoreName: string;
+  /** The sidecar's `--app-port`. */
+  readonly port: number;
+  /** The address to listen on. The default, 127.0.0.1, is all that the sidecar needs. */
+  readonly host?: string | undefined;
+  /** The sidecar's HTTP port. The default is `DAPR_HTTP_PORT`, then 3500. */
+  readonly daprPort?: number | undefined;
+  /** Sent to the sidecar. The default is `DAPR_API_TOKEN`. */
+  readonly apiToken?: string | undefined;
+  /** Demanded of callers. The default is `APP_API_TOKEN`. */
+  readonly appToken?: string | undefined;
+  /** Set to false for a component whose topics are scoped by `{namespace}`, which Dapr 1.14's bulk publish ignores. */
+  readonly bulk?: boolean | undefined;
+  /** How long a start waits for the sidecar. The default is 60,000. */
+  readonly sidecarWaitMs?: number | undefined;
+  /** The default is `process.env`. */
+  readonly env?: Readonly<Record<string, string | undefined>> | undefined;
+}
+
+export interface DaprSettings {
+  readonly origin: string;
+  readonly port: number;
+  readonly apiToken: string | undefined;
+  readonly appToken: string | undefined;
+}
+
+export function daprSettings(options: DaprOptions): DaprSettings {
+  const { env = process.env } = options;
+  for (const name of ["pubsubName", "stateStoreName"] as const) {
+    if (!/^\S+$/.test(options[name] ?? "")) {
+      throw new ConfigError(`${name} must name a Dapr component, with no whitespace.`);
+    }
+  }
+  const daprPort =
+    options.daprPort === undefined
+      ? checkedPort("DAPR_HTTP_PORT", Number(env.DAPR_HTTP_PORT?.trim() || 3500), 1)
+      : checkedPort("daprPort", options.daprPort, 1);
+  return {
+    origin: `http://127.0.0.1:${daprPort}`,
+    port: checkedPort("port", options.port, 0),
+    apiToken: checkedToken("apiToken or DAPR_API_TOKEN", options.apiToken ?? env.DAPR_API_TOKEN),
+    appToken: checkedToken("appToken or APP_API_TOKEN", options.appToken ?? env.APP_API_TOKEN),
+  };
+}
+
+/** The sidecar keeps a stray newline in its own copy, so trimming ours would only hide why the two disagree. */
+function checkedToken(name: string, token: string | undefined): string | undefined {
+  if (!token) return undefined;
+  if (/^[ -~]+$/.test(token) && token === token.trim()) return token;
+  throw new ConfigError(`${name} must be printable ASCII, with no newline or space at either end.`);
+}

@@ -1,0 +1,84 @@
+import { resolve } from "node:path";
+import { ConfigError } from "../../errors.ts";
+import type { Backend } from "../../ports/backend.ts";
+import { systemClock } from "../../ports/clock.ts";
+import { jsonResponse } from "../../ports/http.ts";
+import { checkedPort, type Guard, HttpHost } from "../http-host.ts";
+import { Tenants } from "../tenants.ts";
+import { EmbeddedBroker } from "./broker.ts";
+import { DatabaseFile } from "./database.ts";
+import { embeddedState } from "./state.ts";
+
+export interface EmbeddedOptions {
+  /** The SQLite file, made if it is missing. A router and its agents share one, on a local disk. */
+  readonly path: string;
+  /** Where the router listens, such as `http://127.0.0.1:8000`. Not needed if the router shares this backend. */
+  readonly routerUrl?: string | undefined;
+  /** Without one, nothing listens. 0 means any free port. */
+  readonly port?: number | undefined;
+  /** The address to listen on. The default is 127.0.0.1. */
+  readonly host?: string | undefined;
+}
+
+/** State and topics in one SQLite file, which several processes on a machine may share. */
+export function embedded(options: EmbeddedOptions): Backend {
+  const { path, routerUrl, port, host: address = "127.0.0.1" } = options;
+  if (!path) throw new ConfigError("path must name the SQLite file.");
+  const mcpUrl = routerUrl === undefined ? undefined : mcpUrlOf(routerUrl);
+  const file = new DatabaseFile(resolve(path));
+  const broker = new EmbeddedBroker(file);
+  const tenants: Tenants = new Tenants({
+    open: () => file.use(() => {}),
+    listen: async () => host?.listen(),
+    consume: (inlet) => broker.consume(inlet),
+    async close() {
+      await host?.close();
+      await file.close();
+    },
+  });
+  const { routes } = tenants;
+  const host =
+    port === undefined
+      ? undefined
+      : new HttpHost({ host: address, port: checkedPort("port", port, 0), routes, guard: browserGuard(address) });
+  return {
+    state: embeddedState(file),
+    publisher: broker,
+    clock: systemClock,
+    random: Math.random,
+    brokerName: "embedded",
+    get url() {
+      return host?.url;
+    },
+    register: (tenant) => tenants.register(tenant),
+    async callRouter(call) {
+      if (!mcpUrl && !routes.serves("POST", "/mcp")) {
+        throw new ConfigError("routerUrl must be set, since no router shares this backend.");
+      }
+      const { callTool, localAddress } = await import("../router-client.ts");
+      return callTool(mcpUrl ? { url: mcpUrl } : localAddress((request) => routes.request(request)), call);
+    },
+    close: () => tenants.close(),
+  };
+}
+
+function mcpUrlOf(routerUrl: string): string {
+  const url = URL.canParse(routerUrl) ? new URL(routerUrl) : undefined;
+  if (!url || !/^https?:$/.test(url.protocol) || url.username || url.password || url.search) {
+    throw new ConfigError("routerUrl must be a plain http or https URL, such as http://127.0.0.1:8000.");
+  }
+  return `${url.origin}${url.pathname.replace(/(\/mcp)?\/?$/, "")}/mcp`;
+}
+
+const loopback = /^(localhost|127(\.\d{1,3}){3}|\[::1\]|::1)(:\d+)?$/i;
+
+/** A web page can post to a local port, or point its own name at one. Its Origin or its Host gives it away. */
+function browserGuard(address: string): Guard {
+  const refusal = jsonResponse(403, { code: "forbidden", message: "The Host or Origin is not this server's." });
+  const isLocalOnly = loopback.test(address);
+  return (_path, { host = "", origin }) => {
+    const mayPass =
+      origin === undefined ? !isLocalOnly || loopback.test(host) : loopback.test(host) && origin === `http://${host}`;
+    return mayPass ? undefined : refusal;
+  };
+}

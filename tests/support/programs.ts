@@ -1,0 +1,50 @@
+import { execFile } from "node:child_process";
+import { createHash } from "node:crypto";
+import { existsSync, mkdirSync, readFileSync, renameSync } from "node:fs";
+import { homedir } from "node:os";
+import { delimiter, join } from "node:path";
+import { promisify } from "node:util";
+import { repositoryRoot } from "./child.ts";
+
+const run = promisify(execFile);
+const cache = join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "drasi-agent-router");
+const sidecarSources = ["go.mod", "go.sum", "daprd/main.go", "placement/main.go"];
+
+function onPath(name: string): string | undefined {
+  return (process.env.PATH ?? "")
+    .split(delimiter)
+    .map((directory) => join(directory, name))
+    .find((path) => existsSync(path));
+}
+
+/** From the PATH, or built from `sidecar/`, which takes minutes the first time. */
+export async function daprProgram(name: "daprd" | "placement"): Promise<string> {
+  const sources = join(repositoryRoot, "sidecar");
+  const hash = createHash("sha256");
+  for (const file of sidecarSources) hash.update(readFileSync(join(sources, file)));
+  const path = onPath(name) ?? join(cache, `sidecar-${hash.digest("hex").slice(0, 16)}`, name);
+  if (existsSync(path)) return path;
+  if (!onPath("go")) throw new Error(`These tests need ${name} on the PATH, or Go to build it.`);
+  console.error(`Building ${path}`);
+  // A build that is cut short leaves nothing under the real name.
+  const partial = `${path}.${process.pid}`;
+  await run("go", ["build", "-buildvcs=false", "-o", partial, `./${name}`], { cwd: sources });
+  renameSync(partial, path);
+  return path;
+}
+
+/** From the PATH, or installed from conda-forge, or else by apt-get. The package must have the program's name. */
+export async function serverProgram(name: string): Promise<string> {
+  const prefix = join(cache, name);
+  const find = (): string | undefined => onPath(name) ?? [join(prefix, "bin", name)].find((path) => existsSync(path));
+  if (!find() && onPath("micromamba")) {
+    mkdirSync(cache, { recursive: true });
+    await run("micromamba", ["create", "--yes", "--quiet", "--prefix", prefix, "--channel", "conda-forge", name]);
+  } else if (!find() && onPath("apt-get") && process.getuid?.() === 0) {
+    await run("apt-get", ["update", "-qq"]);
+    await run("apt-get", ["install", "-qq", "--yes", "--no-install-recommends", name]);
+  }
+  const path = find();
+  if (!path) throw new Error(`These tests need ${name} on the PATH, or micromamba to install it.`);
+  return path;
+}
