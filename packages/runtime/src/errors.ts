@@ -1,3 +1,5 @@
+import { ContractError } from "@drasi-agent-router/contracts";
+
 /** An error whose message was written by us, so it is safe to log: it holds no row and no instructions. */
 export class CodedError<Code extends string = string> extends Error {
   readonly code: Code;
@@ -25,7 +27,7 @@ export class ConfigError extends CodedError<"bad_config"> {
 
 /** Describes an error for a log. Other people's messages may quote a row, so only the kind of error is given. */
 export function describeError(error: unknown): string {
-  if (error instanceof CodedError) return error.message;
+  if (error instanceof CodedError || error instanceof ContractError) return error.message;
   const kind = error instanceof Error ? error.constructor.name : typeof error;
   return /^\w{1,64}$/.test(kind) ? kind : "Error";
 }

@@ -15,3 +15,10 @@ export {
 export type { StateStore, StoredValue } from "./ports/state.ts";
 export { type DocumentFormat, decodeDocument, encodeDocument } from "./storage/document-format.ts";
 export { SharedDocument, type Storage } from "./storage/shared-document.ts";
+export { Alarm } from "./alarm.ts";
+export { type QueueKind, queueKind } from "./queue/control.ts";
+export { type DeadLetter, DeadLetters, type NewDeadLetter } from "./queue/dead-letters.ts";
+export { DurableQueue, type QueueChange, type QueueItem } from "./queue/durable-queue.ts";
+export type { QueueBounds, QueueItemRef } from "./queue/entries.ts";
+export { Lease, LeaseLost } from "./queue/lease.ts";
+export { freshReads } from "./storage/fresh-reads.ts";

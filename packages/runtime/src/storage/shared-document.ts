@@ -50,6 +50,8 @@ export class SharedDocument<Content> {
   readonly #pending: Pending<Content>[] = [];
   #committing = false;
   #newestRevision = 0;
+  /** A put of ours may still be on its way. Until a later one shuts it out, even "no change" must be written. */
+  #hasStrayPut = false;
 
   constructor(options: SharedDocumentOptions<Content>) {
     this.#options = options;
@@ -122,10 +124,11 @@ export class SharedDocument<Content> {
           settlers.push(() => pending.reject(error));
         }
       }
-      if (JSON.stringify(draft.content) !== before) {
+      if (this.#hasStrayPut || JSON.stringify(draft.content) !== before) {
         draft.revision++;
         draft.tokens = [randomToken(storage.random).slice(8), ...draft.tokens.slice(0, tokensKept - 1)];
         const winner = await this.#write(draft, stored?.version);
+        this.#hasStrayPut = false;
         if (winner) {
           stored = winner;
           continue;
@@ -143,6 +146,7 @@ export class SharedDocument<Content> {
     const { storage, key, format } = this.#options;
     const text = encodeDocument(this.#format, draft);
     let failure: unknown;
+    this.#hasStrayPut = true;
     for (let puts = 0; puts < putsMax; puts++) {
       try {
         await storage.state.put(key, text, ifVersion);
