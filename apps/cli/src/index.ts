@@ -15,6 +15,13 @@ export async function main(argv: readonly string[]): Promise<number> {
     .exitOverride();
 
   // Each command's file is loaded only when it runs, so that --help does not wait for a server's dependencies.
+  program
+    .command("demo")
+    .description("watch two agents subscribe and wake on sample events; needs nothing but Node")
+    .addHelpText("after", "\nExample:\n  drasi-agent-router demo")
+    .action(async () => {
+      exitCode = await (await import("./demo.ts")).demo();
+    });
   serveCommand(program).action(async (flags: ServeFlags) => {
     exitCode = await (await import("./serve.ts")).serve(flags);
   });

@@ -8,7 +8,7 @@ export interface InboxBatch {
   readonly inbox: string;
   readonly rule: Rule;
   /** Whole CloudEvents, at least one, made only as they are taken: a large event is never held once per inbox. */
-  messages(): Iterable<string>;
+  readonly messages: () => Iterable<string>;
 }
 
 /** The text of a delivery that depends on its rule alone. */

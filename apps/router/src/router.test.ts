@@ -41,12 +41,12 @@ async function setUp({ queryIds = ["q", "r"], start = true } = {}) {
     log,
     router,
     http,
-    async send(body, queryId = "q") {
+    send: async (body, queryId = "q") => {
       const response = await http("POST", eventRoute(queryId), body);
       expect(response.status).toBe(200);
       return response.body.status;
     },
-    async subscribe(name, operations = ["i", "u", "d"], fields = {}) {
+    subscribe: async (name, operations = ["i", "u", "d"], fields = {}) => {
       const request = { query_id: "q", operations, subscriber: agent(name), subscription_incarnation: "1", ...fields };
       expect(await router.callTool("subscribe", request)).toMatchObject({ isError: false });
     },

@@ -43,6 +43,8 @@ test.each([
   ["title: a\nTitle: b", /sets title twice/],
   ["title: a\ntitle: b", /not valid YAML.*line 2/],
   ["title: Vans: idle", /not valid YAML.*needs quotes/],
+  ["```yaml\ntitle: Vans\n```", /Markdown fence/],
+  ["title:\u00a0Vans\nskipBootstrap: true", /no-break space/],
   ["title: *vans", /not valid YAML/],
   ["title:Vans", /a space after the colon/],
   ["title: 7", /not valid: title/],

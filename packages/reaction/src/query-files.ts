@@ -59,17 +59,22 @@ export function checkQueryConfig<Schema extends z.ZodObject>(
 
 function parseYaml(what: string, bytes: Buffer): unknown {
   if (!isUtf8(bytes) || bytes.includes(0)) throw new ConfigError(`${what} is not UTF-8 text. Save it as UTF-8.`);
-  const document = parseDocument(new TextDecoder().decode(bytes).replace(/\r\n?/g, "\n"));
+  const text = new TextDecoder().decode(bytes).replace(/\r\n?/g, "\n");
+  const document = parseDocument(text);
   try {
     const fault = document.errors[0] ?? document.warnings[0];
     if (fault) throw fault;
     return document.toJS() ?? {};
   } catch (error) {
     const cause = (error as Error).message.replace(/:?\n.*/s, "");
-    throw new ConfigError(
-      `${what} is not valid YAML: ${cause}. Text that holds ": " or starts with a sign needs quotes.`,
-    );
+    throw new ConfigError(`${what} is not valid YAML: ${cause}. ${likelyFix(text)}`);
   }
+}
+
+function likelyFix(text: string): string {
+  if (/^```/m.test(text)) return "Remove the Markdown fence (```).";
+  if (/:\u00a0/.test(text)) return "A colon is followed by a no-break space: type a plain one.";
+  return 'Text that holds ": " or starts with a sign needs quotes.';
 }
 
 const diskFaults: Record<string, string> = {

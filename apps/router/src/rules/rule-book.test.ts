@@ -133,8 +133,10 @@ test("a subscriber may have 1,000 rules, and can still change them there", async
 
 test("a burst cannot pass the limit on all rules", async () => {
   const { book } = await setUp({ rulesMax: 5 });
-  const results = await Promise.allSettled([..."ABCDEFGH"].map((name) => book.put(rule({ subscriber: agent(name) }))));
-  expect(results.map((result) => result.value ?? result.reason.code).sort()).toEqual([
+  const results = await Promise.allSettled(
+    Array.from("ABCDEFGH").map((name) => book.put(rule({ subscriber: agent(name) }))),
+  );
+  expect(results.map((result) => result.value ?? result.reason.code).sort((a, b) => a.localeCompare(b))).toEqual([
     ...Array(5).fill("created"),
     ...Array(3).fill("invalid_arguments"),
   ]);
