@@ -49,8 +49,12 @@ export async function startRedis(scope: Scope, { persistent = false }: { persist
       const entries = await command<[string, string[]][]>("XRANGE", topic, "-", "+");
       return entries.map(([, fields]) => fields[fields.indexOf("data") + 1] ?? "");
     },
-    stop: async () => void (await child.kill("SIGTERM")),
-    kill: async () => void (await child.kill()),
+    async stop() {
+      await child.kill("SIGTERM");
+    },
+    async kill() {
+      await child.kill();
+    },
     async restart() {
       await child.kill();
       child = await launch();

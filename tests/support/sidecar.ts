@@ -107,14 +107,18 @@ export async function startSidecar(scope: Scope, options: SidecarOptions): Promi
     get process() {
       return child;
     },
-    ready: async () => void (await child.waitForLine("dapr initialized. Status: Running")),
+    async ready() {
+      await child.waitForLine("dapr initialized. Status: Running");
+    },
     async publish(pubsubName, topic, body, contentType = "application/json") {
       const headers = { "content-type": contentType, ...(options.apiToken && { "dapr-api-token": options.apiToken }) };
       const path = `/v1.0/publish/${pubsubName}/${encodeURIComponent(topic)}`;
       const response = await fetch(url + path, { method: "POST", headers, body });
       if (!response.ok) throw new Error(`Publishing gave ${response.status}: ${await response.text()}`);
     },
-    kill: async () => void (await child.kill()),
+    async kill() {
+      await child.kill();
+    },
     async restart() {
       await child.kill();
       child = await launch();

@@ -61,7 +61,7 @@ export class DaprPublisher implements Publisher {
   }
 
   #refusal(answer: SidecarAnswer, { broker = this.#broker }: PublishOptions): PublishError {
-    if (answer.status === 413 || bodyOf(answer).includes("http: request body too large")) {
+    if (answer.status === 413 || (answer.status === 400 && bodyOf(answer).includes("stream too large"))) {
       return new PublishError("too_large", "The message is over the Dapr sidecar's --max-body-size.");
     }
     return new PublishError("refused", `The broker ${JSON.stringify(broker)} refused (${describeAnswer(answer)}).`);

@@ -1,0 +1,117 @@
+import { type DaprOptions, dapr } from "drasi-agent-router/runtime";
+import { expect, test } from "vitest";
+import {
+  backendSuite,
+  cloudEvent,
+  eventOfBytes,
+  mcpRoute,
+  publishing,
+  recorder,
+  requestOverHttp,
+  routeSuite,
+  soon,
+} from "../../packages/runtime/src/backends/backend.suite.ts";
+import { freePort, startRedis, startSidecar, testScope } from "../support/index.ts";
+import type { SidecarOptions } from "../support/sidecar.ts";
+
+const resiliency = {
+  policies: { retries: { brief: { policy: "constant", duration: "50ms", maxRetries: 5 } } },
+  targets: { components: { broker: { inbound: { retry: "brief" } } } },
+};
+
+async function rig(more: Partial<SidecarOptions> = {}, options: Partial<DaprOptions> = {}, scope = testScope()) {
+  const redis = await startRedis(scope);
+  const port = await freePort();
+  const components = [redis.pubsub("broker"), redis.pubsub("other"), redis.stateStore("store")];
+  const sidecar = await startSidecar(scope, { appId: "app", appPort: port, components, resiliency, ...more });
+  const env = { DAPR_HTTP_PORT: `${sidecar.httpPort}`, DAPR_API_TOKEN: more.apiToken, APP_API_TOKEN: more.appToken };
+  const backend = dapr({ pubsubName: "broker", stateStoreName: "store", port, env, ...options });
+  scope.defer(() => backend.close());
+  return { scope, redis, sidecar, backend };
+}
+
+backendSuite(async () => (await rig({ appHealthChecks: true })).backend);
+routeSuite(async () => (await rig()).backend, requestOverHttp);
+
+test("subscriptions are listed for the sidecar, and none can be added later", async () => {
+  const { backend } = await rig();
+  const subscriptions = [recorder("a", { deadLetterTopic: "dead" }), recorder("a", { broker: "other", route: "/b" })];
+  await backend.register({ subscriptions }).start();
+  expect(await (await fetch(`${backend.url}/dapr/subscribe`)).json()).toEqual([
+    { pubsubname: "broker", topic: "a", route: "/events/a", deadLetterTopic: "dead" },
+    { pubsubname: "other", topic: "a", route: "/b" },
+  ]);
+  expect(() => backend.register({ subscriptions: [] })).toThrow("asks for subscriptions once");
+});
+
+test("with tokens, the sidecar and the app hear each other, and only probes pass without one", async () => {
+  const { backend } = await rig({ apiToken: "for-sidecar", appToken: "for-app" });
+  const inbox = recorder("t");
+  const handle = async () => ({ status: 200, body: "{}" });
+  const routes = ["/readyz", "/metrics", "/admin"].map((path) => ({ method: "GET" as const, path, handle }));
+  await backend.register({ subscriptions: [inbox], routes }).start();
+  await backend.state.put("key", "value", undefined);
+  await backend.publisher.publish("t", cloudEvent("1"), publishing);
+  await expect.poll(() => inbox.seen, soon).toHaveLength(1);
+  const statuses = (headers: Record<string, string>) =>
+    Promise.all(
+      ["/healthz", "/readyz", "/metrics", "/admin", "/dapr/subscribe", "/events/t"].map(
+        async (url) => (await requestOverHttp(backend, { method: "GET", url, headers })).status,
+      ),
+    );
+  expect(await statuses({})).toEqual([200, 200, 200, 401, 401, 401]);
+  expect(await statuses({ "dapr-api-token": "for-sidecar" })).toEqual([200, 200, 200, 401, 401, 401]);
+  expect(await statuses({ "dapr-api-token": "for-app" })).toEqual([200, 200, 200, 200, 200, 405]);
+});
+
+test("a router in another namespace is called by service invocation, and a direct event names its caller", async () => {
+  const router = await rig({ appId: "router", namespace: "drasi-system", appToken: "for-router" });
+  const callers: unknown[] = [];
+  const inbox = recorder("t", { handle: async ({ invokedBy }) => (callers.push(invokedBy), "accept") });
+  await router.backend.register({ subscriptions: [inbox], routes: [mcpRoute((params) => params)] }).start();
+  const agent = await rig({ appId: "agent", appPort: undefined, apiToken: "for-sidecar" }, {}, router.scope);
+  await Promise.all([router.sidecar.ready(), agent.sidecar.ready()]);
+  const call = { routerId: "drasi-system/router", tool: "echo", arguments: { n: 1 }, timeoutMs: 20_000 };
+  expect((await agent.backend.callRouter(call)).structuredContent).toMatchObject({ name: "echo", arguments: { n: 1 } });
+  await expect(agent.backend.callRouter({ ...call, routerId: "drasi-system/missing" })).rejects.toThrow("HTTP 500");
+  const headers = { "dapr-api-token": "for-sidecar" };
+  await fetch(`${agent.sidecar.url}/v1.0/invoke/router.drasi-system/method/events/t`, { method: "POST", headers });
+  await router.backend.publisher.publish("t", cloudEvent("1"), publishing);
+  await expect.poll(() => callers, soon).toEqual(["agent", undefined]);
+});
+
+test("a body of 4 MiB is published, and a longer one is too large", async () => {
+  const { publisher } = (await rig()).backend;
+  const limit = 4 * 2 ** 20;
+  await publisher.publish("t", eventOfBytes("1", limit), publishing);
+  // Dapr 1.14 lets one byte more through.
+  for (const messages of [[limit + 2], [limit * 4], [limit / 2, limit / 2]]) {
+    const events = messages.map((bytes) => eventOfBytes("1", bytes));
+    await expect(publisher.publishAll("t", events, publishing)).rejects.toMatchObject({ code: "too_large" });
+  }
+});
+
+test.each([true, false])("failures are told apart, and calls work again afterwards (bulk: %s)", async (bulk) => {
+  const { backend, redis, sidecar } = await rig({ appPort: undefined }, { bulk });
+  const events = [cloudEvent("1"), cloudEvent("2")];
+  const publish = (options = {}) => backend.publisher.publishAll("t", events, { ...publishing, ...options });
+  await expect(publish({ broker: "missing" })).rejects.toThrow("ERR_PUBSUB_NOT_FOUND");
+  redis.process.signal("SIGSTOP");
+  await expect(publish({ timeoutMs: 100 })).rejects.toMatchObject({ code: "timeout" });
+  await redis.kill();
+  await expect(publish()).rejects.toMatchObject({ code: "refused" });
+  await expect(backend.state.get("key")).rejects.toMatchObject({ code: "unavailable" });
+  await sidecar.kill();
+  await expect(publish()).rejects.toMatchObject({ code: "unreachable" });
+  await redis.restart();
+  await sidecar.restart();
+  expect(await publish()).toEqual([]);
+  expect((await redis.messages("t")).sort()).toEqual(events);
+});
+
+test("another program's JSON value comes back as its text", async () => {
+  const { backend, sidecar } = await rig();
+  const body = JSON.stringify([{ key: "theirs", value: { format_version: 1, name: "é" } }]);
+  await fetch(`${sidecar.url}/v1.0/state/store`, { method: "POST", body });
+  expect((await backend.state.get("theirs"))?.value).toBe('{"format_version":1,"name":"é"}');
+});
