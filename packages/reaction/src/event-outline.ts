@@ -74,7 +74,7 @@ function outlineData(scanner: JsonScanner, bytes: Buffer): DataOutline | undefin
 }
 
 function outlineRows(scanner: JsonScanner, operation: Operation): RowsOutline | undefined {
-  if (scanner.kind() !== "array") return void scanner.skip(rowLevelsMax);
+  if (scanner.kind() !== "array") return passOver(scanner);
   const rows: RowsOutline = { spans: [], count: 0, fault: undefined };
   scanner.items((position) => {
     // The event will be refused, so there is no use in holding more of it. An update wraps its rows in one level.
@@ -129,7 +129,7 @@ function takeObject(scanner: JsonScanner, onMember: (name: string) => void): boo
 }
 
 function takeString(scanner: JsonScanner): string | undefined {
-  return scanner.kind() === "string" ? scanner.string() : void scanner.skip(rowLevelsMax);
+  return scanner.kind() === "string" ? scanner.string() : passOver(scanner);
 }
 
 function takeWholeNumber(scanner: JsonScanner, bytes: Buffer): string | undefined {
@@ -138,4 +138,9 @@ function takeWholeNumber(scanner: JsonScanner, bytes: Buffer): string | undefine
   if (scanner.offset - start > wholeNumberDigitsMax) return undefined;
   const text = bytes.toString("latin1", start, scanner.offset);
   return plainDecimal.test(text) ? text : undefined;
+}
+
+function passOver(scanner: JsonScanner): undefined {
+  scanner.skip(rowLevelsMax);
+  return undefined;
 }

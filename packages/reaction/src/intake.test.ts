@@ -18,8 +18,8 @@ test("rows and counters keep their text", () => {
 
 test("finds the rows that JSON.parse does, through repeated names, escaped names and white space", () => {
   const space = fc.constantFrom("", " ", "\r\n\t");
-  const escapeFirst = (name) => `\\u00${name.charCodeAt(0).toString(16)}${name.slice(1)}`;
-  const member = (names, value) =>
+  const escapeFirst = (name: string) => `\\u00${name.charCodeAt(0).toString(16)}${name.slice(1)}`;
+  const member = (names: string[], value: fc.Arbitrary<string>) =>
     fc
       .tuple(fc.constantFrom(...names), fc.boolean(), space, value)
       .map(([name, escaped, gap, text]) => `${gap}"${escaped ? escapeFirst(name) : name}"${gap}:${gap}${text}${gap}`);

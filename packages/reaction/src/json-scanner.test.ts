@@ -24,8 +24,9 @@ function parses(text) {
 }
 
 const pieces = [
-  ...'{}[]",:\\-+.eE019u/bx \t\r\n\f\0\u001f\u007f\u00a0\ufeffé'.split(""),
-  ...["true", "false", "null", "nul", "NaN", '"a"', '"a":', "\\u00e9", "\\ud800", "\\u12", "😀", ""],
+  ...Array.from('{}[]",:\\-+.eE019u/bx \t\r\n\f\0\u001f\u007f\u00a0\ufeffé'),
+  ...'true false null nul NaN "a" "a": \\u00e9 \\ud800 \\u12 😀'.split(" "),
+  "",
 ];
 const piece = fc.constantFrom(...pieces);
 
