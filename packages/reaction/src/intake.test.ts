@@ -119,4 +119,5 @@ test("keeps trace context only if it is well formed", () => {
     readText(`{"traceparent":${JSON.stringify(value)},"tracestate":"a=1",${good.slice(1)}`).trace;
   expect(traced(traceparent)).toEqual({ traceparent, tracestate: "a=1" });
   expect(traced(`${traceparent}","x":"`)).toBeUndefined();
+  expect(traced(traceparent.replaceAll("a", "0"))).toBeUndefined();
 });

@@ -80,7 +80,8 @@ function judge(
   return { kind, queryId, sequence, sourceTimeMs, trace, changes, content: body.subarray(data.start, data.end) };
 }
 
-const traceparentForm = /^[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}$/;
+// A sidecar with tracing off sends a trace ID of zeros, which names no trace.
+const traceparentForm = /^[0-9a-f]{2}-(?!0{32})[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}$/;
 const tracestateForm = /^[ -~]{1,512}$/;
 
 function traceOf({ attributes }: EnvelopeOutline): TraceContext | undefined {
