@@ -1,0 +1,120 @@
+import {
+  agentDeadLetterTopic,
+  agentInboxTopic,
+  ContractError,
+  Operation,
+  parse,
+  RouterId,
+  Subscriber,
+} from "@drasi-agent-router/contracts";
+import { Alarm, ConfigError, DeadLetters, type Logger, type Tenancy } from "@drasi-agent-router/runtime";
+import { pino } from "pino";
+import { z } from "zod";
+import type { Agent, AgentOptions, Subscription } from "./agent.ts";
+import { type AgentContext, storageKey } from "./context.ts";
+import type { Intent } from "./intents/intent.ts";
+import { IntentStore } from "./intents/intent-store.ts";
+import { Subscriptions } from "./intents/subscriptions.ts";
+import { Admission } from "./journal/admission.ts";
+import { Fingerprints } from "./journal/fingerprints.ts";
+import { type Fate, fates, openJournal } from "./journal/journal.ts";
+import { Life } from "./life.ts";
+import { limits } from "./limits.ts";
+import { describeIssue, readSettings } from "./settings.ts";
+import { SubscriptionError } from "./subscription-error.ts";
+import type { ShiftParts } from "./wakes/shift.ts";
+
+const subscribeOptions = z.strictObject({
+  operations: z
+    .array(Operation)
+    .min(1)
+    .default(["i", "u", "d"])
+    .transform((chosen) => (["i", "u", "d"] as const).filter((op) => chosen.includes(op))),
+  instructions: z
+    .string()
+    .refine(
+      (text) => Buffer.byteLength(text) <= limits.instructionsBytesMax,
+      `over ${limits.instructionsBytesMax} bytes`,
+    )
+    .default(""),
+});
+
+/** Registers the agent's inbox with its backend. Nothing is read or written before `start`. */
+export function createAgent({ routerId, subscriber, backend, log, ...options }: AgentOptions): Agent {
+  const settings = readSettings(options);
+  const context = contextOf({ routerId, subscriber, backend, log });
+  const parts: ShiftParts = {
+    context,
+    settings,
+    intents: new IntentStore(context),
+    journal: openJournal(context),
+    fingerprints: new Fingerprints(context, settings.duplicates),
+    deadLetters: new DeadLetters({ storage: backend, key: storageKey(context, "dead"), bounds: settings.deadLetters }),
+    alarm: new Alarm(backend.clock),
+  };
+  parts.intents.onChange(parts.alarm.ring);
+  const subscriptions = new Subscriptions(context, parts.intents);
+  const life = new Life(parts, subscriptions, register(parts));
+
+  return {
+    inbox: context.inbox,
+    start: () => life.start(),
+    stop: ({ graceMs = 20_000 } = {}) => life.stop(graceMs),
+    listQueries: () => life.whileRunning(() => subscriptions.queries()),
+    subscribe: (queryId, wanted = {}) =>
+      life.whileRunning(async () => {
+        const read = subscribeOptions.safeParse(wanted);
+        if (!read.success) throw new SubscriptionError("invalid_arguments", describeIssue(read.error));
+        return subscriptionOf(await subscriptions.subscribe({ queryId, ...read.data }));
+      }),
+    unsubscribe: (queryId) => life.whileRunning(() => subscriptions.unsubscribe(queryId)),
+    listSubscriptions: async () => [...(await parts.intents.fresh()).values()].map(subscriptionOf),
+    async status() {
+      const { appended, items, state } = await parts.journal.refresh();
+      const { count, evicted } = await parts.deadLetters.totals();
+      const counts = Object.fromEntries(fates.map((fate) => [fate, state.counts[fate] ?? 0])) as Record<Fate, number>;
+      return { admitted: appended, waiting: items, counts, deadLetters: { count, evicted } };
+    },
+    async *deadLetters() {
+      for await (const { at, queryId, eventId, reason, detail, original } of parts.deadLetters.list()) {
+        yield { at, queryId, eventId, reason, detail, original: original.toString() };
+      }
+    },
+  };
+}
+
+function contextOf(
+  options: Pick<AgentOptions, "routerId" | "subscriber" | "backend"> & { log: Logger | undefined },
+): AgentContext {
+  const check = <Value>(name: string, model: z.ZodType<Value>, value: unknown): Value => {
+    try {
+      return parse(model, value);
+    } catch (error) {
+      throw error instanceof ContractError ? new ConfigError(`createAgent: ${name}: ${error.message}`) : error;
+    }
+  };
+  const routerId = check("routerId", RouterId, options.routerId);
+  const subscriber = check("subscriber", Subscriber, options.subscriber);
+  const log = options.log ?? pino({ level: "warn", base: { agent: subscriber.agent_name } }, process.stderr);
+  return { routerId, subscriber, inbox: agentInboxTopic(routerId, subscriber), backend: options.backend, log };
+}
+
+function register(parts: ShiftParts): Tenancy {
+  const { context, settings, intents, journal, alarm } = parts;
+  const admission = new Admission({ ...parts, bounds: settings.journal, onAppended: alarm.ring });
+  const deadLetterTopic = agentDeadLetterTopic(context.routerId, context.subscriber);
+  const on = (topic: string) => ({ topic, route: `/_drasi/inbox/${topic}`, bodyBytesMax: limits.deliveryBytesMax });
+  return context.backend.register({
+    subscriptions: [
+      { ...on(context.inbox), deadLetterTopic, handle: (message) => admission.fromInbox(message) },
+      { ...on(deadLetterTopic), handle: (message) => admission.fromDeadLetterTopic(message) },
+    ],
+    async prepare() {
+      await Promise.all([intents.fresh(), journal.refresh()]);
+    },
+  });
+}
+
+function subscriptionOf({ queryId, operations, instructions, status }: Intent): Subscription {
+  return { queryId, operations: [...operations], instructions, status };
+}

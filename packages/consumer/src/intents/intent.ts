@@ -1,0 +1,99 @@
+import type { Operation, Query, ToolError } from "@drasi-agent-router/contracts";
+import { SubscriptionError } from "../subscription-error.ts";
+
+export type IntentStatus = "pending_subscribe" | "pending_update" | "active" | "pending_unsubscribe" | "unavailable";
+
+export type Answer =
+  | { readonly outcome: "confirmed" }
+  | {
+      readonly outcome: "rejected";
+      readonly category: Exclude<ToolError["code"], "state_unavailable">;
+      readonly message: string;
+    }
+  | { readonly outcome: "uncertain"; readonly category: ToolError["code"] | "transport" | "invalid_response" };
+
+export interface LastOutcome {
+  readonly operation: "subscribe" | "unsubscribe";
+  readonly outcome: Answer["outcome"];
+  readonly category: Exclude<Answer, { outcome: "confirmed" }>["category"] | null;
+}
+
+/** What a subscribe command asks for. */
+export interface Wish {
+  readonly queryId: string;
+  /** In the order i, u, d. */
+  readonly operations: Operation[];
+  readonly instructions: string;
+}
+
+export interface Intent extends Wish {
+  readonly incarnation: string;
+  readonly status: IntentStatus;
+  /** The catalog's entry when the subscription was made or last changed. */
+  readonly query: Query;
+  readonly lastOutcome: LastOutcome | null;
+}
+
+export const isSubscribing = ({ status }: Intent): boolean =>
+  status === "pending_subscribe" || status === "pending_update";
+
+export const isPending = (intent: Intent): boolean => isSubscribing(intent) || intent.status === "pending_unsubscribe";
+
+const sameOperations = (a: Wish, b: Wish): boolean => a.operations.join() === b.operations.join();
+const sameWish = (a: Wish, b: Wish): boolean => sameOperations(a, b) && a.instructions === b.instructions;
+
+/** The intent to store before the router is asked to subscribe. */
+export function beginSubscribe(current: Intent | undefined, wish: Wish, query: Query, incarnation: string): Intent {
+  if (!current) return { ...wish, query, incarnation, status: "pending_subscribe", lastOutcome: null };
+  if (current.status === "unavailable") {
+    throw new SubscriptionError(
+      "unavailable",
+      `The subscription to "${wish.queryId}" is unavailable (${current.lastOutcome?.category}). Unsubscribe first.`,
+    );
+  }
+  if (current.status !== "pending_unsubscribe" && sameWish(current, wish)) return current;
+  if (current.status !== "active") throw stillPending(current);
+  return { ...current, ...wish, query, status: "pending_update" };
+}
+
+/** The intent to store before the router is asked to unsubscribe. */
+export function beginUnsubscribe(current: Intent): Intent {
+  if (isSubscribing(current)) throw stillPending(current);
+  return { ...current, status: "pending_unsubscribe" };
+}
+
+/** Whether the router, given either intent, would be asked the same thing. */
+export function asksTheSame(a: Intent, b: Intent): boolean {
+  const isLeaving = ({ status }: Intent): boolean => status === "pending_unsubscribe";
+  const isLive = a.status !== "unavailable" && b.status !== "unavailable";
+  return isLive && a.incarnation === b.incarnation && isLeaving(a) === isLeaving(b) && sameOperations(a, b);
+}
+
+/** What the router's answer makes of an intent. Nothing means that it is erased. */
+export function settle(intent: Intent, answer: Answer): Intent | undefined {
+  const operation = intent.status === "pending_unsubscribe" ? "unsubscribe" : "subscribe";
+  const category = answer.outcome === "confirmed" ? null : answer.category;
+  const lastOutcome = { operation, outcome: answer.outcome, category } as const;
+  switch (answer.outcome) {
+    case "confirmed":
+      return operation === "unsubscribe" ? undefined : { ...intent, status: "active", lastOutcome };
+    case "rejected":
+      return { ...intent, status: "unavailable", lastOutcome };
+    case "uncertain":
+      return { ...intent, lastOutcome };
+  }
+}
+
+export type Standing = "wanted" | "pending" | "stale_incarnation" | "operation_not_subscribed";
+
+/** The admission table's rows about intent, first match first. It is applied again when a wake is claimed. */
+export function standingOf(intent: Intent | undefined, incarnation: string, op: Operation | undefined): Standing {
+  if (intent?.incarnation !== incarnation) return "stale_incarnation";
+  if (intent.status === "unavailable" || intent.status === "pending_unsubscribe") return "stale_incarnation";
+  if (isSubscribing(intent)) return "pending";
+  return op === undefined || intent.operations.includes(op) ? "wanted" : "operation_not_subscribed";
+}
+
+function stillPending({ queryId, status }: Intent): SubscriptionError {
+  return new SubscriptionError("pending", `"${queryId}" is still ${status}. Repeat that command, or try again later.`);
+}

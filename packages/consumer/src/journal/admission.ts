@@ -1,0 +1,142 @@
+import {
+  Alarm,
+  backoffMs,
+  type DeadLetters,
+  type Disposition,
+  describeError,
+  type Message,
+  type QueueBounds,
+  sleep,
+} from "@drasi-agent-router/runtime";
+import type { AgentContext } from "../context.ts";
+import { type Standing, standingOf } from "../intents/intent.ts";
+import type { IntentStore, Intents } from "../intents/intent-store.ts";
+import { limits } from "../limits.ts";
+import { type InvalidMessage, readInboxMessage, type ValidMessage } from "./inbox-message.ts";
+import { encodeRecord, type Journal } from "./journal.ts";
+
+export interface AdmissionParts {
+  readonly context: AgentContext;
+  readonly intents: IntentStore;
+  readonly journal: Journal;
+  readonly bounds: QueueBounds;
+  readonly deadLetters: DeadLetters;
+  onAppended(): void;
+}
+
+type Refusal = "intent_pending" | "intent_unreadable" | "journal_full" | "journal_unavailable";
+type Verdict = "admitted" | "discarded" | Refusal;
+
+const pendingPollMs = 250;
+const readmissionBackoff = { initialMs: 500, maxMs: 4_000 };
+
+/** Decides each arriving message's fate. Nothing is acknowledged unless it is stored or unwanted. */
+export class Admission {
+  readonly #parts: AdmissionParts;
+
+  constructor(parts: AdmissionParts) {
+    this.#parts = parts;
+  }
+
+  async fromInbox({ body, invokedBy }: Message): Promise<Disposition> {
+    const { context } = this.#parts;
+    if (invokedBy !== undefined) return "reject";
+    const message = readInboxMessage(body, context.routerId);
+    if (!message.valid) {
+      // The broker's dead-letter topic keeps it even if our own record fails, and is merged in later.
+      await this.#bury(message, body);
+      return "reject";
+    }
+    const verdict = await this.#offer(message, () => this.#heldStanding(message));
+    if (verdict === "admitted" || verdict === "discarded") return "accept";
+    context.log.warn({ eventId: message.delivery.eventId, reason: verdict }, "Asked for a delivery to be sent again.");
+    return "retry";
+  }
+
+  /** What the broker gave up on is taken in again if it is valid, and otherwise joins our own dead letters. */
+  async fromDeadLetterTopic({ body, invokedBy }: Message): Promise<Disposition> {
+    const { backend, routerId } = this.#parts.context;
+    if (invokedBy !== undefined) return "reject";
+    const message = readInboxMessage(body, routerId);
+    if (!message.valid) return this.#bury(message, body);
+    // No broker will try again, so a delivery for a pending intent waits in the journal, where intent is checked again.
+    const standing = async (): Promise<Standing> => {
+      const found = await this.#standing(message);
+      return found === "pending" ? "wanted" : found;
+    };
+    for (let tries = 1; ; tries++) {
+      const verdict = await this.#offer(message, standing);
+      if (verdict === "admitted" || verdict === "discarded") return "accept";
+      if (tries === limits.readmissionsMax) {
+        const { eventId, event } = message.delivery;
+        const about = { eventId, queryId: event.payload.source.queryId };
+        return this.#bury({ ...about, id: message.id, reason: verdict, detail: "The broker gave up on it." }, body);
+      }
+      await sleep(backend.clock, backoffMs(readmissionBackoff, tries, backend.random));
+    }
+  }
+
+  async #offer(message: ValidMessage, standing: () => Promise<Standing>): Promise<Verdict> {
+    const { context, journal, bounds } = this.#parts;
+    let failure: Refusal = "intent_unreadable";
+    try {
+      const found = await standing();
+      if (found === "pending") return "intent_pending";
+      if (found !== "wanted") {
+        context.log.debug({ eventId: message.delivery.eventId, reason: found }, "Discarded a delivery.");
+        return "discarded";
+      }
+      failure = "journal_unavailable";
+      if ((await journal.append([encodeRecord(message)], bounds)) === 0) return "journal_full";
+      this.#parts.onAppended();
+      return "admitted";
+    } catch (error) {
+      context.log.error({ reason: failure, error: describeError(error) }, "Could not admit a delivery.");
+      return failure;
+    }
+  }
+
+  /** Another replica may have just subscribed, so only a fresh read can turn a delivery away. */
+  async #standing({ delivery: { subscriptionIncarnation, event } }: ValidMessage): Promise<Standing> {
+    const judge = (intents: Intents): Standing =>
+      standingOf(intents.get(event.payload.source.queryId), subscriptionIncarnation, event.op);
+    const { intents } = this.#parts;
+    return judge(await intents.recent()) === "wanted" ? "wanted" : judge(await intents.fresh());
+  }
+
+  /** A confirmation is usually moments behind its first delivery, and a sidecar may not retry at all. */
+  async #heldStanding(message: ValidMessage): Promise<Standing> {
+    let standing = await this.#standing(message);
+    if (standing !== "pending") return standing;
+    const { clock } = this.#parts.context.backend;
+    const until = clock.now() + limits.pendingHoldMs;
+    const alarm = new Alarm(clock);
+    const stopListening = this.#parts.intents.onChange(alarm.ring);
+    try {
+      while ((standing = await this.#standing(message)) === "pending" && clock.now() < until) {
+        await alarm.wait(pendingPollMs);
+      }
+      return standing;
+    } finally {
+      stopListening();
+    }
+  }
+
+  async #bury(
+    letter: Pick<InvalidMessage, "id" | "detail"> & { reason: string; eventId?: string; queryId?: string },
+    original: Buffer,
+  ): Promise<Disposition> {
+    const { context, deadLetters } = this.#parts;
+    const { id, reason, detail, eventId, queryId } = letter;
+    try {
+      const recorded = await deadLetters.record([
+        { mergeId: `${reason}:${id}`, recipient: context.inbox, reason, detail, eventId, queryId, original },
+      ]);
+      if (recorded.length > 0) context.log.warn({ eventId, reason, detail }, "Made a dead letter of a message.");
+      return "accept";
+    } catch (error) {
+      context.log.error({ reason, error: describeError(error) }, "Could not record a dead letter.");
+      return "retry";
+    }
+  }
+}

@@ -1,0 +1,90 @@
+import { DurableQueue, type QueueBounds, type QueueItemRef, queueKind } from "@drasi-agent-router/runtime";
+import { z } from "zod";
+import { type AgentContext, storageKey } from "../context.ts";
+
+export interface DuplicateMemory {
+  /** How many changes' fingerprints are remembered, at least. */
+  readonly countMax: number;
+  readonly ageMsMax: number;
+}
+
+type Sighting = readonly [fingerprint: string, journalId: number];
+
+interface Page extends QueueItemRef {
+  readonly at: number;
+  readonly fingerprints: string[];
+}
+
+const kind = queueKind({ name: "agent's fingerprints", version: 1, schema: z.object({}) }, () => ({}));
+const unbounded: QueueBounds = { itemsMax: Number.POSITIVE_INFINITY, bytesMax: Number.POSITIVE_INFINITY };
+/** Forgetting is put off until this many can go in one write. */
+const forgetAtOnce = 100;
+
+/**
+ * Remembers which journal item first carried each fingerprint. A sighting is stored before its item can finish,
+ * so whoever holds the journal after a crash tells first copies from later ones in the same way.
+ */
+export class Fingerprints {
+  readonly #queue: DurableQueue<object>;
+  readonly #memory: DuplicateMemory;
+  readonly #first = new Map<string, { readonly journalId: number; readonly page: Page }>();
+  readonly #pages = new Set<Page>();
+  #lastPageId = -1;
+
+  constructor(context: AgentContext, memory: DuplicateMemory) {
+    this.#queue = new DurableQueue({ storage: context.backend, key: storageKey(context, "seen"), kind });
+    this.#memory = memory;
+  }
+
+  /** Learns what other holders of the journal have seen. */
+  async catchUp(): Promise<void> {
+    await this.#queue.refresh();
+    await this.#readNewPages();
+  }
+
+  /** Given sightings in journal order, resolves with the IDs of the later copies among them. */
+  async duplicatesAmong(sightings: readonly Sighting[]): Promise<Set<number>> {
+    const oldestMs = this.#queue.storage.clock.now() - this.#memory.ageMsMax;
+    const duplicates = new Set<number>();
+    const unseen = new Map<string, number>();
+    for (const [fingerprint, journalId] of sightings) {
+      const known = this.#first.get(fingerprint);
+      const firstId = unseen.get(fingerprint) ?? (known && known.page.at > oldestMs ? known.journalId : undefined);
+      if (firstId === undefined) unseen.set(fingerprint, journalId);
+      else if (firstId < journalId) duplicates.add(journalId);
+    }
+    if (unseen.size > 0) {
+      await this.#queue.append([JSON.stringify([...unseen])], unbounded);
+      await this.#readNewPages();
+      await this.#forget(oldestMs);
+    }
+    return duplicates;
+  }
+
+  async #readNewPages(): Promise<void> {
+    for (const { text, ...item } of await this.#queue.scan(this.#lastPageId, unbounded)) {
+      const sightings: Sighting[] = JSON.parse(text);
+      const page = { ...item, fingerprints: sightings.map(([fingerprint]) => fingerprint) };
+      for (const [fingerprint, journalId] of sightings) this.#first.set(fingerprint, { journalId, page });
+      this.#pages.add(page);
+      this.#lastPageId = item.id;
+    }
+  }
+
+  async #forget(oldestMs: number): Promise<void> {
+    const spent: Page[] = [];
+    let count = 0;
+    for (const page of this.#pages) {
+      const left = this.#first.size - count - page.fingerprints.length;
+      if (page.at > oldestMs && left < this.#memory.countMax) break;
+      spent.push(page);
+      count += page.fingerprints.length;
+    }
+    if (count < Math.min(forgetAtOnce, Math.max(1, this.#memory.countMax))) return;
+    await this.#queue.commit({ finish: spent });
+    for (const page of spent) {
+      this.#pages.delete(page);
+      for (const each of page.fingerprints) if (this.#first.get(each)?.page === page) this.#first.delete(each);
+    }
+  }
+}

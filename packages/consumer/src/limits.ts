@@ -1,0 +1,21 @@
+const [KiB, MiB] = [1024, 1024 * 1024];
+
+/** The consumer's fixed limits. Those that a user can set are in `pacing.ts`. */
+export const limits = {
+  deliveryBytesMax: (40 * MiB) as number,
+  instructionsBytesMax: (16 * KiB) as number,
+  routerCallTimeoutMs: 10_000,
+  /** How long a delivery is held for a pending intent to settle, before the answer is `retry`. */
+  pendingHoldMs: 5_000,
+  /** How old a read of the intents may be when it lets a delivery in. Discarding always reads afresh. */
+  intentsCacheMs: 1_000,
+  /** How often a message from the dead-letter topic is offered to the journal before it becomes a dead letter. */
+  readmissionsMax: 5,
+  /** Merging, ordering and batching see this much of the journal, oldest first. */
+  windowItemsMax: 1_000,
+  windowBytesMax: (32 * MiB) as number,
+  /** No new wake is made while this many wait for a retry. */
+  waitingWakesMax: 100,
+  /** A wake that was running this many times when its process died is treated as failed. */
+  interruptionsMax: 10,
+} as const;

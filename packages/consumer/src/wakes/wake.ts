@@ -1,0 +1,25 @@
+import type { Row } from "@drasi-agent-router/contracts";
+
+/** One row's insert, update or delete. Its rows come from the source database: treat them as untrusted. */
+export type Change<R = Row> = { readonly eventId: string } & (
+  | { readonly op: "i"; readonly before?: undefined; readonly after: R }
+  | { readonly op: "u"; readonly before: R; readonly after: R }
+  | { readonly op: "d"; readonly before: R; readonly after?: undefined }
+);
+
+export interface Wake<R = Row> {
+  readonly routerId: string;
+  readonly queryId: string;
+  /** At least one. The same on every attempt. */
+  readonly changes: readonly Change<R>[];
+  readonly instructions: string;
+  /** The same on every attempt, across restarts. Pass it to whatever the handler acts on. */
+  readonly idempotencyKey: string;
+  /** One more than the number of attempts that have failed. */
+  readonly attempt: number;
+  /** Aborts on a timeout, when the agent stops, and when another replica may take over. */
+  readonly signal: AbortSignal;
+}
+
+/** Return to finish the wake; throw to have it retried. */
+export type WakeHandler<R = Row> = (wake: Wake<R>) => unknown;

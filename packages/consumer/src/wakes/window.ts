@@ -1,0 +1,95 @@
+import type { Operation } from "@drasi-agent-router/contracts";
+import type { QueueItem } from "@drasi-agent-router/runtime";
+import type { Fingerprints } from "../journal/fingerprints.ts";
+import { decodeRecord, type Journal } from "../journal/journal.ts";
+import { limits } from "../limits.ts";
+
+/** A change in the journal that has been read into memory. */
+export interface Held {
+  readonly item: QueueItem;
+  readonly queryId: string;
+  readonly incarnation: string;
+  readonly eventId: string;
+  readonly op: Operation;
+  readonly fingerprint: string;
+  readonly isDuplicate: boolean;
+}
+
+/** The oldest unfinished part of the journal. However long the journal is, only this is in memory. */
+export class Window {
+  readonly #journal: Journal;
+  readonly #fingerprints: Fingerprints;
+  readonly #itemsMax: number;
+  readonly #held = new Map<number, Held>();
+  readonly #waiting = new Set<Held>();
+  #bytes = 0;
+  #lastId = -1;
+
+  constructor(journal: Journal, fingerprints: Fingerprints, itemsMax: number) {
+    this.#journal = journal;
+    this.#fingerprints = fingerprints;
+    this.#itemsMax = itemsMax;
+  }
+
+  /** The changes that are in no wake yet, in journal order. */
+  get waiting(): ReadonlySet<Held> {
+    return this.#waiting;
+  }
+
+  /** Whether nothing more will be read until something finishes. */
+  get isFull(): boolean {
+    return this.#held.size >= this.#itemsMax || this.#bytes >= limits.windowBytesMax;
+  }
+
+  get(id: number): Held {
+    const held = this.#held.get(id);
+    if (!held) throw new Error("A stored wake's member is not in the journal.");
+    return held;
+  }
+
+  /** Reads the members of the stored wakes, even if they came from a larger window than this one. */
+  async open(members: readonly number[]): Promise<void> {
+    await this.#fingerprints.catchUp();
+    const lastMember = members.reduce((a, b) => Math.max(a, b), -1);
+    while (this.#lastId < lastMember && (await this.#read(this.#itemsMax, limits.windowBytesMax)) > 0);
+    this.claim(members.map((id) => this.get(id)));
+  }
+
+  /** Tops up in large steps, since each costs a write of fingerprints. */
+  async fill(): Promise<void> {
+    const unread = this.#journal.latest.items - this.#held.size;
+    const room = this.#itemsMax - this.#held.size;
+    if (unread <= 0 || this.isFull || room < Math.min(unread, this.#itemsMax / 10)) return;
+    await this.#read(room, limits.windowBytesMax - this.#bytes);
+  }
+
+  claim(changes: Iterable<Held>): void {
+    for (const held of changes) this.#waiting.delete(held);
+  }
+
+  remove(changes: Iterable<Held>): void {
+    for (const held of changes) {
+      this.#waiting.delete(held);
+      if (this.#held.delete(held.item.id)) this.#bytes -= held.item.bytes;
+    }
+  }
+
+  async #read(itemsMax: number, bytesMax: number): Promise<number> {
+    const read = (await this.#journal.scan(this.#lastId, { itemsMax, bytesMax })).map(describe);
+    const duplicates = await this.#fingerprints.duplicatesAmong(read.map((each) => [each.fingerprint, each.item.id]));
+    for (const each of read) {
+      const held = { ...each, isDuplicate: duplicates.has(each.item.id) };
+      this.#held.set(held.item.id, held);
+      this.#waiting.add(held);
+      this.#bytes += held.item.bytes;
+      this.#lastId = held.item.id;
+    }
+    return read.length;
+  }
+}
+
+function describe(item: QueueItem): Omit<Held, "isDuplicate"> {
+  const { fingerprint, data } = decodeRecord(item.text);
+  const { eventId, subscriptionIncarnation: incarnation, event } = data;
+  return { item, fingerprint, eventId, incarnation, op: event.op, queryId: event.payload.source.queryId };
+}

@@ -1,0 +1,105 @@
+import { join } from "node:path";
+import { agentInboxTopic, decodeJson } from "@drasi-agent-router/contracts";
+import { repositoryRoot, spawnSource } from "./child.ts";
+import { eventually } from "./eventually.ts";
+import { freePort } from "./scope.ts";
+import { startSidecar } from "./sidecar.ts";
+
+export const routerId = "drasi-system/sre-router-reaction";
+
+/** Drasi's side: a sidecar that publishes packed events under a component name of its own. */
+export async function startDrasi(scope, broker, options = {}) {
+  const sidecar = await startSidecar(scope, {
+    appId: "query-host",
+    components: [broker.pubsub("drasi-pubsub")],
+    ...options,
+  });
+  return { sidecar, publish: (json) => sidecar.publish("drasi-pubsub", `${JSON.parse(json).queryId}-results`, json) };
+}
+
+/** The `serve` command beside its sidecar. */
+export async function startRouter(scope, { broker, store = broker, env = {}, args = [], sidecar: more = {} }) {
+  const port = await freePort();
+  const components = [
+    broker.pubsub("inbound", { concurrency: "1" }),
+    broker.pubsub("agent-pubsub"),
+    store.stateStore("state"),
+  ];
+  const sidecar = await startSidecar(scope, {
+    appId: "sre-router-reaction",
+    namespace: "drasi-system",
+    appPort: port,
+    components,
+    ...more,
+  });
+  const router = {
+    sidecar,
+    url: `http://127.0.0.1:${port}`,
+    process: undefined,
+    async launch() {
+      router.process = spawnSource(scope, "apps/cli/src/main.ts", {
+        args: ["serve", "--port", `${port}`, ...args],
+        env: {
+          routerId,
+          PubsubName: "inbound",
+          egressPubsubName: "agent-pubsub",
+          StateStoreName: "state",
+          QueryConfigPath: join(repositoryRoot, "samples/queries"),
+          DAPR_HTTP_PORT: `${sidecar.httpPort}`,
+          ...env,
+        },
+      });
+      await router.process.waitForLine("The router is ready.");
+    },
+    rules: async () => (await (await fetch(`${router.url}/admin/rules`)).json()).rules,
+  };
+  await router.launch();
+  await sidecar.ready();
+  return router;
+}
+
+/** `agents/dapr-agent.ts` beside its sidecar. */
+export async function startAgent(
+  scope,
+  { broker, store = broker, name = "CheckoutSRE", sidecar: more = {}, ...options },
+) {
+  const port = await freePort();
+  const subscriber = { namespace: "applications", app_id: "checkout-sre", agent_name: name };
+  const components = [broker.pubsub("agent-pubsub"), store.stateStore("state")];
+  const sidecar = await startSidecar(scope, {
+    appId: "checkout-sre",
+    namespace: "applications",
+    appPort: port,
+    components,
+    ...more,
+  });
+  const printed = (word) =>
+    agent.process.lines().flatMap((line) => (line.startsWith(`${word} `) ? [decodeJson(line.slice(word.length))] : []));
+  const agent = {
+    sidecar,
+    inbox: agentInboxTopic(routerId, subscriber),
+    process: undefined,
+    async launch(changed = {}) {
+      agent.process = spawnSource(scope, "tests/support/agents/dapr-agent.ts", {
+        args: [JSON.stringify({ routerId, subscriber, port, ...options, ...changed })],
+        env: { DAPR_HTTP_PORT: `${sidecar.httpPort}` },
+      });
+      await agent.process.waitForLine(/^ready$/);
+    },
+    /** Those of the process that is running now. */
+    wakes: () => printed("wake"),
+    async status() {
+      const before = printed("status").length;
+      agent.process.signal("SIGUSR2");
+      return eventually(() => printed("status")[before]);
+    },
+  };
+  await agent.launch();
+  await sidecar.ready();
+  return agent;
+}
+
+export function packedEvent(sequence, rows, queryId = "late-parcels") {
+  const results = { addedResults: rows, updatedResults: [], deletedResults: [] };
+  return JSON.stringify({ kind: "change", queryId, sequence, sourceTimeMs: 1790000000000 + sequence, ...results });
+}
