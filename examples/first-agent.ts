@@ -11,4 +11,5 @@ const agent = createAgent({
 });
 await agent.start();
 await agent.subscribe("late-parcels", { operations: ["i", "u"], instructions: "Tell the depot." });
+process.once("SIGINT", () => void agent.stop());
 console.log("Waiting for late parcels.");

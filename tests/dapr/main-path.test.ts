@@ -23,7 +23,7 @@ test("the sample events wake an agent that subscribed by service invocation, wit
   await eventually(async () => (await agent.status()).counts.handled === 9);
 
   const changes = new Map(agent.wakes().flatMap((wake) => wake.changes.map((each) => [each.eventId.slice(9), each])));
-  expect([...changes.keys()].sort()).toEqual([
+  expect(Array.from(changes.keys(), String).sort()).toEqual([
     "idle-vans:44:i:0",
     "late-by-depot:11:u:0",
     "late-by-depot:13:u:0",

@@ -66,7 +66,9 @@ export class Life {
       stop: async (graceMs) => {
         stopping.abort();
         const idle = Promise.all([runner.stop(graceMs), reconciling]);
-        await this.#tenancy.stop(async () => void (await idle));
+        await this.#tenancy.stop(async () => {
+          await idle;
+        });
       },
     };
   }
