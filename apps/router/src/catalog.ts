@@ -1,10 +1,10 @@
 import type { Query } from "@drasi-agent-router/contracts";
-import { checkQueryConfig, readQueryFiles } from "@drasi-agent-router/reaction";
+import { checkQueryConfig, type IntakeOptions, readQueryFiles } from "@drasi-agent-router/reaction";
 import { ConfigError } from "@drasi-agent-router/runtime";
 import { z } from "zod";
 
 /** What a query's file holds. */
-export interface QueryConfig {
+export interface QueryConfig extends IntakeOptions {
   readonly title: string;
   readonly description: string;
   readonly usage?: string | undefined;
@@ -24,7 +24,15 @@ const text = z
   .refine((value) => value.trim() !== "", "is empty")
   .refine((value) => value.isWellFormed(), "is not valid Unicode");
 
-const queryConfig = z.strictObject({ title: text, description: text, usage: text.optional() });
+const flag = z.boolean({ error: "must be true or false, without quotes" }).optional();
+
+const queryConfig = z.strictObject({
+  title: text,
+  description: text,
+  usage: text.optional(),
+  nullBeforeAsInsert: flag,
+  skipBootstrap: flag,
+});
 
 /** Throws a `ConfigError` that names the file or the query. */
 export function loadCatalog({ queries, queryConfigPath }: QuerySource): Catalog {

@@ -27,6 +27,8 @@ export interface RowsOutline {
   readonly spans: number[];
   count: number;
   fault: Refusal | undefined;
+  /** The position of the first update with `before: null`, which only the query's options can judge. */
+  nullBeforeAt: number | undefined;
 }
 
 export const arrayNames = { i: "addedResults", u: "updatedResults", d: "deletedResults" } as const;
@@ -75,7 +77,7 @@ function outlineData(scanner: JsonScanner, bytes: Buffer): DataOutline | undefin
 
 function outlineRows(scanner: JsonScanner, operation: Operation): RowsOutline | undefined {
   if (scanner.kind() !== "array") return passOver(scanner);
-  const rows: RowsOutline = { spans: [], count: 0, fault: undefined };
+  const rows: RowsOutline = { spans: [], count: 0, fault: undefined, nullBeforeAt: undefined };
   scanner.items((position) => {
     // The event will be refused, so there is no use in holding more of it. An update wraps its rows in one level.
     if (++rows.count > rowsPerEventMax || rows.fault) return scanner.skip(rowLevelsMax + 1);
@@ -100,8 +102,8 @@ function takeUpdate(scanner: JsonScanner, rows: RowsOutline, position: number): 
   if (after.kind !== "object") {
     rows.fault = notARow(`${arrayNames.u}[${position}].after`);
   } else if (before.kind === "null") {
-    const place = `${arrayNames.u}[${position}].before`;
-    rows.fault = refusal("null_before", `${place} is null, as it is when an aggregate gains a group.`);
+    rows.nullBeforeAt ??= position;
+    before.end = before.start;
   } else if (before.kind !== "object") {
     rows.fault = notARow(`${arrayNames.u}[${position}].before`);
   }

@@ -1,4 +1,5 @@
-export { readPackedEvent, resultsTopic, wrapPackedEvent } from "./intake.ts";
+export { identifyMessage, type MessageIdentity } from "./identify-message.ts";
+export { type IntakeOptions, readPackedEvent, resultsTopic, wrapPackedEvent } from "./intake.ts";
 export {
   type ChangeEvent,
   type Changes,

@@ -15,8 +15,16 @@ export function resultsTopic(queryId: string): string {
   return `${queryId}-results`;
 }
 
+/** What a query's file may say of how its packed events are read. */
+export interface IntakeOptions {
+  /** Takes an update with `before: null` as an insert, placed after the event's own inserts. */
+  readonly nullBeforeAsInsert?: boolean | undefined;
+  /** Leaves out the rows that Drasi sends at bootstrap, so that their event has no changes. */
+  readonly skipBootstrap?: boolean | undefined;
+}
+
 /** Checks a CloudEvent that came on a query's topic, whole and in one pass. One bad row refuses the event. */
-export function readPackedEvent(body: Buffer, queryId: string): PackedEvent | Refusal {
+export function readPackedEvent(body: Buffer, queryId: string, options: IntakeOptions = {}): PackedEvent | Refusal {
   const envelope = scan(body);
   if ("reason" in envelope) return envelope;
   const { attributes, data } = envelope;
@@ -28,7 +36,7 @@ export function readPackedEvent(body: Buffer, queryId: string): PackedEvent | Re
     return refusal("wrong_topic", "topic is not that of the query whose route it came to.");
   }
   if (!data) return refusal("malformed_event", "data must be a JSON object.");
-  const result = judge(data, { body, queryId, trace: traceOf(envelope) });
+  const result = judge(data, { body, queryId, trace: traceOf(envelope) }, options);
   return result.kind === "refused" && data.sequence ? { ...result, sequence: data.sequence } : result;
 }
 
@@ -50,6 +58,7 @@ function scan(body: Buffer): EnvelopeOutline | Refusal {
 function judge(
   data: DataOutline,
   { body, queryId, trace }: { body: Buffer; queryId: string; trace: TraceContext | undefined },
+  options: IntakeOptions,
 ): PackedEvent | Refusal {
   const { kind, sequence, sourceTimeMs, rows } = data;
   if (kind !== "change" && kind !== "control") return refusal("unknown_kind", 'kind must be "change" or "control".');
@@ -76,8 +85,28 @@ function judge(
   }
   const fault = i.fault ?? u.fault ?? d.fault;
   if (fault) return fault;
-  const changes = { i: new Changes(body, i.spans), u: new Changes(body, u.spans), d: new Changes(body, d.spans) };
+  let spans = { i: i.spans, u: u.spans, d: d.spans };
+  // Drasi's only mark on a bootstrap row that survives a restart of ours, and reaches every replica.
+  if (options.skipBootstrap && sourceTimeMs === "0") {
+    spans = { i: [], u: [], d: [] };
+  } else if (u.nullBeforeAt !== undefined) {
+    const place = `${arrayNames.u}[${u.nullBeforeAt}].before`;
+    if (!options.nullBeforeAsInsert) {
+      return refusal("null_before", `${place} is null, as it is when an aggregate gains a group.`);
+    }
+    spans.u = moveNewGroups(u.spans, spans.i);
+  }
+  const changes = { i: new Changes(body, spans.i), u: new Changes(body, spans.u), d: new Changes(body, spans.d) };
   return { kind, queryId, sequence, sourceTimeMs, trace, changes, content: body.subarray(data.start, data.end) };
+}
+
+/** Appends the updates that have no `before` to the inserts, and gives the rest. Both keep their order. */
+function moveNewGroups(updates: readonly number[], inserts: number[]): number[] {
+  const kept: number[] = [];
+  for (let at = 0; at < updates.length; at += 4) {
+    (updates[at] === updates[at + 1] ? inserts : kept).push(...updates.slice(at, at + 4));
+  }
+  return kept;
 }
 
 // A sidecar with tracing off sends a trace ID of zeros, which names no trace.

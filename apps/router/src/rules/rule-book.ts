@@ -46,6 +46,15 @@ export class RuleBook {
     return (queryId === undefined ? table.queryIds() : [queryId]).flatMap((id) => table.match(id, operations));
   }
 
+  /** A subscriber's rules, from a read of the store begun after this call. Rejects with a `StorageError`. */
+  async fresh(subscriber: Subscriber): Promise<readonly Rule[]> {
+    const buckets = this.#buckets;
+    if (!buckets) throw new StorageError("unavailable", "The rules are not loaded.");
+    const index = buckets.indexOf(subscriber);
+    await buckets.reload(index);
+    return buckets.table.rulesOf(index, subscriber);
+  }
+
   async put(rule: Rule): Promise<"created" | "updated"> {
     const { queryId, subscriber, incarnation } = rule;
     try {

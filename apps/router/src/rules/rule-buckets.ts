@@ -84,6 +84,11 @@ export class RuleBuckets {
     return bucketOf(subscriber, this.#documents.length);
   }
 
+  /** Brings the table up to one bucket as it stood at some moment after this call. */
+  async reload(index: number): Promise<void> {
+    await this.#documents[index]?.read();
+  }
+
   /** Changes one subscriber's entry in one write, on the terms of `SharedDocument.update`. */
   async change<Result>(subscriber: Subscriber, change: (entry: SubscriberEntry) => Result): Promise<Result> {
     const { namespace, app_id, agent_name } = subscriber;
