@@ -18,10 +18,13 @@ export async function startDrasi(scope, broker, options = {}) {
 }
 
 /** The `serve` command beside its sidecar. */
-export async function startRouter(scope, { broker, store = broker, env = {}, args = [], sidecar: more = {} }) {
+export async function startRouter(
+  scope,
+  { broker, store = broker, env = {}, args = [], inbound = {}, sidecar: more = {} },
+) {
   const port = await freePort();
   const components = [
-    broker.pubsub("inbound", { concurrency: "1" }),
+    broker.pubsub("inbound", { concurrency: "1", ...inbound }),
     broker.pubsub("agent-pubsub"),
     store.stateStore("state"),
   ];
@@ -36,7 +39,7 @@ export async function startRouter(scope, { broker, store = broker, env = {}, arg
     sidecar,
     url: `http://127.0.0.1:${port}`,
     process: undefined,
-    async launch() {
+    async launch(changedEnv = {}) {
       router.process = spawnSource(scope, "apps/cli/src/main.ts", {
         args: ["serve", "--port", `${port}`, ...args],
         env: {
@@ -47,9 +50,25 @@ export async function startRouter(scope, { broker, store = broker, env = {}, arg
           QueryConfigPath: join(repositoryRoot, "samples/queries"),
           DAPR_HTTP_PORT: `${sidecar.httpPort}`,
           ...env,
+          ...changedEnv,
         },
       });
       await router.process.waitForLine("The router is ready.");
+    },
+    async subscribe(subscriber, query_id = "late-parcels") {
+      const request = { query_id, subscriber, operations: ["i", "u", "d"], subscription_incarnation: "1" };
+      const response = await fetch(`${router.url}/mcp`, {
+        method: "POST",
+        headers: { "content-type": "application/json", accept: "application/json, text/event-stream" },
+        body: JSON.stringify({
+          jsonrpc: "2.0",
+          id: 1,
+          method: "tools/call",
+          params: { name: "subscribe", arguments: request },
+        }),
+      });
+      const text = await response.text();
+      if (!text.includes('"isError":false')) throw new Error(`Could not subscribe: ${text}`);
     },
     rules: async () => (await (await fetch(`${router.url}/admin/rules`)).json()).rules,
   };

@@ -7,6 +7,8 @@ import type { Rule } from "./rules/rule.ts";
 export interface InboxBatch {
   readonly inbox: string;
   readonly rule: Rule;
+  /** Roughly the length of all its messages. */
+  readonly characters: number;
   /** Whole CloudEvents, at least one, made only as they are taken: a large event is never held once per inbox. */
   readonly messages: () => Iterable<string>;
 }
@@ -21,6 +23,7 @@ interface RuleParts {
 }
 
 const json = JSON.stringify;
+const envelopeCharacters = 600;
 /** The text of this many changes per operation is shared by all inboxes. The rest is made again for each. */
 const sharedChangesMax = 4_096;
 
@@ -50,9 +53,11 @@ export class Envelopes {
         }
       }
     }
+    const changeCount = wanted.reduce((sum, operation) => sum + event.changes[operation].length, 0);
+    const characters = event.content.length + changeCount * envelopeCharacters;
     return rules.map((rule) => {
       const parts = this.#parts.get(rule) ?? this.#makeParts(rule);
-      return { inbox: parts.inbox, rule, messages: () => messages(rule, parts) };
+      return { inbox: parts.inbox, rule, characters, messages: () => messages(rule, parts) };
     });
   }
 

@@ -1,7 +1,7 @@
 import { type Outcome, operations, type PackedEvent } from "@drasi-agent-router/reaction";
 import type { Clock, Logger } from "@drasi-agent-router/runtime";
 import type { Envelopes } from "./envelopes.ts";
-import type { HandOff } from "./hand-off.ts";
+import type { HandOff } from "./delivery/hand-off.ts";
 import type { RuleBook } from "./rules/rule-book.ts";
 
 export interface FanOutParts {

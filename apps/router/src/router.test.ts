@@ -196,27 +196,6 @@ describe("outcomes", () => {
   });
 
   test.each([
-    ["refuses one message", row, failing((call) => call.key === inbox("B"))],
-    ["refuses all of several", `${row},${row}`, failing((call) => call.key === inbox("B"))],
-    [
-      "refuses one of several",
-      `${row},${row}`,
-      failing((call) => call.key === inbox("B") && call.value.includes(":i:1")),
-    ],
-    ["hangs", row, (call, proceed) => (call.key === inbox("B") ? new Promise(() => {}) : proceed())],
-  ])("RETRY when an inbox %s, with the others served and no row in the log", async (_, added, fault) => {
-    const { clock, world, log, send, subscribe, eventIds } = await setUp();
-    for (const name of "ABC") await subscribe(name);
-    const heal = world.intercept(fault);
-    expect(await clock.until(send(change({ added })))).toBe("RETRY");
-    expect([eventIds("A").length, eventIds("C").length]).toEqual(Array(2).fill(added.split(",").length));
-    expect(log.lines.some(({ fields }) => fields.inbox === inbox("B"))).toBe(true);
-    expect(JSON.stringify(log.lines)).not.toContain(marker);
-    heal();
-    expect(await send(change({ added }))).toBe("SUCCESS");
-  });
-
-  test.each([
     ["not_json", change({ added: `{"note":${marker}}` })],
     ["not_cloud_event", row],
     ["wrong_topic", change().replace("q-results", marker)],

@@ -1,5 +1,5 @@
 import { routerDeadLetterTopic } from "@drasi-agent-router/contracts";
-import { querySubscription, type Refusal, unknownQueryRoute } from "@drasi-agent-router/reaction";
+import { querySubscription, readPackedEvent, unknownQuery, unknownQueryRoute } from "@drasi-agent-router/reaction";
 import {
   type Backend,
   jsonResponse,
@@ -10,10 +10,14 @@ import {
 } from "@drasi-agent-router/runtime";
 import { adminRoutes } from "./admin-routes.ts";
 import { type Catalog, loadCatalog, type QuerySource } from "./catalog.ts";
+import { DeadLetterOffice } from "./delivery/dead-letter-office.ts";
+import { DroppedEvents } from "./delivery/dropped-events.ts";
+import { HandOff } from "./delivery/hand-off.ts";
+import { type OutboxLimits, readOutboxLimits } from "./delivery/outbox-limits.ts";
+import { Outboxes } from "./delivery/outboxes.ts";
 import { Envelopes } from "./envelopes.ts";
 import { checkRouterId } from "./environment.ts";
 import { fanOut } from "./fan-out.ts";
-import { directHandOff } from "./hand-off.ts";
 import { mcpRoutes } from "./mcp-routes.ts";
 import { RuleBook } from "./rules/rule-book.ts";
 import { callTool, type ToolAnswer } from "./tools.ts";
@@ -25,6 +29,7 @@ export type RouterOptions = QuerySource & {
   readonly backend: Backend;
   /** The broker on which Drasi publishes, if not the backend's own. */
   readonly inboundBroker?: string | undefined;
+  readonly outbox?: Partial<OutboxLimits> | undefined;
   readonly log?: Logger | undefined;
 };
 
@@ -48,26 +53,48 @@ export function createRouter(options: RouterOptions): Router {
   const call = (name: string, args: unknown = {}): Promise<ToolAnswer> =>
     callTool({ routerId, catalog, rules }, name, args);
   const envelopes = new Envelopes({ routerId, brokerName: backend.brokerName });
-  const routing = { rules, envelopes, handOff: directHandOff(backend.publisher, log), clock: backend.clock, log };
+  const limits = readOutboxLimits(options.outbox);
+  const deadLetters = new DeadLetterOffice({ storage: backend, routerId, log });
+  const outboxes = new Outboxes({ routerId, backend, limits, rules, deadLetters, log });
+  const handOff = new HandOff({ backend, outboxes, publishTimeoutMs: limits.publishTimeoutMs, log });
+  const routing = { rules, envelopes, handOff, clock: backend.clock, log };
+  const dropped = new DroppedEvents({
+    routerId,
+    broker: options.inboundBroker,
+    deadLetters: deadLetters.packedEvents,
+    clock: backend.clock,
+    log,
+    async route(queryId = "", body) {
+      const config = catalog.get(queryId);
+      const event = config ? readPackedEvent(body, queryId, config) : unknownQuery;
+      return event.kind === "refused" ? event : fanOut(event, routing);
+    },
+  });
   const deadLetterTopic = routerDeadLetterTopic(routerId);
 
   const tenancy = backend.register({
-    subscriptions: Array.from(catalog.keys(), (queryId) =>
-      querySubscription({
-        queryId,
-        broker: options.inboundBroker,
-        deadLetterTopic,
-        onEvent: (event) => fanOut(event, routing),
-        onRefusal: (refusal) => logRefusal(log, queryId, refusal),
-      }),
-    ),
+    subscriptions: [
+      dropped.subscription(),
+      ...Array.from(catalog.keys(), (queryId) =>
+        querySubscription({
+          queryId,
+          broker: options.inboundBroker,
+          deadLetterTopic,
+          onEvent: (event) => fanOut(event, routing),
+          onRefusal: (refusal, body) => dropped.refused(queryId, refusal, body),
+        }),
+      ),
+    ],
     routes: [
       ...mcpRoutes(call),
       ...adminRoutes({ routerId, rules }),
       readyRoute,
-      unknownQueryRoute((refusal) => logRefusal(log, undefined, refusal)),
+      unknownQueryRoute((refusal, body) => dropped.refused(undefined, refusal, body)),
     ],
-    prepare: () => rules.open(),
+    async prepare() {
+      await rules.open();
+      await outboxes.load();
+    },
   });
 
   return {
@@ -80,7 +107,7 @@ export function createRouter(options: RouterOptions): Router {
       warnOfOddQueries(log, catalog, rules);
       log.info({ routerId, url: backend.url, queries: catalog.size, rules: rules.table.size }, "The router is ready.");
     },
-    stop: () => tenancy.stop(() => rules.close()),
+    stop: () => tenancy.stop(() => outboxes.close().then(() => rules.close())),
   };
 }
 
@@ -90,10 +117,6 @@ const readyRoute: Route = {
   path: "/readyz",
   handle: async () => jsonResponse(200, { status: "ready" }),
 };
-
-function logRefusal(log: Logger, queryId: string | undefined, { reason, detail, sequence }: Refusal): void {
-  log.warn({ queryId, sequence, reason, detail }, "Dropped a packed event.");
-}
 
 function warnOfOddQueries(log: Logger, catalog: Catalog, rules: RuleBook): void {
   if (catalog.size === 0) log.warn({}, "The router has no queries, so no agent can subscribe.");

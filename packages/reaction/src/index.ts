@@ -11,4 +11,4 @@ export {
 } from "./packed-event.ts";
 export { checkQueryConfig, readQueryFiles } from "./query-files.ts";
 export { eventRoute, type Outcome, querySubscription, unknownQueryRoute } from "./query-subscription.ts";
-export { intakeLimits, type Refusal, type RefusalReason } from "./refusal.ts";
+export { intakeLimits, type Refusal, type RefusalReason, unknownQuery } from "./refusal.ts";

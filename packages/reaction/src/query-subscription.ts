@@ -1,7 +1,7 @@
 import { type Disposition, jsonResponse, type Route, type Subscription } from "@drasi-agent-router/runtime";
 import { readPackedEvent, resultsTopic } from "./intake.ts";
 import type { PackedEvent } from "./packed-event.ts";
-import { intakeLimits, type Refusal, refusal, tooLarge } from "./refusal.ts";
+import { intakeLimits, type Refusal, tooLarge, unknownQuery } from "./refusal.ts";
 
 /** What became of one message on a query's topic. */
 export type Outcome =
@@ -47,13 +47,13 @@ export function querySubscription(options: QuerySubscriptionOptions): Subscripti
 }
 
 /** Drops an event for a query that the reaction does not have. A sidecar would take a 404 as leave to lose it. */
-export function unknownQueryRoute(onRefusal: (refused: Refusal) => void): Route {
+export function unknownQueryRoute(onRefusal: (refused: Refusal, body: Buffer) => void | Promise<void>): Route {
   return {
     method: "POST",
     path: `${eventRoutePrefix}*`,
     bodyBytesMax: intakeLimits.eventBytesMax,
-    async handle() {
-      onRefusal(refusal("unknown_query", "The route names a query that has no query file."));
+    async handle({ body }) {
+      await onRefusal(unknownQuery, body);
       return jsonResponse(200, { status: "DROP" });
     },
   };

@@ -38,3 +38,4 @@ export function refusal(reason: RefusalReason, detail: string): Refusal {
 }
 
 export const tooLarge: Refusal = refusal("too_large", `The message is over ${intakeLimits.eventBytesMax} bytes.`);
+export const unknownQuery: Refusal = refusal("unknown_query", "The message is for a query that has no query file.");

@@ -4,6 +4,10 @@ import { bodyOf, describeAnswer, type SidecarAnswer, type SidecarConnections, ty
 /** For one `publishAll` with bulk switched off. */
 const singlesInFlightMax = 64;
 
+/** Dapr has no code for this, only the words of each broker's client: NATS, Redis, then Kafka's two. */
+const brokerSizeRefusal =
+  /maximum payload exceeded|message size exceeds maximum|invalid bulk length|message was too large|larger than configured/i;
+
 /** Publishes raw, because the sidecar would otherwise parse each message and write it out again. */
 export class DaprPublisher implements Publisher {
   readonly #sidecar: SidecarConnections;
@@ -63,6 +67,9 @@ export class DaprPublisher implements Publisher {
   #refusal(answer: SidecarAnswer, { broker = this.#broker }: PublishOptions): PublishError {
     if (answer.status === 413 || (answer.status === 400 && bodyOf(answer).includes("stream too large"))) {
       return new PublishError("too_large", "The message is over the Dapr sidecar's --max-body-size.");
+    }
+    if (brokerSizeRefusal.test(bodyOf(answer))) {
+      return new PublishError("too_large", `The message is too large for the broker ${JSON.stringify(broker)}.`);
     }
     return new PublishError("refused", `The broker ${JSON.stringify(broker)} refused (${describeAnswer(answer)}).`);
   }

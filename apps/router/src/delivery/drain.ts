@@ -1,0 +1,133 @@
+import { Lease, type NewDeadLetter, type QueueItem } from "@drasi-agent-router/runtime";
+import { type Rule, subscriberKey } from "../rules/rule.ts";
+import type { RuleBook } from "../rules/rule-book.ts";
+import { publishCall } from "./calls.ts";
+import { deadLetterOf, type HeldDelivery, readHeldDelivery } from "./held-delivery.ts";
+import type { Outbox, OutboxParts, OutboxState } from "./outbox.ts";
+
+export interface DrainParts extends OutboxParts {
+  readonly rules: RuleBook;
+  /** Names this process in leases. */
+  readonly holder: string;
+  readonly stopping: AbortSignal;
+}
+
+/** `moved`: some deliveries left, and the inbox did not fail. `elsewhere`: another replica is draining it. */
+export type DrainResult = "moved" | "blocked" | "elsewhere";
+
+interface Held extends HeldDelivery {
+  readonly item: QueueItem;
+}
+
+const leaseMs = 5_000;
+/** A page is also the most that a crash sends twice, and fits in one call. */
+const pageBounds = { itemsMax: 200, bytesMax: 512 * 1024 };
+/** Then other outboxes get a turn. */
+const pagesPerTurnMax = 50;
+const lastLapItemsMax = 50;
+
+/** One turn at sending what an outbox holds, under its lease. Rejects if the store fails. */
+export async function drain(outbox: Outbox, parts: DrainParts): Promise<DrainResult> {
+  const { queue } = outbox;
+  const lease = await Lease.take(queue, { holder: parts.holder, durationMs: leaseMs, stopping: parts.stopping });
+  if (!lease) return "elsewhere";
+  try {
+    for (let pages = 0; pages < pagesPerTurnMax && !lease.ended.aborted && !parts.stopping.aborted; pages++) {
+      const items = await queue.scan(-1, pageBounds);
+      if (items.length === 0) break;
+      const page = new Page(outbox, parts, lease);
+      const isBlocked = await page.work(items.map((item) => ({ ...readHeldDelivery(item.text), item })));
+      await page.commit();
+      outbox.count();
+      if (isBlocked) return "blocked";
+      if (queue.latest.items <= lastLapItemsMax) outbox.beginLastLap();
+    }
+    return "moved";
+  } finally {
+    outbox.endLastLap();
+    await lease.release();
+  }
+}
+
+class Page {
+  readonly #outbox: Outbox;
+  readonly #parts: DrainParts;
+  readonly #lease: Lease<OutboxState>;
+  readonly #fates = new Map<QueueItem, keyof OutboxState["counts"]>();
+  readonly #letters: NewDeadLetter[] = [];
+
+  constructor(outbox: Outbox, parts: DrainParts, lease: Lease<OutboxState>) {
+    this.#outbox = outbox;
+    this.#parts = parts;
+    this.#lease = lease;
+  }
+
+  /** Resolves with whether the inbox failed. */
+  async work(page: readonly Held[]): Promise<boolean> {
+    const { backend, limits, rules } = this.#parts;
+    const { subscriber } = this.#outbox;
+    const wants = (held: Held) => (rule: Rule) =>
+      rule.queryId === held.queryId && rule.incarnation === held.incarnation;
+    let known: readonly Rule[] = rules.list({ subscriber });
+    // Another replica may have made the rule.
+    if (!page.every((held) => known.some(wants(held)))) known = await rules.fresh(subscriber);
+
+    const calls: Held[][] = [];
+    const oldestMs = backend.clock.now() - limits.ageMsMax;
+    for (const held of page) {
+      const call = calls.at(-1);
+      if (!known.some(wants(held))) this.#fates.set(held.item, "discarded");
+      else if (held.item.at < oldestMs) this.#bury(held, "outbox_expired", `It waited over ${limits.ageMsMax} ms.`);
+      else if (call?.[0]?.packedEvent === held.packedEvent && held.item.bytes < pageBounds.bytesMax) call.push(held);
+      else calls.push([held]);
+    }
+    for (const call of calls) {
+      if (this.#lease.ended.aborted || this.#parts.stopping.aborted) break;
+      if (!(await this.#send(call))) return true;
+    }
+    return false;
+  }
+
+  async commit(): Promise<void> {
+    const { deadLetters, log } = this.#parts;
+    const { inbox, subscriber } = this.#outbox;
+    if (this.#fates.size === 0) return;
+    if (this.#letters.length > 0) await deadLetters.record(this.#outbox, this.#letters);
+    const fates = new Map(Array.from(this.#fates, ([{ id }, fate]) => [id, fate]));
+    await this.#lease.commit({
+      finish: [...this.#fates.keys()],
+      change({ counts }, finished) {
+        for (const { id } of finished) counts[fates.get(id) ?? "sent"]++;
+      },
+    });
+    const count = [...fates.values()].filter((fate) => fate === "discarded").length;
+    if (count > 0)
+      log.info({ subscriber: subscriberKey(subscriber), inbox, count }, "Discarded deliveries of a removed rule.");
+  }
+
+  /** Resolves with whether every delivery has left. */
+  async #send(call: readonly Held[]): Promise<boolean> {
+    const { backend, limits } = this.#parts;
+    const texts = call.map(({ item }) => item.text);
+    const failure = await publishCall(backend.publisher, this.#outbox.inbox, texts, {
+      timeoutMs: limits.publishTimeoutMs,
+    });
+    const failed = new Set(failure?.indexes);
+    for (const [index, { item }] of call.entries()) if (!failed.has(index)) this.#fates.set(item, "sent");
+    if (!failure) return true;
+    if (call.length === 1 && failure.code === "too_large") {
+      this.#bury(call[0] as Held, "too_large", failure.cause);
+      return true;
+    }
+    this.#outbox.lastError = failure.cause;
+    if (call.length === 1 || failure.code === "timeout" || failure.code === "unreachable") return false;
+    // Only alone does a delivery show whether it is the one that the broker cannot take.
+    for (const held of call.filter((_, index) => failed.has(index))) if (!(await this.#send([held]))) return false;
+    return true;
+  }
+
+  #bury({ item }: Held, ...why: [Parameters<typeof deadLetterOf>[1], string]): void {
+    this.#fates.set(item, "dead");
+    this.#letters.push({ ...deadLetterOf(item.text, ...why), mergeId: `outbox:${item.id}` });
+  }
+}

@@ -1,0 +1,73 @@
+import { hash } from "node:crypto";
+import { Subscriber } from "@drasi-agent-router/contracts";
+import { type DocumentFormat, SharedDocument, type Storage } from "@drasi-agent-router/runtime";
+import { z } from "zod";
+
+export interface RegistryEntry {
+  readonly inbox: string;
+  readonly subscriber: Subscriber;
+  /** The latest generation of the inbox's queue that anyone has been about to write to. */
+  generation: number;
+}
+
+interface Shard {
+  entries: RegistryEntry[];
+}
+
+/** Each holds about 5,000 inboxes. */
+const shardCount = 16;
+
+const format: DocumentFormat<Shard> = {
+  name: "inbox registry",
+  version: 1,
+  schema: z.object({ entries: z.array(z.object({ inbox: z.string(), subscriber: Subscriber, generation: z.int() })) }),
+};
+
+export function routerKey(
+  routerId: string,
+  kind: "outboxes" | "outbox" | "dead-inboxes" | "dead",
+  part: string | number,
+): string {
+  return `drasi-agent-router:${kind}:${hash("sha256", routerId).slice(0, 32)}:${part}`;
+}
+
+/** Stores cannot list keys, so an inbox is entered here before a queue of its own is written. */
+export class InboxRegistry {
+  readonly #shards: SharedDocument<Shard>[];
+
+  constructor(storage: Storage, routerId: string, kind: "outboxes" | "dead-inboxes") {
+    this.#shards = Array.from(
+      { length: shardCount },
+      (_, index) =>
+        new SharedDocument<Shard>({
+          storage,
+          key: routerKey(routerId, kind, index),
+          format,
+          initial: () => ({ entries: [] }),
+        }),
+    );
+  }
+
+  async list(): Promise<RegistryEntry[]> {
+    return (await Promise.all(this.#shards.map((shard) => shard.read()))).flatMap(({ entries }) => entries);
+  }
+
+  enter(entry: RegistryEntry): Promise<void> {
+    return this.#shardOf(entry.inbox).update(({ entries }) => {
+      const found = entries.find(({ inbox }) => inbox === entry.inbox);
+      if (found) found.generation = Math.max(found.generation, entry.generation);
+      else entries.push({ ...entry });
+    });
+  }
+
+  /** Removes the inbox, unless someone has entered it for this generation or a later one. */
+  leave(inbox: string, openGeneration: number): Promise<void> {
+    return this.#shardOf(inbox).update((shard) => {
+      shard.entries = shard.entries.filter((entry) => entry.inbox !== inbox || entry.generation >= openGeneration);
+    });
+  }
+
+  #shardOf(inbox: string): SharedDocument<Shard> {
+    return this.#shards[Number.parseInt(hash("sha256", inbox).slice(0, 2), 16) % shardCount] as SharedDocument<Shard>;
+  }
+}

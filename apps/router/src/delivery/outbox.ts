@@ -1,0 +1,164 @@
+import type { Subscriber } from "@drasi-agent-router/contracts";
+import {
+  type Backend,
+  DurableQueue,
+  type Logger,
+  type QueueBounds,
+  type QueueKind,
+  queueKind,
+  sleep,
+} from "@drasi-agent-router/runtime";
+import { z } from "zod";
+import type { DeadLetterOffice, Recipient } from "./dead-letter-office.ts";
+import { deadLetterOf } from "./held-delivery.ts";
+import { type InboxRegistry, routerKey } from "./inbox-registry.ts";
+import type { OutboxLimits } from "./outbox-limits.ts";
+
+export interface OutboxState {
+  /** Raised each time that the outbox is closed. An append names the one that it found in the registry. */
+  generation: number;
+  /** How the deliveries that have left did so. */
+  counts: { sent: number; discarded: number; dead: number };
+}
+
+export interface OutboxParts {
+  readonly routerId: string;
+  readonly backend: Pick<Backend, "state" | "publisher" | "clock" | "random">;
+  readonly limits: OutboxLimits;
+  readonly registry: InboxRegistry;
+  readonly deadLetters: DeadLetterOffice;
+  /** What all outboxes hold, as far as this process knows. */
+  readonly totals: { items: number; bytes: number };
+  readonly log: Logger;
+}
+
+const kind: QueueKind<OutboxState> = queueKind(
+  {
+    name: "outbox",
+    version: 1,
+    schema: z.object({ generation: z.int(), counts: z.object({ sent: z.int(), discarded: z.int(), dead: z.int() }) }),
+  },
+  () => ({ generation: 0, counts: { sent: 0, discarded: 0, dead: 0 } }),
+);
+
+/** The longest that a new delivery waits for a nearly empty outbox to clear. */
+const lastLapMs = 250;
+
+class Closed extends Error {}
+
+/** The deliveries that one inbox would not take, in order. */
+export class Outbox implements Recipient {
+  readonly inbox: string;
+  readonly subscriber: Subscriber;
+  readonly queue: DurableQueue<OutboxState>;
+  /** Why the inbox last failed, for operators. */
+  lastError: string | undefined;
+  readonly #parts: OutboxParts;
+  #enteredGeneration: number | undefined;
+  #holding = 0;
+  #counted = { items: 0, bytes: 0 };
+  #lastLap: AbortController | undefined;
+
+  constructor(parts: OutboxParts, { inbox, subscriber }: Recipient) {
+    this.#parts = parts;
+    this.inbox = inbox;
+    this.subscriber = subscriber;
+    this.queue = new DurableQueue({ storage: parts.backend, key: routerKey(parts.routerId, "outbox", inbox), kind });
+  }
+
+  /** Whether deliveries may go straight to the inbox without overtaking any. */
+  async isClear(): Promise<boolean> {
+    if (this.#lastLap) await sleep(this.#parts.backend.clock, lastLapMs, this.#lastLap.signal);
+    return this.queue.latest.items === 0;
+  }
+
+  /** Under steady traffic an outbox is never empty, so for its last few deliveries new ones are made to wait. */
+  beginLastLap(): void {
+    this.#lastLap ??= new AbortController();
+  }
+
+  endLastLap(): void {
+    this.#lastLap?.abort();
+    this.#lastLap = undefined;
+  }
+
+  /** Resolves once each message is in the outbox or, past a bound, in the dead letters. */
+  async hold(calls: Iterable<readonly string[]>): Promise<void> {
+    this.#holding++;
+    try {
+      for (const messages of calls) {
+        const bounds = this.#room();
+        const over = messages.slice(await this.#append(messages, bounds));
+        this.count();
+        if (over.length === 0) continue;
+        const { itemsMax, bytesMax } = this.#parts.limits;
+        const { items, bytes } = this.queue.latest;
+        const isOwn = items >= itemsMax || bytes + Buffer.byteLength(over[0] as string) > bytesMax;
+        const [reason, detail] = isOwn
+          ? (["outbox_full", "The inbox's outbox was full."] as const)
+          : (["outboxes_full", "All outboxes together were full."] as const);
+        await this.#parts.deadLetters.record(
+          this,
+          over.map((message) => deadLetterOf(message, reason, detail)),
+        );
+      }
+    } finally {
+      this.#holding--;
+    }
+  }
+
+  /**
+   * Leaves the registry if the outbox is empty. An append that races with this either makes the closing write fail,
+   * or finds the generation raised and enters the registry again, which `leave` then respects.
+   */
+  async close(): Promise<boolean> {
+    if (this.#holding > 0) return false;
+    let isEmpty = false;
+    const generation = await this.queue.commit({
+      guard: ({ items }) => {
+        isEmpty = items === 0;
+      },
+      change: (state) => (isEmpty ? ++state.generation : state.generation),
+    });
+    if (isEmpty) await this.#parts.registry.leave(this.inbox, generation);
+    return isEmpty && this.#enteredGeneration !== generation;
+  }
+
+  get isIdle(): boolean {
+    return this.#holding === 0 && this.queue.latest.items === 0;
+  }
+
+  /** Brings this outbox's share of the totals up to date. */
+  count(): void {
+    const { items, bytes } = this.queue.latest;
+    this.#parts.totals.items += items - this.#counted.items;
+    this.#parts.totals.bytes += bytes - this.#counted.bytes;
+    this.#counted = { items, bytes };
+  }
+
+  #room(): QueueBounds {
+    const { limits, totals } = this.#parts;
+    return {
+      itemsMax: Math.min(limits.itemsMax, limits.totalItemsMax - totals.items + this.#counted.items),
+      bytesMax: Math.min(limits.bytesMax, limits.totalBytesMax - totals.bytes + this.#counted.bytes),
+    };
+  }
+
+  async #append(messages: readonly string[], bounds: QueueBounds): Promise<number> {
+    if (this.#enteredGeneration === undefined) await this.queue.refresh();
+    for (;;) {
+      const { generation } = this.queue.latest.state;
+      if (this.#enteredGeneration !== generation) {
+        await this.#parts.registry.enter({ inbox: this.inbox, subscriber: this.subscriber, generation });
+        this.#enteredGeneration = generation;
+      }
+      try {
+        return await this.queue.append(messages, bounds, (state) => {
+          if (state.generation !== generation) throw new Closed();
+        });
+      } catch (error) {
+        if (!(error instanceof Closed)) throw error;
+      }
+    }
+  }
+}
