@@ -44,13 +44,15 @@ function serveCommand(program: Command): Command {
     .command("serve")
     .description("run the router, beside a Dapr sidecar or on one SQLite file")
     .option("--port <number>", "the port to listen on; 0 picks a free one", parsePort, 8000)
+    .option("--host <address>", "the address to listen on (default: $LISTEN_ADDRESS, then 127.0.0.1)")
     .option("--embedded <file>", "keep rules and topics in this SQLite file, and need no Dapr")
     .option("--queries <folder>", "one file per query, named by its ID (default: $QueryConfigPath)")
     .addHelpText(
       "after",
       `
 On Dapr, set routerId, egressPubsubName, PubsubName and StateStoreName.
-Optional: QueryConfigPath, DAPR_HTTP_PORT, DAPR_API_TOKEN, APP_API_TOKEN, LOG_LEVEL.
+Optional: QueryConfigPath, DAPR_HTTP_PORT, DAPR_API_TOKEN, APP_API_TOKEN, LOG_LEVEL,
+REPLICAS, BULK_PUBLISH, and the outbox limits in docs/router.md.
 With --embedded, the router is local/router on localhost, and has sample queries unless given a folder.
 
 Example:

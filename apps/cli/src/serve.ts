@@ -1,5 +1,11 @@
 import { writeFile } from "node:fs/promises";
-import { createRouter, type Router, readDaprSettings } from "@drasi-agent-router/router";
+import {
+  createRouter,
+  type Router,
+  readDaprSettings,
+  readServeSettings,
+  type ServeSettings,
+} from "@drasi-agent-router/router";
 import { ConfigError, describeError, type Logger } from "@drasi-agent-router/runtime";
 import { dapr, embedded } from "@drasi-agent-router/runtime/backends";
 import { levels, pino } from "pino";
@@ -7,6 +13,7 @@ import { samplePath } from "./samples.ts";
 
 export interface ServeFlags {
   readonly port: number;
+  readonly host?: string;
   readonly embedded?: string;
   readonly queries?: string;
 }
@@ -30,24 +37,40 @@ export async function serve(flags: ServeFlags): Promise<number> {
 
 async function start(flags: ServeFlags): Promise<{ log: Logger; router: Router }> {
   const log = createLog(process.env.LOG_LEVEL?.toLowerCase() || "info");
-  const router = flags.embedded === undefined ? onDapr(flags, log) : onFile(flags.embedded, flags, log);
-  await router.start();
+  if (flags.host?.trim() === "") throw new ConfigError("--host needs an address, such as 0.0.0.0.");
+  const settings = { ...readServeSettings(process.env), ...flags };
+  const router = flags.embedded === undefined ? onDapr(settings, log) : onFile(flags.embedded, settings, log);
+  await router.start().catch(async (error: unknown) => {
+    // A start that fails at the port has already begun work in the background, which would keep the process alive.
+    await router.stop();
+    throw error;
+  });
   return { log, router };
 }
 
-function onDapr({ port, queries }: ServeFlags, log: Logger): Router {
+function onDapr(settings: ServeFlags & ServeSettings, log: Logger): Router {
+  const { port, host, queries, replicas, outbox, bulkPublish } = settings;
   const { routerId, inboundBroker, egressBroker, stateStoreName, queryConfigPath } = readDaprSettings(process.env);
-  const backend = dapr({ pubsubName: egressBroker, stateStoreName, port });
-  return createRouter({ routerId, backend, inboundBroker, queryConfigPath: queries ?? queryConfigPath, log });
+  const backend = dapr({ pubsubName: egressBroker, stateStoreName, port, host, bulk: bulkPublish });
+  return createRouter({
+    routerId,
+    backend,
+    inboundBroker,
+    queryConfigPath: queries ?? queryConfigPath,
+    replicas,
+    outbox,
+    log,
+  });
 }
 
-function onFile(path: string, { port, queries }: ServeFlags, log: Logger): Router {
+function onFile(path: string, settings: ServeFlags & ServeSettings, log: Logger): Router {
+  const { port, host, queries, replicas, outbox } = settings;
   if (path === "") throw new ConfigError("--embedded needs a file name.");
   const given = queries ?? (process.env.QueryConfigPath || undefined);
   const queryConfigPath = given ?? samplePath("queries");
   if (given === undefined) log.info({ queryConfigPath }, "Using the sample queries. Give your own with --queries.");
   const routerId = process.env.routerId || "local/router";
-  return createRouter({ routerId, backend: embedded({ path, port }), queryConfigPath, log });
+  return createRouter({ routerId, backend: embedded({ path, port, host }), queryConfigPath, replicas, outbox, log });
 }
 
 function createLog(level: string): Logger {

@@ -9,10 +9,10 @@ const subscriberFields = ["namespace", "app_id", "agent_name"] as const;
 
 export function adminRoutes({ routerId, rules }: { routerId: string; rules: RuleBook }): Route[] {
   return [
-    adminRoute("GET", "/admin/rules", (request) => ({
+    adminRoute("GET", "/admin/rules", async (request) => ({
       router_id: routerId,
       view: "routing_snapshot",
-      rules: sorted(rules.list(filterOf(request))).map((rule) => ({
+      rules: sorted(await rules.listConfirmed(filterOf(request))).map((rule) => ({
         query_id: rule.queryId,
         operations: unpackOperations(rule.operations),
         subscriber: rule.subscriber,

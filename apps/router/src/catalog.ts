@@ -1,5 +1,5 @@
 import type { Query } from "@drasi-agent-router/contracts";
-import { checkQueryConfig, type IntakeOptions, readQueryFiles } from "@drasi-agent-router/reaction";
+import { checkQueryConfig, type IntakeOptions, QueryWatch, type QueryWatchOptions } from "@drasi-agent-router/reaction";
 import { ConfigError } from "@drasi-agent-router/runtime";
 import { z } from "zod";
 
@@ -15,6 +15,13 @@ export type QuerySource =
   | { readonly queryConfigPath: string; readonly queries?: undefined };
 
 export type Catalog = ReadonlyMap<string, QueryConfig>;
+
+export interface LoadedCatalog {
+  /** Always the same map, which follows the query files while they are watched. */
+  readonly catalog: Catalog;
+  /** Missing where the queries were given in code. */
+  readonly queryWatch?: { start(options: QueryWatchOptions): void; stop(): void };
+}
 
 const text = z
   .string({
@@ -35,17 +42,20 @@ const queryConfig = z.strictObject({
 });
 
 /** Throws a `ConfigError` that names the file or the query. */
-export function loadCatalog({ queries, queryConfigPath }: QuerySource): Catalog {
+export function loadCatalog({ queries, queryConfigPath }: QuerySource): LoadedCatalog {
   if ((queries === undefined) === (queryConfigPath === undefined)) {
     throw new ConfigError("Give the router either queries or queryConfigPath.");
   }
-  if (queries === undefined) return readQueryFiles(queryConfigPath, queryConfig);
+  if (queries === undefined) {
+    const queryWatch = new QueryWatch(queryConfigPath, queryConfig);
+    return { catalog: queryWatch.queries, queryWatch };
+  }
   const catalog = new Map<string, QueryConfig>();
   for (const id of Object.keys(queries).sort()) {
     if (id === "" || !id.isWellFormed()) throw new ConfigError("A query ID in queries is empty or not valid Unicode.");
     catalog.set(id, checkQueryConfig(`The query ${JSON.stringify(id)}`, queries[id], queryConfig));
   }
-  return catalog;
+  return { catalog };
 }
 
 /** Picks fields by name, so that a setting meant for the router alone cannot reach agents. */

@@ -1,3 +1,3 @@
 export type { QueryConfig } from "./catalog.ts";
-export { readDaprSettings } from "./environment.ts";
+export { readDaprSettings, readServeSettings, type ServeSettings } from "./environment.ts";
 export { createRouter, type Router, type RouterOptions } from "./router.ts";

@@ -1,10 +1,17 @@
 import { routerDeadLetterTopic } from "@drasi-agent-router/contracts";
-import { querySubscription, readPackedEvent, unknownQuery, unknownQueryRoute } from "@drasi-agent-router/reaction";
+import {
+  querySubscription,
+  readPackedEvent,
+  SequenceWatch,
+  unknownQuery,
+  unknownQueryRoute,
+} from "@drasi-agent-router/reaction";
 import {
   type Backend,
   jsonResponse,
   type Logger,
   type Route,
+  type Subscription,
   silentLogger,
   type ToolResult,
 } from "@drasi-agent-router/runtime";
@@ -29,6 +36,8 @@ export type RouterOptions = QuerySource & {
   readonly backend: Backend;
   /** The broker on which Drasi publishes, if not the backend's own. */
   readonly inboundBroker?: string | undefined;
+  /** Lets several routers share one router ID. Every one of them must set it. */
+  readonly replicas?: boolean | undefined;
   readonly outbox?: Partial<OutboxLimits> | undefined;
   readonly log?: Logger | undefined;
 };
@@ -48,8 +57,8 @@ export interface Router {
 export function createRouter(options: RouterOptions): Router {
   const { backend, log = silentLogger } = options;
   const routerId = checkRouterId(options.routerId);
-  const catalog = loadCatalog(options);
-  const rules = new RuleBook({ routerId, storage: backend, log });
+  const { catalog, queryWatch } = loadCatalog(options);
+  const rules = new RuleBook({ routerId, storage: backend, log, replicas: options.replicas });
   const call = (name: string, args: unknown = {}): Promise<ToolAnswer> =>
     callTool({ routerId, catalog, rules }, name, args);
   const envelopes = new Envelopes({ routerId, brokerName: backend.brokerName });
@@ -57,7 +66,7 @@ export function createRouter(options: RouterOptions): Router {
   const deadLetters = new DeadLetterOffice({ storage: backend, routerId, log });
   const outboxes = new Outboxes({ routerId, backend, limits, rules, deadLetters, log });
   const handOff = new HandOff({ backend, outboxes, publishTimeoutMs: limits.publishTimeoutMs, log });
-  const routing = { rules, envelopes, handOff, clock: backend.clock, log };
+  const routing = { rules, sequences: new SequenceWatch(), envelopes, handOff, clock: backend.clock, log };
   const dropped = new DroppedEvents({
     routerId,
     broker: options.inboundBroker,
@@ -71,20 +80,18 @@ export function createRouter(options: RouterOptions): Router {
     },
   });
   const deadLetterTopic = routerDeadLetterTopic(routerId);
+  const subscriptionTo = (queryId: string): Subscription =>
+    querySubscription({
+      queryId,
+      broker: options.inboundBroker,
+      deadLetterTopic,
+      config: () => catalog.get(queryId),
+      onEvent: (event) => fanOut(event, routing),
+      onRefusal: (refusal, body) => dropped.refused(queryId, refusal, body),
+    });
 
   const tenancy = backend.register({
-    subscriptions: [
-      dropped.subscription(),
-      ...Array.from(catalog.keys(), (queryId) =>
-        querySubscription({
-          queryId,
-          broker: options.inboundBroker,
-          deadLetterTopic,
-          onEvent: (event) => fanOut(event, routing),
-          onRefusal: (refusal, body) => dropped.refused(queryId, refusal, body),
-        }),
-      ),
-    ],
+    subscriptions: [dropped.subscription(), ...Array.from(catalog.keys(), subscriptionTo)],
     routes: [
       ...mcpRoutes(call),
       ...adminRoutes({ routerId, rules }),
@@ -104,10 +111,16 @@ export function createRouter(options: RouterOptions): Router {
     callTool: call,
     async start() {
       await tenancy.start();
-      warnOfOddQueries(log, catalog, rules);
+      const warn = (): void => warnOfOddQueries(log, catalog, rules);
+      const subscribe = (queryId: string): boolean => tenancy.subscribe(subscriptionTo(queryId));
+      warn();
+      queryWatch?.start({ clock: backend.clock, log, subscribe, onChange: warn });
       log.info({ routerId, url: backend.url, queries: catalog.size, rules: rules.table.size }, "The router is ready.");
     },
-    stop: () => tenancy.stop(() => outboxes.close().then(() => rules.close())),
+    stop() {
+      queryWatch?.stop();
+      return tenancy.stop(() => outboxes.close().then(() => rules.close()));
+    },
   };
 }
 

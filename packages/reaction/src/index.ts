@@ -11,4 +11,6 @@ export {
 } from "./packed-event.ts";
 export { checkQueryConfig, readQueryFiles } from "./query-files.ts";
 export { eventRoute, type Outcome, querySubscription, unknownQueryRoute } from "./query-subscription.ts";
+export { QueryWatch, type QueryWatchOptions } from "./query-watch.ts";
 export { intakeLimits, type Refusal, type RefusalReason, unknownQuery } from "./refusal.ts";
+export { SequenceWatch } from "./sequence-watch.ts";

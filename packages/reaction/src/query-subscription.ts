@@ -1,5 +1,5 @@
 import { type Disposition, jsonResponse, type Route, type Subscription } from "@drasi-agent-router/runtime";
-import { readPackedEvent, resultsTopic } from "./intake.ts";
+import { type IntakeOptions, readPackedEvent, resultsTopic } from "./intake.ts";
 import type { PackedEvent } from "./packed-event.ts";
 import { intakeLimits, type Refusal, tooLarge, unknownQuery } from "./refusal.ts";
 
@@ -22,6 +22,8 @@ export interface QuerySubscriptionOptions {
   readonly queryId: string;
   readonly broker: string | undefined;
   readonly deadLetterTopic: string | undefined;
+  /** What the query's file says now, or nothing once it has been removed. */
+  config(): IntakeOptions | undefined;
   onEvent(event: PackedEvent): Promise<Outcome>;
   /** Runs before the broker is answered. `body` is missing for a message that was too long to hold. */
   onRefusal(refused: Refusal, body: Buffer | undefined): void | Promise<void>;
@@ -38,7 +40,8 @@ export function querySubscription(options: QuerySubscriptionOptions): Subscripti
     bodyBytesMax: intakeLimits.eventBytesMax,
     onOversize: () => void options.onRefusal(tooLarge, undefined),
     async handle({ body }) {
-      const event = readPackedEvent(body, queryId);
+      const config = options.config();
+      const event = config ? readPackedEvent(body, queryId, config) : unknownQuery;
       const outcome = event.kind === "refused" ? event : await options.onEvent(event);
       if (outcome.kind === "refused") await options.onRefusal(outcome, body);
       return dispositions[outcome.kind];

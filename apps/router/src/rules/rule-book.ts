@@ -1,6 +1,7 @@
 import type { Subscriber } from "@drasi-agent-router/contracts";
 import { operations } from "@drasi-agent-router/reaction";
 import { type Logger, StorageError } from "@drasi-agent-router/runtime";
+import { CatchUpLine } from "./catch-up-line.ts";
 import { type Rule, RuleError, type RuleLimits, ruleLimits, subscriberKey } from "./rule.ts";
 import { RuleBuckets, type RuleBucketsOptions } from "./rule-buckets.ts";
 import type { SubscriberEntry } from "./rule-format.ts";
@@ -8,6 +9,8 @@ import type { RuleTable } from "./rule-table.ts";
 
 /** What may be done to rules. A change is durable before it resolves, and a failure is a `RuleError`. */
 export class RuleBook {
+  /** Among replicas, where an event waits until the table has every change that was confirmed before it came. */
+  readonly catchUpLine: CatchUpLine | undefined;
   readonly #log: Logger;
   readonly #options: RuleBucketsOptions;
   readonly #limits: RuleLimits;
@@ -19,6 +22,8 @@ export class RuleBook {
     this.#log = options.log;
     this.#options = options;
     this.#limits = limits;
+    const catchUp = (): Promise<void> => this.#opened().catchUp();
+    this.catchUpLine = options.replicas ? new CatchUpLine({ ...options, catchUp }) : undefined;
   }
 
   /** Loads every rule, or rejects with a `StorageError`. */
@@ -34,6 +39,18 @@ export class RuleBook {
 
   get table(): RuleTable {
     return this.#opened().table;
+  }
+
+  /** Like `list`, with every change that any replica has confirmed. */
+  async listConfirmed(filter: Parameters<RuleBook["list"]>[0]): Promise<Rule[]> {
+    try {
+      await this.#opened().catchUp();
+    } catch (error) {
+      if (!(error instanceof StorageError)) throw error;
+      this.#log.error({ cause: error.message }, "Could not list the rules.");
+      throw new RuleError("state_unavailable", "The state store failed, so other replicas' rules cannot be read.");
+    }
+    return this.list(filter);
   }
 
   list(filter: { queryId?: string | undefined; subscriber?: Subscriber | undefined }): Rule[] {

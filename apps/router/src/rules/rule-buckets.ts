@@ -2,6 +2,7 @@ import type { Subscriber } from "@drasi-agent-router/contracts";
 import {
   backoffMs,
   describeError,
+  freshReads,
   type Logger,
   SharedDocument,
   type Storage,
@@ -9,6 +10,7 @@ import {
   sleep,
 } from "@drasi-agent-router/runtime";
 import pLimit from "p-limit";
+import { ChangeRecord } from "./change-record.ts";
 import {
   auditBucket,
   type Bucket,
@@ -26,20 +28,33 @@ export interface RuleBucketsOptions {
   readonly routerId: string;
   readonly storage: Storage;
   readonly log: Logger;
+  /** Whether other routers change the same rules. */
+  readonly replicas?: boolean | undefined;
 }
 
 const readsInFlightMax = 32;
 const settleBackoff = { initialMs: 100, maxMs: 5_000 };
+const sweep = { everyMs: 1_000, buckets: 16 };
 
 /** The stored rules, and the table that follows them. Nothing enters the table before it is durable. */
 export class RuleBuckets {
   readonly table: RuleTable = new RuleTable();
   readonly #options: RuleBucketsOptions;
   readonly #documents: SharedDocument<Bucket>[];
-  /** Buckets with a write that may have landed, or may yet, without the table's knowledge. */
-  readonly #doubtful = new Set<SharedDocument<Bucket>>();
+  /** Each bucket's fence, as the table has it. */
+  readonly #fences: number[];
+  readonly #changes: ChangeRecord | undefined;
+  /** Buckets with a write that may have landed, or may yet, without the knowledge of the table or of other replicas. */
+  readonly #doubtful = new Set<number>();
   readonly #closing = new AbortController();
   #settling: Promise<void> | undefined;
+  #sweeping: Promise<void> | undefined;
+
+  /** Brings in every change that any replica confirmed before this call. Rejects with a `StorageError`. */
+  readonly catchUp: () => Promise<void> = freshReads(async () => {
+    const ahead = (await this.#changes?.aheadOf(this.#fences)) ?? [];
+    if (ahead.length > 0) await readEach(ahead, (index) => this.reload(index));
+  });
 
   /** Loads every rule, or rejects with a `StorageError`. */
   static async open(options: RuleBucketsOptions): Promise<RuleBuckets> {
@@ -62,11 +77,18 @@ export class RuleBuckets {
         draft.layout ??= { router_id: routerId, bucket_count: newBucketCount };
       });
     }
+    if (buckets.#changes) {
+      // We may have loaded a change whose author died before recording it. What we route by, all must.
+      await buckets.#changes.raise(buckets.#fences, [...buckets.#fences.keys()]);
+      buckets.#sweeping = buckets.#sweep();
+    }
     return buckets;
   }
 
   private constructor(options: RuleBucketsOptions, bucketCount: number) {
     this.#options = options;
+    this.#fences = Array<number>(bucketCount).fill(0);
+    this.#changes = options.replicas ? new ChangeRecord(options.routerId, options.storage) : undefined;
     this.#documents = Array.from(
       { length: bucketCount },
       (_, index) =>
@@ -75,7 +97,10 @@ export class RuleBuckets {
           key: ruleKey(options.routerId, index),
           format: bucketFormat,
           initial: () => ({ fence: 0, subscribers: [] }),
-          onContent: (bucket) => this.table.replaceBucket(index, bucket),
+          onContent: (bucket) => {
+            this.table.replaceBucket(index, bucket);
+            this.#fences[index] = bucket.fence;
+          },
         }),
     );
   }
@@ -92,9 +117,11 @@ export class RuleBuckets {
   /** Changes one subscriber's entry in one write, on the terms of `SharedDocument.update`. */
   async change<Result>(subscriber: Subscriber, change: (entry: SubscriberEntry) => Result): Promise<Result> {
     const { namespace, app_id, agent_name } = subscriber;
-    const document = this.#documents[this.indexOf(subscriber)] as SharedDocument<Bucket>;
+    const index = this.indexOf(subscriber);
+    // The limit on all rules counts those made at other replicas.
+    if (this.#changes) await this.catchUp();
     try {
-      return await document.update((bucket) => {
+      return await this.#write(index, (bucket) => {
         const { subscribers } = bucket;
         const found = subscribers.find(({ id }) => id[2] === agent_name && id[1] === app_id && id[0] === namespace);
         const entry = found ?? { id: [namespace, app_id, agent_name], rules: [] };
@@ -102,12 +129,11 @@ export class RuleBuckets {
         const isKept = entry.rules.length > 0 || entry.retired_at_ms !== undefined;
         if (isKept && !found) subscribers.push(entry);
         if (!isKept && found) subscribers.splice(subscribers.indexOf(found), 1);
-        bucket.fence++;
         return result;
       });
     } catch (error) {
       if (error instanceof StorageError && error.code === "unavailable") {
-        this.#doubtful.add(document);
+        this.#doubtful.add(index);
         this.#settling ??= this.#settle();
       }
       throw error;
@@ -116,18 +142,38 @@ export class RuleBuckets {
 
   async close(): Promise<void> {
     this.#closing.abort();
-    await this.#settling;
+    await Promise.all([this.#settling, this.#sweeping]);
+  }
+
+  /** Even a request that alters nothing is recorded: it may be the retry of one that stopped between the two writes. */
+  async #write<Result>(index: number, change: (bucket: Bucket) => Result): Promise<Result> {
+    const result = await (this.#documents[index] as SharedDocument<Bucket>).update((bucket) => {
+      const outcome = change(bucket);
+      bucket.fence++;
+      return outcome;
+    });
+    await this.#changes?.raise(this.#fences, [index]);
+    return result;
   }
 
   async #load(): Promise<void> {
     const bucketCount = this.#documents.length;
-    const limit = pLimit(readsInFlightMax);
-    try {
-      await limit.map(this.#documents, async (document, index) => {
-        auditBucket(await document.read(), { key: ruleKey(this.#options.routerId, index), index, bucketCount });
-      });
-    } finally {
-      limit.clearQueue();
+    await readEach([...this.#documents.entries()], async ([index, document]) => {
+      auditBucket(await document.read(), { key: ruleKey(this.#options.routerId, index), index, bucketCount });
+    });
+  }
+
+  /** Finds the change of a replica that died between its two writes, if no one retries it and no replica starts. */
+  async #sweep(): Promise<void> {
+    const { storage, log } = this.#options;
+    const { signal } = this.#closing;
+    for (let first = 0; ; first += sweep.buckets) {
+      await sleep(storage.clock, sweep.everyMs, signal);
+      if (signal.aborted) return;
+      const indexes = Array.from({ length: sweep.buckets }, (_, step) => (first + step) % this.#documents.length);
+      for (const read of await Promise.allSettled(indexes.map((index) => this.reload(index)))) {
+        if (read.status === "rejected") log.debug({ cause: describeError(read.reason) }, "Could not reread a bucket.");
+      }
     }
   }
 
@@ -137,18 +183,28 @@ export class RuleBuckets {
     const { signal } = this.#closing;
     for (let round = 1; this.#doubtful.size > 0 && !signal.aborted; round++) {
       await sleep(storage.clock, backoffMs(settleBackoff, round, storage.random), signal);
-      for (const document of Array.from(this.#doubtful)) {
+      for (const index of Array.from(this.#doubtful)) {
         if (signal.aborted) break;
-        this.#doubtful.delete(document);
+        this.#doubtful.delete(index);
         try {
-          await document.update((bucket) => bucket.fence++);
+          await this.#write(index, () => {});
         } catch (error) {
-          this.#doubtful.add(document);
+          this.#doubtful.add(index);
           log.warn({ cause: describeError(error) }, "Cannot yet tell whether a change to rules was stored.");
           if (error instanceof StorageError && error.code === "unavailable") break;
         }
       }
     }
     this.#settling = undefined;
+  }
+}
+
+/** Begins no further read once one has failed. */
+async function readEach<Item>(items: readonly Item[], read: (item: Item) => Promise<void>): Promise<void> {
+  const limit = pLimit(readsInFlightMax);
+  try {
+    await limit.map(items, read);
+  } finally {
+    limit.clearQueue();
   }
 }

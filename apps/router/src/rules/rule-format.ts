@@ -58,7 +58,7 @@ export const manifestFormat: DocumentFormat<Manifest> = {
   }),
 };
 
-export function ruleKey(routerId: string, part: number | "manifest"): string {
+export function ruleKey(routerId: string, part: number | "manifest" | "changes"): string {
   return `drasi-agent-router:rules:${hash("sha256", routerId).slice(0, 32)}:${part}`;
 }
 

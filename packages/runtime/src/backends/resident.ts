@@ -16,6 +16,8 @@ const failed = jsonResponse(500, { code: "internal", message: "The request faile
 /** A registered tenant, and the one gate through which its messages and requests pass. */
 export class Resident {
   readonly tenant: Tenant;
+  /** The tenant's own, and those added since it started. */
+  readonly subscriptions: Subscription[];
   phase: "registered" | "started" | "stopping" | "stopped" = "registered";
   #preparing: Promise<void> | undefined;
   #inFlight = 0;
@@ -23,6 +25,7 @@ export class Resident {
 
   constructor(tenant: Tenant) {
     this.tenant = tenant;
+    this.subscriptions = [...tenant.subscriptions];
   }
 
   /** Runs the tenant's `prepare` unless it has run. Its error stands until `forgetPreparation`. */
@@ -48,12 +51,12 @@ export class Resident {
 
   mounts(): Mount[] {
     return [
-      ...this.tenant.subscriptions.map((subscription) => this.#subscriptionMount(subscription)),
+      ...this.tenant.subscriptions.map((subscription) => this.subscriptionMount(subscription)),
       ...(this.tenant.routes ?? []).map((route) => this.#routeMount(route)),
     ];
   }
 
-  #subscriptionMount(subscription: Subscription): Mount {
+  subscriptionMount(subscription: Subscription): Mount {
     return {
       method: "POST",
       path: subscription.route,

@@ -42,7 +42,7 @@ export class Tenants {
   }
 
   subscriptions(): Subscription[] {
-    return [...this.#tenancies.keys()].flatMap(({ tenant }) => tenant.subscriptions);
+    return [...this.#tenancies.keys()].flatMap(({ subscriptions }) => subscriptions);
   }
 
   register(tenant: Tenant): Tenancy {
@@ -60,6 +60,14 @@ export class Tenants {
           throw error;
         });
         return starting;
+      },
+      subscribe: (subscription) => {
+        if (!this.#hosting.consume || resident.phase !== "started") return false;
+        this.#assertTopicsFree([subscription]);
+        this.routes.add([resident.subscriptionMount(subscription)]);
+        resident.subscriptions.push(subscription);
+        this.#attach(resident, [subscription], detachers);
+        return true;
       },
       stop: (drain) => (stopping ??= this.#stop(resident, detachers, drain)),
     };
@@ -87,7 +95,7 @@ export class Tenants {
       this.#move(resident, "started", "registered");
       throw error;
     });
-    this.#attach(resident, detachers);
+    this.#attach(resident, resident.tenant.subscriptions, detachers);
   }
 
   #move(resident: Resident, from: Resident["phase"], to: Resident["phase"]): void {
@@ -105,9 +113,9 @@ export class Tenants {
     }
   }
 
-  #attach(resident: Resident, detachers: (() => Promise<void> | void)[]): void {
+  #attach(resident: Resident, subscriptions: readonly Subscription[], detachers: (() => Promise<void> | void)[]): void {
     if (resident.phase !== "started") throw stoppedError();
-    for (const subscription of resident.tenant.subscriptions) {
+    for (const subscription of subscriptions) {
       const detach = this.#hosting.consume?.({
         subscription,
         isOpen: () => resident.phase === "started" && this.#isHealthy(),

@@ -38,6 +38,11 @@ export interface Tenancy {
    */
   start(): Promise<void>;
   /**
+   * Adds a subscription to a started tenant. Gives false, and adds nothing, if the tenant is not running or the
+   * broker asks for subscriptions only once. Throws if the topic or route is taken.
+   */
+  subscribe(subscription: Subscription): boolean;
+  /**
    * Takes no more messages for this tenant and waits for those in flight, then runs `drain` while state and
    * publishing still work. The last tenant to stop closes the backend.
    */
