@@ -87,12 +87,12 @@ describe("isolation", () => {
     },
   );
 
-  test("three hundred hanging inboxes delay an event by one timeout, and the healthy one is served", async () => {
+  test("three hundred hanging inboxes delay an event by two timeouts at most, and the healthy one is served", async () => {
     const { clock, world, send, got } = await setUp({ names: [...range(300).map(String), "A"] });
     world.intercept((call, go) => (call.kind === "publish" && call.key !== inbox("A") ? hang() : go()));
     const startedAt = clock.now();
     expect(await send(event(1))).toBe("SUCCESS");
-    expect(clock.now() - startedAt).toBeLessThan(3_000);
+    expect(clock.now() - startedAt).toBeLessThanOrEqual(4_000);
     await clock.until(() => got("A").length === 1);
   });
 

@@ -1,6 +1,6 @@
 import {
   ContractError,
-  type ListQueriesResponse,
+  ListQueriesResponse,
   parse,
   parseCatalog,
   SubscribeRequest,
@@ -10,7 +10,7 @@ import {
   UnsubscribeRequest,
   UnsubscribeResponse,
 } from "@drasi-agent-router/contracts";
-import { describeError, type ToolResult } from "@drasi-agent-router/runtime";
+import { ConfigError, describeError, type ToolResult } from "@drasi-agent-router/runtime";
 import { z } from "zod";
 import type { AgentContext } from "../context.ts";
 import { limits } from "../limits.ts";
@@ -34,14 +34,17 @@ export class RouterLink {
     const unreachable = (cause: string): SubscriptionError =>
       new SubscriptionError("router_unreachable", `The router "${routerId}" gave no catalog: ${cause}`);
     const result = await this.#call("list_queries", {}).catch((error: unknown) => {
-      throw unreachable(describeError(error));
+      throw error instanceof ConfigError ? error : unreachable(describeError(error));
     });
     if (result.isError) throw unreachable("it answered with an error.");
     try {
       return parseCatalog(result.structuredContent, routerId);
     } catch (error) {
       if (!(error instanceof ContractError)) throw error;
-      const advice = "Check that routerId is the router's own, and that it speaks protocol version 1.";
+      const advice =
+        error.code === "wrong_router"
+          ? `That router's ID is ${JSON.stringify(parse(ListQueriesResponse, result.structuredContent).router_id)}.`
+          : "Check that it speaks protocol version 1.";
       throw new SubscriptionError(
         "bad_catalog",
         `The catalog is not that of "${routerId}". ${error.message} ${advice}`,

@@ -45,8 +45,9 @@ export class Subscriptions {
   subscribe(wish: Wish): Promise<Intent> {
     const { queryId } = wish;
     return this.#reconciler.inTurn(queryId, async () => {
-      const query = (await this.queries()).find(({ query_id }) => query_id === queryId);
-      if (!query) throw new SubscriptionError("unknown_query", "The router's catalog has no such query.");
+      const queries = await this.queries();
+      const query = queries.find(({ query_id }) => query_id === queryId);
+      if (!query) throw unknownQuery(queries);
       const incarnation = randomToken(this.#context.backend.random);
       const intent = await this.#begin(queryId, (draft) =>
         putIntent(draft, beginSubscribe(intentOf(draft, queryId), wish, query, incarnation)),
@@ -92,6 +93,13 @@ export class Subscriptions {
   }
 }
 
+/** It does not repeat the ID that was asked for, which a model may have taken from a row. */
+function unknownQuery(queries: readonly Query[]): SubscriptionError {
+  const ids = queries.slice(0, 20).map(({ query_id }) => JSON.stringify(query_id));
+  const offered = ids.length === 0 ? "none" : ids.join(", ") + (queries.length > ids.length ? " and more" : "");
+  return new SubscriptionError("unknown_query", `The router has no such query. It has ${offered}.`);
+}
+
 function isUnreachable(error: unknown): error is SubscriptionError {
   return error instanceof SubscriptionError && error.code === "router_unreachable";
 }
@@ -103,7 +111,9 @@ function expectConfirmed(queryId: string, answer: Answer): void {
     throw new SubscriptionError("uncertain", message);
   }
   const advice =
-    answer.category === "incarnation_conflict" ? " An operator must remove the other rule; then unsubscribe." : "";
+    answer.category === "incarnation_conflict"
+      ? " This happens when an agent's store is replaced. Once the rule is removed, unsubscribe and subscribe again."
+      : "";
   throw new SubscriptionError(
     answer.category,
     `The router refused the change to "${queryId}": ${answer.message}${advice}`,

@@ -53,7 +53,8 @@ export async function callTool(address: RouterAddress, call: RouterCall): Promis
   } catch (error) {
     const router = `The router ${call.routerId}`;
     if (deadline.aborted) throw new CodedError("timeout", `${router} did not answer in ${call.timeoutMs} ms.`);
-    const cause = status === undefined ? describeError(error) : `HTTP ${status}`;
+    const noAnswer = error instanceof TypeError ? "no connection: is it running?" : describeError(error);
+    const cause = status === undefined ? noAnswer : `HTTP ${status}`;
     throw new CodedError("unreachable", `${router} could not be called at ${address.url} (${cause}).`);
   } finally {
     deadline.removeEventListener("abort", close);
