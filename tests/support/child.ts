@@ -51,6 +51,10 @@ export class Child {
     scope.defer(() => this.kill("SIGKILL"));
   }
 
+  get pid(): number | undefined {
+    return this.#process.pid;
+  }
+
   /** Sends the signal and waits for the process to end. */
   kill(signal: NodeJS.Signals = "SIGKILL"): Promise<Exit> {
     this.signal(signal);

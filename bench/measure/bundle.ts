@@ -1,0 +1,18 @@
+import { symlinkSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { build } from "tsdown";
+import { repositoryRoot } from "../../tests/support/child.ts";
+import type { Scope } from "../../tests/support/scope.ts";
+
+/**
+ * Bundles a program with the package's own settings, into a folder of the scope, and returns its path.
+ * A TypeScript loader would add its own time and memory to the figures.
+ */
+export async function bundle(scope: Scope, source: string): Promise<string> {
+  const directory = scope.directory();
+  const outDir = join(directory, "dist");
+  symlinkSync(join(repositoryRoot, "node_modules"), join(directory, "node_modules"));
+  writeFileSync(join(directory, "package.json"), '{"type":"module"}');
+  await build({ cwd: repositoryRoot, entry: { program: source }, outDir, dts: false, logLevel: "error" });
+  return join(outDir, "program.js");
+}
