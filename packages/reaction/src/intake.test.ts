@@ -121,3 +121,28 @@ test("keeps trace context only if it is well formed", () => {
   expect(traced(`${traceparent}","x":"`)).toBeUndefined();
   expect(traced(traceparent.replaceAll("a", "0"))).toBeUndefined();
 });
+
+test("a null before can be taken as an insert, after the event's own", () => {
+  const updates = ['null,"after":{"n":1}', '{"n":2},"after":{"n":3}', 'null,"after":{"n":4}'];
+  const body = wrap(
+    packed(`"updatedResults":[${updates.map((u) => `{"before":${u}}`).join()}],"addedResults":[{"n":0}]`),
+  );
+  const { i, u } = readPackedEvent(Buffer.from(body), "q", { nullBeforeAsInsert: true }).changes;
+  expect([i.length, i.after(0), i.after(1), i.after(2), i.before(1)]).toEqual([
+    3,
+    '{"n":0}',
+    '{"n":1}',
+    '{"n":4}',
+    undefined,
+  ]);
+  expect([u.length, u.before(0), u.after(0)]).toEqual([1, '{"n":2}', '{"n":3}']);
+  const noRow = Buffer.from(wrap(packed('"updatedResults":[{"before":null,"after":null}]')));
+  expect(readPackedEvent(noRow, "q", { nullBeforeAsInsert: true }).reason).toBe("malformed_row");
+});
+
+test("bootstrap rows can be left out, an aggregate's included", () => {
+  const skipping = (members) => readPackedEvent(Buffer.from(wrap(packed(members))), "q", { skipBootstrap: true });
+  const { i, u } = skipping('"addedResults":[{}],"updatedResults":[{"before":null,"after":{}}]').changes;
+  expect([i.length, u.length]).toEqual([0, 0]);
+  expect(skipping('"addedResults":[{}],"sourceTimeMs":1').changes.i.length).toBe(1);
+});

@@ -89,7 +89,7 @@ export class QueryWatch<Schema extends z.ZodObject> {
     const removed = [...held.keys()].filter((id) => !next.has(id));
     held.clear();
     for (const [queryId, config] of next) held.set(queryId, config);
-    log.info({ added, changed, removed }, "Reloaded the query files.");
+    log.info({ added: added.join(), changed: changed.join(), removed: removed.join() }, "Reloaded the query files.");
     if (added.length + changed.length + removed.length > 0) options.onChange?.();
   }
 }

@@ -1,0 +1,29 @@
+import { expect, test } from "vitest";
+import { readServeSettings } from "./environment.ts";
+
+test("reads the optional settings, and ignores what shells and Kubernetes set", () => {
+  const unset = { HOST: "laptop", ROUTER_SERVICE_HOST: "10.0.0.1", REPLICAS: "" };
+  expect(readServeSettings(unset)).toEqual({ replicas: false, bulkPublish: true, host: undefined, outbox: {} });
+  const settings = readServeSettings({
+    REPLICAS: "True\r",
+    BULK_PUBLISH: "false",
+    LISTEN_ADDRESS: "::1",
+    PUBLISH_TIMEOUT_MS: " 1",
+    OUTBOX_ITEMS_MAX: "2",
+    OUTBOX_BYTES_MAX: "3",
+    OUTBOX_AGE_MS_MAX: "4",
+    OUTBOX_TOTAL_ITEMS_MAX: "5",
+    OUTBOX_TOTAL_BYTES_MAX: "6",
+  });
+  const outbox = { publishTimeoutMs: 1, itemsMax: 2, bytesMax: 3, ageMsMax: 4, totalItemsMax: 5, totalBytesMax: 6 };
+  expect(settings).toEqual({ replicas: true, bulkPublish: false, host: "::1", outbox });
+});
+
+test.each([
+  [{ REPLICAS: "3" }, /REPLICAS must be true or false/],
+  [{ replicas: "true" }, /spelled exactly: REPLICAS/],
+  [{ OUTBOX_BYTES_MAX: "512Mi" }, /OUTBOX_BYTES_MAX must be a whole number/],
+  [{ PUBLISH_TIMEOUT_MS: "0" }, /PUBLISH_TIMEOUT_MS must be a whole number/],
+])("refuses %j", (environment, cause) => {
+  expect(() => readServeSettings(environment)).toThrow(cause);
+});
