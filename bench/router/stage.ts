@@ -4,6 +4,7 @@ import { join } from "node:path";
 import type { Subscriber } from "@drasi-agent-router/contracts";
 import { createRouter } from "@drasi-agent-router/router";
 import { dapr } from "@drasi-agent-router/runtime/backends";
+import { bucketOf, newBucketCount } from "../../apps/router/src/rules/rule-format.ts";
 import { Child } from "../../tests/support/child.ts";
 import { type Redis, startRedis } from "../../tests/support/redis.ts";
 import { freePort, type Scope } from "../../tests/support/scope.ts";
@@ -65,15 +66,25 @@ export class Stage {
     for (const id of parts.queryIds) writeFileSync(join(this.#queryConfigPath, id), "title: T\ndescription: D\n");
   }
 
-  /** Subscribes through a router in this process, all at once, so that a bucket's rules share a write. */
+  /** Subscribes through a router in this process, a few buckets at a time, so that a bucket's rules share a write. */
   async storeRules(routerId: string, rules: readonly WantedRule[]): Promise<void> {
     const backend = dapr({ pubsubName: broker, stateStoreName: "state", port: 0, daprPort: this.sidecar.httpPort });
     const router = createRouter({ routerId, backend, queryConfigPath: this.#queryConfigPath });
     await router.start();
-    const results = await Promise.all(rules.map((rule) => router.callTool("subscribe", subscribeArguments(rule))));
-    await router.stop();
-    const failure = results.find(({ isError }) => isError);
-    if (failure) throw new Error(JSON.stringify(failure));
+    const waiting = rules
+      .map((rule) => ({ rule, bucket: bucketOf(rule.subscriber, newBucketCount) }))
+      .sort((a, b) => a.bucket - b.bucket);
+    try {
+      while (waiting.length > 0) {
+        const calls = waiting
+          .splice(0, 2_000)
+          .map(({ rule }) => router.callTool("subscribe", subscribeArguments(rule)));
+        const failure = (await Promise.all(calls)).find(({ isError }) => isError);
+        if (failure) throw new Error(JSON.stringify(failure));
+      }
+    } finally {
+      await router.stop();
+    }
   }
 
   startRouter(routerId: string, env: Readonly<Record<string, string>> = {}): Promise<Sender> {
