@@ -21,8 +21,9 @@ export function dapr(options: DaprOptions): Backend {
   const { pubsubName, stateStoreName, bulk = true, sidecarWaitMs = 60_000 } = options;
   const { origin, port, apiToken, appToken } = daprSettings(options);
   const headers = apiToken ? { "dapr-api-token": apiToken } : undefined;
-  const forState = new SidecarConnections(origin, { "content-type": "application/json", ...headers });
-  const forBroker = new SidecarConnections(origin, { "content-type": "application/json", ...headers });
+  const jsonHeaders = { "content-type": "application/json", ...headers };
+  const forState = new SidecarConnections(origin, jsonHeaders);
+  const publisher = new DaprPublisher({ origin, headers: jsonHeaders }, pubsubName, bulk);
   let closing = new AbortController();
   const tenants: Tenants = new Tenants({
     topicKey: ({ broker = pubsubName, topic }) => `${broker} ${topic}`,
@@ -37,7 +38,7 @@ export function dapr(options: DaprOptions): Backend {
       closing.abort();
       closing = new AbortController();
       await host.close();
-      await Promise.all([forState.close(), forBroker.close()]);
+      await Promise.all([forState.close(), publisher.close()]);
     },
   });
   tenants.routes.add([subscribeMount(() => tenants.subscriptions(), pubsubName)]);
@@ -45,7 +46,7 @@ export function dapr(options: DaprOptions): Backend {
   const host = new HttpHost({ host: options.host ?? "127.0.0.1", port, routes: tenants.routes, guard });
   return {
     state: new DaprState(forState, stateStoreName),
-    publisher: new DaprPublisher(forBroker, pubsubName, bulk),
+    publisher,
     clock: systemClock,
     random: Math.random,
     brokerName: pubsubName,

@@ -1,5 +1,6 @@
 import { PublishError, type Publisher, type PublishOptions } from "../../ports/messaging.ts";
-import { bodyOf, describeAnswer, type SidecarAnswer, type SidecarConnections, type SidecarError } from "./sidecar.ts";
+import { ShortPosts, shortPostCharactersMax } from "./short-posts.ts";
+import { bodyOf, describeAnswer, type SidecarAnswer, SidecarConnections, type SidecarError } from "./sidecar.ts";
 
 /** For one `publishAll` with bulk switched off. */
 const singlesInFlightMax = 64;
@@ -11,29 +12,45 @@ const brokerSizeRefusal =
 /** Publishes raw, because the sidecar would otherwise parse each message and write it out again. */
 export class DaprPublisher implements Publisher {
   readonly #sidecar: SidecarConnections;
+  readonly #shortPosts: ShortPosts;
   readonly #broker: string;
   readonly #bulk: boolean;
 
-  constructor(sidecar: SidecarConnections, broker: string, bulk: boolean) {
-    this.#sidecar = sidecar;
+  constructor(sidecar: { origin: string; headers: Readonly<Record<string, string>> }, broker: string, bulk: boolean) {
+    this.#sidecar = new SidecarConnections(sidecar.origin, sidecar.headers);
+    this.#shortPosts = new ShortPosts(sidecar.origin, sidecar.headers);
     this.#broker = broker;
     this.#bulk = bulk;
   }
 
-  async publish(topic: string, message: string, options: PublishOptions): Promise<void> {
-    const answer = await this.#post("/v1.0/publish", topic, message, options);
-    if (answer.status >= 300) throw this.#refusal(answer, options);
+  publish(topic: string, message: string, options: PublishOptions): Promise<void> {
+    const path = this.#path("/v1.0/publish", topic, options);
+    const answered =
+      message.length <= shortPostCharactersMax
+        ? this.#shortPosts.send(path, message, options.timeoutMs)
+        : this.#sidecar.send({ method: "POST", path, body: message }, options.timeoutMs);
+    return answered.then((answer) => {
+      if (answer.status >= 300) throw this.#refusal(answer, options);
+    }, throwAsPublishError);
   }
 
   async publishAll(topic: string, messages: readonly string[], options: PublishOptions): Promise<number[]> {
     if (!this.#bulk || messages.length < 2) return this.#publishEach(topic, messages, options);
     // As JSON entries, numbers would be rounded.
     const entries = messages.map((event, index) => ({ entryId: `${index}`, event, contentType: "text/plain" }));
-    const answer = await this.#post("/v1.0-alpha1/publish/bulk", topic, JSON.stringify(entries), options);
+    const path = this.#path("/v1.0-alpha1/publish/bulk", topic, options);
+    const request = { method: "POST", path, body: JSON.stringify(entries) } as const;
+    const answer = await this.#sidecar.send(request, options.timeoutMs).catch(throwAsPublishError);
     if (answer.status < 300) return [];
     const failed = failedIndexes(answer, messages.length);
     if (!failed) throw this.#refusal(answer, options);
     return failed;
+  }
+
+  /** Lets calls in flight finish. A later call connects again. */
+  close(): Promise<void> {
+    this.#shortPosts.close();
+    return this.#sidecar.close();
   }
 
   async #publishEach(topic: string, messages: readonly string[], options: PublishOptions): Promise<number[]> {
@@ -58,10 +75,8 @@ export class DaprPublisher implements Publisher {
     return failed.sort((a, b) => a - b);
   }
 
-  #post(api: string, topic: string, body: string, options: PublishOptions): Promise<SidecarAnswer> {
-    const broker = encodeURIComponent(options.broker ?? this.#broker);
-    const path = `${api}/${broker}/${encodeURIComponent(topic)}?metadata.rawPayload=true`;
-    return this.#sidecar.send({ method: "POST", path, body }, options.timeoutMs).catch(throwAsPublishError);
+  #path(api: string, topic: string, { broker = this.#broker }: PublishOptions): string {
+    return `${api}/${encodeURIComponent(broker)}/${encodeURIComponent(topic)}?metadata.rawPayload=true`;
   }
 
   #refusal(answer: SidecarAnswer, { broker = this.#broker }: PublishOptions): PublishError {

@@ -16,6 +16,14 @@ export interface SidecarAnswer {
 
 export class SidecarError extends CodedError<"timeout" | "unreachable"> {}
 
+export function timedOut(timeoutMs: number): SidecarError {
+  return new SidecarError("timeout", `The Dapr sidecar did not answer in ${timeoutMs} ms.`);
+}
+
+export function unreachable(origin: string, cause: string): SidecarError {
+  return new SidecarError("unreachable", `The Dapr sidecar at ${origin} cannot be reached (${cause}).`);
+}
+
 export function bodyOf({ chunks }: SidecarAnswer): string {
   return Buffer.concat(chunks).toString();
 }
@@ -80,7 +88,7 @@ class Exchange implements Dispatcher.DispatchHandler, SidecarAnswer {
     this.#resolve = resolve;
     this.#reject = reject;
     this.#timer = setTimeout(() => {
-      this.#timedOut = new SidecarError("timeout", `The Dapr sidecar did not answer in ${timeoutMs} ms.`);
+      this.#timedOut = timedOut(timeoutMs);
       reject(this.#timedOut);
       this.#abort?.(this.#timedOut);
     }, timeoutMs);
@@ -109,7 +117,6 @@ class Exchange implements Dispatcher.DispatchHandler, SidecarAnswer {
 
   onError(error: NodeJS.ErrnoException): void {
     clearTimeout(this.#timer);
-    const cause = error.code ?? error.name;
-    this.#reject(new SidecarError("unreachable", `The Dapr sidecar at ${this.#origin} cannot be reached (${cause}).`));
+    this.#reject(unreachable(this.#origin, error.code ?? error.name));
   }
 }
