@@ -22,7 +22,6 @@ export async function fastestWay(load: Load, tidy: () => Promise<unknown>): Prom
     };
     const results = await interleave(rounds, Object.fromEntries(ways.map((way) => [describeWay(way), trial(way)])));
     const time = (way: Way): number => median(results[describeWay(way)] ?? []);
-    if (process.env.BENCH_WAYS) for (const way of ways) console.log(`${describeWay(way)}: ${time(way).toFixed(2)} ms`);
     return ways.toSorted((a, b) => time(a) - time(b));
   }
   const finalists = (await rank(waysFor(inboxes), 1)).slice(0, 3);

@@ -22,6 +22,21 @@ interface RuleParts {
   readonly middle: string;
 }
 
+/** The text of a delivery that depends on its query alone. */
+interface QueryParts {
+  /** An event ID up to its sequence, in ASCII with nothing to escape. */
+  readonly idPrefix: string;
+  /** A change's `source` up to its time. */
+  readonly source: string;
+}
+
+/** The text that all of an event's deliveries share. */
+interface EventParts {
+  readonly digest: string;
+  readonly trace: string;
+  readonly texts: readonly { operation: Operation; count: number; textAt: (position: number) => string }[];
+}
+
 const json = JSON.stringify;
 const envelopeCharacters = 600;
 /** The text of this many changes per operation is shared by all inboxes. The rest is made again for each. */
@@ -32,6 +47,7 @@ export class Envelopes {
   readonly #routerId: string;
   readonly #brokerName: string;
   readonly #parts = new WeakMap<Rule, RuleParts>();
+  readonly #queries = new Map<string, QueryParts>();
 
   constructor({ routerId, brokerName }: { routerId: string; brokerName: string }) {
     this.#routerId = routerId;
@@ -44,21 +60,28 @@ export class Envelopes {
     const digest = hash("sha256", event.content).slice(0, 32);
     const trace = traceAttributes(event);
     const wanted = operations.filter((operation) => event.changes[operation].length > 0);
-    const texts = wanted.map((operation) => ({ operation, textAt: changeTexts(event, operation, nowMs) }));
-    function* messages(rule: Rule, { head, middle }: RuleParts): Generator<string> {
-      for (const { operation, textAt } of texts) {
-        if (!rule.operations.includes(operation)) continue;
-        for (let position = 0; position < event.changes[operation].length; position++) {
-          yield `${head}${digest}-${operation}${position}"${trace}${middle}${textAt(position)}`;
-        }
-      }
-    }
+    const query = this.#queries.get(event.queryId) ?? this.#makeQueryParts(event.queryId);
+    const texts = wanted.map((operation) => ({
+      operation,
+      count: event.changes[operation].length,
+      textAt: changeTexts(event, { operation, query, nowMs }),
+    }));
+    const shared = { digest, trace, texts };
     const changeCount = wanted.reduce((sum, operation) => sum + event.changes[operation].length, 0);
     const characters = event.content.length + changeCount * envelopeCharacters;
     return rules.map((rule) => {
       const parts = this.#parts.get(rule) ?? this.#makeParts(rule);
-      return { inbox: parts.inbox, rule, characters, messages: () => messages(rule, parts) };
+      return { inbox: parts.inbox, rule, characters, messages: () => messages(shared, rule, parts) };
     });
+  }
+
+  #makeQueryParts(queryId: string): QueryParts {
+    const parts = {
+      idPrefix: rowEventId(queryId, 0, "i", 0).slice(0, -"0:i:0".length),
+      source: `"source":{"queryId":${json(queryId)},"ts_ms":`,
+    };
+    this.#queries.set(queryId, parts);
+    return parts;
   }
 
   #makeParts(rule: Rule): RuleParts {
@@ -80,6 +103,15 @@ export class Envelopes {
   }
 }
 
+// Declared inside `batches`, this would be a new generator type for every event, which V8 cannot optimise for.
+function* messages({ digest, trace, texts }: EventParts, rule: Rule, { head, middle }: RuleParts): Generator<string> {
+  for (const { operation, count, textAt } of texts) {
+    if (!rule.operations.includes(operation)) continue;
+    const [start, rest] = [`${head}${digest}-${operation}`, `"${trace}${middle}`];
+    for (let position = 0; position < count; position++) yield `${start}${position}${rest}${textAt(position)}`;
+  }
+}
+
 /** Dapr reads `traceid` where W3C says `traceparent`. */
 function traceAttributes({ trace }: ChangeEvent): string {
   if (!trace) return "";
@@ -88,18 +120,21 @@ function traceAttributes({ trace }: ChangeEvent): string {
 }
 
 /** Gives the text from a change's `eventId` to the end of its delivery. */
-function changeTexts(event: ChangeEvent, operation: Operation, nowMs: number): (position: number) => string {
-  const { queryId, sequence, sourceTimeMs } = event;
+function changeTexts(
+  event: ChangeEvent,
+  { operation, query, nowMs }: { operation: Operation; query: QueryParts; nowMs: number },
+): (position: number) => string {
+  const { sequence, sourceTimeMs } = event;
   const changes = event.changes[operation];
-  // An event ID is ASCII with nothing to escape, and ends in its position.
-  const idPrefix = rowEventId(queryId, BigInt(sequence), operation, 0).slice(0, -1);
-  const source = `"source":{"queryId":${json(queryId)},"ts_ms":${sourceTimeMs}}`;
+  const idPrefix = `"${query.idPrefix}${sequence}:${operation}:`;
+  const source = `${query.source}${sourceTimeMs}}`;
   const opening = `","event":{"op":"${operation}","seq":${sequence},"ts_ms":${Math.floor(nowMs)},"payload":{${source}`;
   const shared: string[] = [];
   const make = (position: number): string => {
     const before = operation === "i" ? "" : `,"before":${changes.before(position)}`;
     const after = operation === "d" ? "" : `,"after":${changes.after(position)}`;
-    return `"${idPrefix}${position}${opening}${before}${after}}}}}`;
+    // A join gives one flat string, where `+` gives a tree that every inbox's copy would walk again.
+    return [idPrefix, position, opening, before, after, "}}}}"].join("");
   };
   return (position) => (position < sharedChangesMax ? (shared[position] ??= make(position)) : make(position));
 }

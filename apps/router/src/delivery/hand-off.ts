@@ -21,7 +21,7 @@ export interface HandOffParts {
 const everything: Remainder = { failed: new Set(), from: 0 };
 const slotCount = 64;
 /** A batch takes one more slot for each of these in its largest call, which bounds memory as well as calls. */
-const charactersPerSlot = 128 * 1024;
+const charactersPerSlot = 48 * 1024;
 /** A `RETRY` sends the event to every inbox again, or straight to the dead-letter topic, so a short outage is sat out. */
 const holdMs = 5_000;
 const holdBackoff = { initialMs: 100, maxMs: 1_000 };

@@ -8,6 +8,9 @@ import { decodedPath, queryOf, type RouteTable } from "./route-table.ts";
 /** Handlers have finished by the time that the host closes, so this is only for bytes still on their way. */
 const closeGraceMs = 1000;
 
+/** The most that Node reads from a socket at once. */
+const chunkBytesMax = 64 * 1024;
+
 /** Answers a request that may not pass, before any of its body is read. */
 export type Guard = (path: string, headers: IncomingHttpHeaders) => HttpResponse | undefined;
 
@@ -96,7 +99,9 @@ export class HttpHost {
 
 /** Gives up as soon as the body is known to be too long. The rest is then read and thrown away. */
 function readBody(request: IncomingMessage, bytesMax: number): Promise<Buffer | undefined> {
-  if (Number(request.headers["content-length"]) > bytesMax) return Promise.resolve(undefined);
+  const declaredBytes = Number(request.headers["content-length"]);
+  if (declaredBytes > bytesMax) return Promise.resolve(undefined);
+  if (declaredBytes > chunkBytesMax) return readInPlace(request, declaredBytes);
   return new Promise((resolve, reject) => {
     const chunks: Buffer[] = [];
     let bytes = 0;
@@ -107,6 +112,17 @@ function readBody(request: IncomingMessage, bytesMax: number): Promise<Buffer | 
       resolve(undefined);
     });
     request.on("end", () => resolve(chunks.length === 1 ? chunks[0] : Buffer.concat(chunks)));
+    request.on("error", reject);
+  });
+}
+
+/** Joining chunks at the end would hold a long body twice. Node ends a request only once all of its length has come. */
+function readInPlace(request: IncomingMessage, bytes: number): Promise<Buffer> {
+  return new Promise((resolve, reject) => {
+    const body = Buffer.allocUnsafeSlow(bytes);
+    let filled = 0;
+    request.on("data", (chunk: Buffer) => (filled += chunk.copy(body, filled)));
+    request.on("end", () => resolve(body.subarray(0, filled)));
     request.on("error", reject);
   });
 }
