@@ -59,6 +59,7 @@ test("kill -9 loses no rule, and reruns only the unfinished wake, with its key",
   const { drasi, router, agent } = await startCluster({
     subscribe: ["late-parcels", "idle-vans"],
     hangs: true,
+    pacing: { batchSize: 1 },
     leaseMs: 3_000,
   });
   const rules = await router.rules();

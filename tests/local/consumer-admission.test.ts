@@ -1,17 +1,22 @@
 import { agentDeadLetterTopic } from "@drasi-agent-router/contracts";
 import { describe, expect, test } from "vitest";
-import { delivery, failing, gate, inbox, never, rig, routerId, subscriber } from "../support/rig.ts";
+import {
+  delivery,
+  failing,
+  gate,
+  inbox,
+  never,
+  rig,
+  routerId,
+  subscribed as subscribedRig,
+  subscriber,
+} from "../support/rig.ts";
 
 const deadLetterTopic = agentDeadLetterTopic(routerId, subscriber);
 const intentsKey = `drasi-agent:${inbox}:intents`;
 const noSubscribe = (call, proceed) => (call.tool === "list_queries" ? proceed() : Promise.reject(new Error()));
 
-async function subscribed(options) {
-  const r = await rig();
-  const agent = await r.start(options);
-  await agent.subscribe("parcels", { operations: ["i", "u"], instructions: "Tell the depot." });
-  return { ...r, r, agent, incarnation: r.incarnation() };
-}
+const subscribed = (options) => subscribedRig(options, { operations: ["i", "u"] });
 
 describe("the admission table", () => {
   test.each([

@@ -1,17 +1,19 @@
 import { inspect } from "node:util";
 import { agentDeadLetterTopic } from "@drasi-agent-router/contracts";
 import { expect, test } from "vitest";
-import { delivery, failing, gate, never, rig, routerId, subscriber } from "../support/rig.ts";
+import {
+  delivery,
+  failing,
+  gate,
+  never,
+  routerId,
+  subscribed as subscribedRig,
+  subscriber,
+  untilAborted,
+} from "../support/rig.ts";
 
-async function subscribed(options) {
-  const r = await rig();
-  const agent = await r.start(options);
-  await agent.subscribe("parcels", { instructions: "Tell the depot." });
-  return { ...r, r, agent };
-}
-
-const untilAborted = ({ signal }) =>
-  new Promise((_, reject) => signal.addEventListener("abort", () => reject(signal.reason)));
+const subscribed = (options) =>
+  subscribedRig({ pacing: { batchSize: 1 }, ...options }, { instructions: "Tell the depot." });
 
 test("each operation wakes the agent with its rows, its instructions and every digit", async () => {
   const { r, agent, wakes } = await subscribed();

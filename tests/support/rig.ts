@@ -124,6 +124,19 @@ export function delivery({
   });
 }
 
+/** A rig with one agent that is subscribed to `parcels`. */
+export async function subscribed(agentOptions = {}, subscribeOptions = {}) {
+  const r = await rig();
+  const agent = await r.start(agentOptions);
+  await agent.subscribe("parcels", subscribeOptions);
+  return { ...r, r, agent, incarnation: r.incarnation() };
+}
+
+export const range = (count, from = 0) => Array.from({ length: count }, (_, n) => from + n);
+
+export const untilAborted = ({ signal }) =>
+  new Promise((_, reject) => signal.addEventListener("abort", () => reject(signal.reason)));
+
 export const never = () => new Promise(() => {});
 
 export function gate() {

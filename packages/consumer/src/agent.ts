@@ -3,15 +3,23 @@ import type { Backend, Logger, QueueBounds } from "@drasi-agent-router/runtime";
 import type { IntentStatus } from "./intents/intent.ts";
 import type { DuplicateMemory } from "./journal/fingerprints.ts";
 import type { Fate } from "./journal/journal.ts";
-import type { Retry } from "./settings.ts";
+import type { Handling, QueryOptions, SubscribeOptions } from "./policies/subscription-options.ts";
+import type { Pacing, Retry } from "./settings.ts";
+import type { AuditRecord } from "./wakes/audit.ts";
 import type { WakeHandler } from "./wakes/wake.ts";
 
-export interface AgentOptions {
+export interface AgentOptions<Fixed = Record<string, unknown>, Defaults = Record<string, unknown>> {
   /** `<namespace>/<app-id>` of the router. */
   readonly routerId: string;
   readonly subscriber: Subscriber;
   readonly backend: Backend;
-  readonly onWake: WakeHandler;
+  /** For every subscription that has no handler of its own. */
+  readonly onWake?: WakeHandler;
+  /** Fixed subscriptions, by query ID. They are made, changed and ended at start to match, and are otherwise locked. */
+  readonly subscriptions?: { readonly [QueryId in keyof Fixed]: SubscribeOptions<Fixed[QueryId]> };
+  /** How to handle each query's changes, whoever subscribes to it. A subscription's own options come first. */
+  readonly queries?: { readonly [QueryId in keyof Defaults]: QueryOptions<Defaults[QueryId]> };
+  readonly pacing?: Partial<Pacing>;
   /** How long one attempt may run before its signal aborts. */
   readonly timeoutMs?: number;
   /** How long wakes wait for a replica that has died. */
@@ -24,24 +32,24 @@ export interface AgentOptions {
   readonly log?: Logger;
 }
 
-export interface SubscribeOptions {
-  /** The default is all three. */
-  readonly operations?: readonly Operation[];
-  /** Given to the handler with each wake. The router never sees them. */
-  readonly instructions?: string;
-}
-
-export interface Subscription {
+export interface Subscription extends Handling {
   readonly queryId: string;
   readonly operations: readonly Operation[];
   readonly instructions: string;
   readonly status: IntentStatus;
+  readonly fixed: boolean;
+  readonly expiresAt?: number;
 }
 
 export interface AgentStatus {
   /** Changes ever put in the journal. Each is `waiting`, or in one of the `counts`. */
   readonly admitted: number;
   readonly waiting: number;
+  readonly paused: boolean;
+  /** Wakes, whose changes are among those `waiting`. */
+  readonly running: number;
+  /** What is left of the budget. */
+  readonly wakesLeft: number;
   readonly counts: Readonly<Record<Fate, number>>;
   readonly deadLetters: { readonly count: number; readonly evicted: number };
 }
@@ -65,10 +73,15 @@ export interface Agent {
   stop(options?: { readonly graceMs?: number }): Promise<void>;
   listQueries(): Promise<Query[]>;
   /** Subscribes, or changes the subscription that there is. Rejects with a `SubscriptionError` or `StorageError`. */
-  subscribe(queryId: string, options?: SubscribeOptions): Promise<Subscription>;
+  subscribe<R>(queryId: string, options?: SubscribeOptions<R>): Promise<Subscription>;
   /** Resolves with whether there was a subscription. Its changes in the journal wake no one. */
   unsubscribe(queryId: string): Promise<boolean>;
   listSubscriptions(): Promise<Subscription[]>;
+  /** Starts no more wakes, in any replica or after any restart, until `resume`. Deliveries are still admitted. */
+  pause(): Promise<void>;
+  resume(): Promise<void>;
+  /** A record of each of the latest 10,000 attempts, oldest first. */
+  audit(): AsyncIterable<AuditRecord>;
   /** Covers every replica. */
   status(): Promise<AgentStatus>;
   /** Oldest first. */

@@ -10,6 +10,6 @@ export interface AgentContext {
   readonly log: Logger;
 }
 
-export function storageKey(context: AgentContext, part: "intents" | "journal" | "seen" | "dead"): string {
+export function storageKey(context: AgentContext, part: "intents" | "journal" | "seen" | "dead" | "audit"): string {
   return `drasi-agent:${context.inbox}:${part}`;
 }

@@ -2,14 +2,13 @@ import {
   agentDeadLetterTopic,
   agentInboxTopic,
   ContractError,
-  Operation,
   parse,
   RouterId,
   Subscriber,
 } from "@drasi-agent-router/contracts";
 import { Alarm, ConfigError, DeadLetters, type Logger, type Tenancy } from "@drasi-agent-router/runtime";
 import { pino } from "pino";
-import { z } from "zod";
+import type { z } from "zod";
 import type { Agent, AgentOptions, Subscription } from "./agent.ts";
 import { type AgentContext, storageKey } from "./context.ts";
 import type { Intent } from "./intents/intent.ts";
@@ -20,40 +19,37 @@ import { Fingerprints } from "./journal/fingerprints.ts";
 import { type Fate, fates, openJournal } from "./journal/journal.ts";
 import { Life } from "./life.ts";
 import { limits } from "./limits.ts";
-import { describeIssue, readSettings } from "./settings.ts";
-import { SubscriptionError } from "./subscription-error.ts";
+import { Policies } from "./policies/policy.ts";
+import { readSettings } from "./settings.ts";
+import { Audit } from "./wakes/audit.ts";
+import { budgetOf } from "./wakes/budget.ts";
+import { KeyCaps } from "./wakes/key-caps.ts";
 import type { ShiftParts } from "./wakes/shift.ts";
 
-const subscribeOptions = z.strictObject({
-  operations: z
-    .array(Operation)
-    .min(1)
-    .default(["i", "u", "d"])
-    .transform((chosen) => (["i", "u", "d"] as const).filter((op) => chosen.includes(op))),
-  instructions: z
-    .string()
-    .refine(
-      (text) => Buffer.byteLength(text) <= limits.instructionsBytesMax,
-      `over ${limits.instructionsBytesMax} bytes`,
-    )
-    .default(""),
-});
-
 /** Registers the agent's inbox with its backend. Nothing is read or written before `start`. */
-export function createAgent({ routerId, subscriber, backend, log, ...options }: AgentOptions): Agent {
+export function createAgent<Fixed, Defaults>({
+  routerId,
+  subscriber,
+  backend,
+  log,
+  ...options
+}: AgentOptions<Fixed, Defaults>): Agent {
   const settings = readSettings(options);
   const context = contextOf({ routerId, subscriber, backend, log });
   const parts: ShiftParts = {
     context,
     settings,
     intents: new IntentStore(context),
+    policies: new Policies(settings),
+    keyCaps: new KeyCaps(),
+    audit: new Audit(context),
     journal: openJournal(context),
     fingerprints: new Fingerprints(context, settings.duplicates),
     deadLetters: new DeadLetters({ storage: backend, key: storageKey(context, "dead"), bounds: settings.deadLetters }),
     alarm: new Alarm(backend.clock),
   };
   parts.intents.onChange(parts.alarm.ring);
-  const subscriptions = new Subscriptions(context, parts.intents);
+  const subscriptions = new Subscriptions(parts);
   const life = new Life(parts, subscriptions, register(parts));
 
   return {
@@ -62,18 +58,28 @@ export function createAgent({ routerId, subscriber, backend, log, ...options }: 
     stop: ({ graceMs = 20_000 } = {}) => life.stop(graceMs),
     listQueries: () => life.whileRunning(() => subscriptions.queries()),
     subscribe: (queryId, wanted = {}) =>
-      life.whileRunning(async () => {
-        const read = subscribeOptions.safeParse(wanted);
-        if (!read.success) throw new SubscriptionError("invalid_arguments", describeIssue(read.error));
-        return subscriptionOf(await subscriptions.subscribe({ queryId, ...read.data }));
-      }),
+      life.whileRunning(async () => subscriptionOf(await subscriptions.subscribe(queryId, wanted))),
+    pause: () => setPaused(parts, true),
+    resume: () => setPaused(parts, false),
+    audit: () => parts.audit.list(),
     unsubscribe: (queryId) => life.whileRunning(() => subscriptions.unsubscribe(queryId)),
     listSubscriptions: async () => [...(await parts.intents.fresh()).values()].map(subscriptionOf),
     async status() {
       const { appended, items, state } = await parts.journal.refresh();
       const { count, evicted } = await parts.deadLetters.totals();
       const counts = Object.fromEntries(fates.map((fate) => [fate, state.counts[fate] ?? 0])) as Record<Fate, number>;
-      return { admitted: appended, waiting: items, counts, deadLetters: { count, evicted } };
+      const now = backend.clock.now();
+      const running = state.wakes.filter(({ status }) => status.is === "running").map(() => now);
+      const wakesLeft = Math.max(0, budgetOf(state.spent, running, now, settings.pacing).left);
+      return {
+        admitted: appended,
+        waiting: items,
+        paused: state.isPaused,
+        running: running.length,
+        wakesLeft,
+        counts,
+        deadLetters: { count, evicted },
+      };
     },
     async *deadLetters() {
       for await (const { at, queryId, eventId, reason, detail, original } of parts.deadLetters.list()) {
@@ -109,12 +115,34 @@ function register(parts: ShiftParts): Tenancy {
       { ...on(context.inbox), deadLetterTopic, handle: (message) => admission.fromInbox(message) },
       { ...on(deadLetterTopic), handle: (message) => admission.fromDeadLetterTopic(message) },
     ],
+    // Failing the health check is the only way to have a sidecar hold deliveries back, so it is done with room to spare.
+    isHealthy: () =>
+      journal.latest.items < settings.journal.itemsMax * 0.9 && journal.latest.bytes < settings.journal.bytesMax * 0.9,
     async prepare() {
       await Promise.all([intents.fresh(), journal.refresh()]);
     },
   });
 }
 
-function subscriptionOf({ queryId, operations, instructions, status }: Intent): Subscription {
-  return { queryId, operations: [...operations], instructions, status };
+async function setPaused({ journal, alarm, context }: ShiftParts, isPaused: boolean): Promise<void> {
+  await journal.commit({
+    change(state) {
+      if (state.isPaused && !isPaused) state.resumedAt = context.backend.clock.now();
+      state.isPaused = isPaused;
+    },
+  });
+  alarm.ring();
+}
+
+function subscriptionOf({
+  queryId,
+  operations,
+  instructions,
+  status,
+  isFixed,
+  expiresAt,
+  handling,
+}: Intent): Subscription {
+  const ends = expiresAt === null ? {} : { expiresAt };
+  return structuredClone({ ...handling, queryId, operations, instructions, status, fixed: isFixed, ...ends });
 }

@@ -1,17 +1,43 @@
 import { type Backoff, ConfigError, type QueueBounds } from "@drasi-agent-router/runtime";
 import { z } from "zod";
 import type { DuplicateMemory } from "./journal/fingerprints.ts";
+import { limits } from "./limits.ts";
+import {
+  type CheckedSubscribeOptions,
+  handlerSchema,
+  type QueryOptions,
+  queryOptionsSchema,
+  subscribeOptionsSchema,
+} from "./policies/subscription-options.ts";
 import type { WakeHandler } from "./wakes/wake.ts";
 
+export interface Pacing {
+  /** Wakes that run at once, over all replicas. */
+  readonly concurrency: number;
+  /** Changes in one wake. */
+  readonly batchSize: number;
+  /** How long a batch that is not full waits for more. */
+  readonly batchWaitMs: number;
+  /** A change that is larger than this alone is a wake of its own. */
+  readonly batchBytesMax: number;
+  /** Calls of the handler in any `wakesPeriodMs`, retries included, over all replicas and restarts. */
+  readonly wakesMax: number;
+  readonly wakesPeriodMs: number;
+  /** What becomes of changes while the budget is spent. */
+  readonly overBudget: "wait" | "drop";
+}
+
 export interface Retry extends Backoff {
-  /** A wake that fails this often becomes dead letters. */
+  /** A wake that fails this often is halved or, if it has one change, becomes a dead letter. */
   readonly attemptsMax: number;
 }
 
 /** The part of an agent's options that says how it works, with the defaults filled in. */
 export interface Settings {
-  readonly onWake: WakeHandler;
-  readonly concurrency: number;
+  readonly onWake?: WakeHandler | undefined;
+  readonly subscriptions: ReadonlyMap<string, CheckedSubscribeOptions>;
+  readonly queries: ReadonlyMap<string, QueryOptions>;
+  readonly pacing: Pacing;
   readonly timeoutMs: number;
   readonly leaseMs: number;
   readonly retry: Retry;
@@ -20,23 +46,50 @@ export interface Settings {
   readonly duplicates: DuplicateMemory;
 }
 
-const MiB = 1024 * 1024;
+const [KiB, MiB] = [1024, 1024 * 1024];
 const atLeast = (least: number, fallback: number): z.ZodDefault<z.ZodInt> => z.int().min(least).default(fallback);
 const bounds = (itemsMax: number, bytesMax: number): z.ZodType<QueueBounds> =>
   z.strictObject({ itemsMax: atLeast(1, itemsMax), bytesMax: atLeast(1, bytesMax) }).prefault({});
+const byQuery = <Options>(options: z.ZodType<Options>): z.ZodType<Map<string, Options>> =>
+  z
+    .record(z.string(), options)
+    .prefault({})
+    .transform((record) => new Map(Object.entries(record)));
 
-const schema = z.strictObject({
-  onWake: z.custom<WakeHandler>((value) => typeof value === "function", "must be a function"),
-  concurrency: atLeast(1, 4),
-  timeoutMs: atLeast(1, 600_000),
-  leaseMs: atLeast(1_000, 10_000),
-  retry: z
-    .strictObject({ attemptsMax: atLeast(1, 5), initialMs: atLeast(0, 1_000), maxMs: atLeast(0, 60_000) })
-    .prefault({}),
-  journal: bounds(200_000, 512 * MiB),
-  deadLetters: bounds(10_000, 128 * MiB),
-  duplicates: z.strictObject({ countMax: atLeast(0, 20_000), ageMsMax: atLeast(0, 86_400_000) }).prefault({}),
-});
+const schema = z
+  .strictObject({
+    onWake: handlerSchema.optional(),
+    subscriptions: byQuery(subscribeOptionsSchema),
+    queries: byQuery(queryOptionsSchema),
+    pacing: z
+      .strictObject({
+        concurrency: z.int().min(1).max(limits.windowItems).default(4),
+        batchSize: z.int().min(1).max(limits.windowItems).default(20),
+        batchWaitMs: atLeast(0, 100),
+        batchBytesMax: atLeast(1, 256 * KiB),
+        wakesMax: atLeast(1, 300),
+        wakesPeriodMs: atLeast(1, 3_600_000),
+        overBudget: z.enum(["wait", "drop"]).default("wait"),
+      })
+      .prefault({}),
+    timeoutMs: atLeast(1, 600_000),
+    leaseMs: atLeast(1_000, 10_000),
+    retry: z
+      .strictObject({ attemptsMax: atLeast(1, 5), initialMs: atLeast(0, 1_000), maxMs: atLeast(0, 60_000) })
+      .prefault({}),
+    journal: bounds(200_000, 512 * MiB),
+    deadLetters: bounds(10_000, 128 * MiB),
+    duplicates: z.strictObject({ countMax: atLeast(0, 20_000), ageMsMax: atLeast(0, 86_400_000) }).prefault({}),
+  })
+  .refine(
+    ({ onWake, subscriptions, queries }) =>
+      onWake || [...subscriptions.values(), ...queries.values()].some((each) => each.onWake),
+    {
+      path: ["onWake"],
+      message: "must be a function, unless each subscription has its own",
+      when: ({ issues }) => issues.length === 0,
+    },
+  );
 
 export function readSettings(options: unknown): Settings {
   const result = schema.safeParse(options);

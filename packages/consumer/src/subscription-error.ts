@@ -6,6 +6,7 @@ import { CodedError } from "@drasi-agent-router/runtime";
  * - `pending`: a different command for this query has yet to settle.
  * - `unavailable`: the router once refused this subscription. Unsubscribe to clear it.
  * - `router_unreachable`, `bad_catalog`: the catalog could not be had, or is not the configured router's.
+ * - `locked`: the subscription is fixed in code.
  * - `not_running`: the agent has not been started, or has been stopped.
  */
 export type SubscriptionErrorCode =
@@ -17,6 +18,7 @@ export type SubscriptionErrorCode =
   | "unavailable"
   | "router_unreachable"
   | "bad_catalog"
+  | "locked"
   | "not_running";
 
 export class SubscriptionError extends CodedError<SubscriptionErrorCode> {}

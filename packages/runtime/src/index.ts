@@ -19,6 +19,7 @@ export { Alarm } from "./alarm.ts";
 export { type QueueKind, queueKind } from "./queue/control.ts";
 export { type DeadLetter, DeadLetters, type NewDeadLetter } from "./queue/dead-letters.ts";
 export { DurableQueue, type QueueChange, type QueueItem } from "./queue/durable-queue.ts";
-export type { QueueBounds, QueueItemRef } from "./queue/entries.ts";
+export { BoundedLog } from "./queue/bounded-log.ts";
+export { type QueueBounds, type QueueItemRef, unbounded } from "./queue/entries.ts";
 export { Lease, LeaseLost } from "./queue/lease.ts";
 export { freshReads } from "./storage/fresh-reads.ts";

@@ -55,7 +55,7 @@ async function setUp({ names = ["A", "B", "C"], ...options } = {}) {
       world.intercept((call, go) => (call.key === inbox(name) ? fault(call, go) : go())),
     got: (name) => world.messages(inbox(name)).map((text) => JSON.parse(text).data.event.seq),
     open: async () => (await new InboxRegistry(storage, routerId, "outboxes").list()).length,
-    async dead(name) {
+    dead: async (name) => {
       const letters = [];
       for await (const letter of (name ? office.of(inbox(name)) : office.packedEvents).list()) letters.push(letter);
       return letters;

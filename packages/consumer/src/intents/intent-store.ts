@@ -3,6 +3,7 @@ import { type DocumentFormat, freshReads, SharedDocument } from "@drasi-agent-ro
 import { z } from "zod";
 import { type AgentContext, storageKey } from "../context.ts";
 import { limits } from "../limits.ts";
+import { handlingSchema } from "../policies/subscription-options.ts";
 import type { Intent } from "./intent.ts";
 
 /** An incarnation that is over, kept until no call that names it can still be on its way to the router. */
@@ -37,6 +38,10 @@ const format: DocumentFormat<StoredIntents> = {
         queryId: z.string().min(1),
         operations: z.array(Operation).min(1),
         instructions: z.string(),
+        handling: handlingSchema,
+        hasCode: z.boolean(),
+        isFixed: z.boolean(),
+        expiresAt: z.number().nullable(),
         incarnation: z.string().min(1),
         status: z.enum(["pending_subscribe", "pending_update", "active", "pending_unsubscribe", "unavailable"]),
         query: Query,

@@ -1,4 +1,5 @@
-import type { Operation, Query, ToolError } from "@drasi-agent-router/contracts";
+import { encodeJson, type Operation, type Query, type ToolError } from "@drasi-agent-router/contracts";
+import type { Handling } from "../policies/subscription-options.ts";
 import { SubscriptionError } from "../subscription-error.ts";
 
 export type IntentStatus = "pending_subscribe" | "pending_update" | "active" | "pending_unsubscribe" | "unavailable";
@@ -24,6 +25,12 @@ export interface Wish {
   /** In the order i, u, d. */
   readonly operations: Operation[];
   readonly instructions: string;
+  readonly handling: Handling;
+  /** It has a schema or a handler, which only a process that was given them can run. */
+  readonly hasCode: boolean;
+  /** Declared in code, and changed by nothing else. */
+  readonly isFixed: boolean;
+  readonly expiresAt: number | null;
 }
 
 export interface Intent extends Wish {
@@ -40,7 +47,9 @@ export const isSubscribing = ({ status }: Intent): boolean =>
 export const isPending = (intent: Intent): boolean => isSubscribing(intent) || intent.status === "pending_unsubscribe";
 
 const sameOperations = (a: Wish, b: Wish): boolean => a.operations.join() === b.operations.join();
-const sameWish = (a: Wish, b: Wish): boolean => sameOperations(a, b) && a.instructions === b.instructions;
+const wishText = ({ operations, instructions, handling, hasCode, isFixed, expiresAt }: Wish): string =>
+  encodeJson([operations, instructions, handling, hasCode, isFixed, expiresAt], { sortKeys: true });
+export const sameWish = (a: Wish, b: Wish): boolean => wishText(a) === wishText(b);
 
 /** The intent to store before the router is asked to subscribe. */
 export function beginSubscribe(current: Intent | undefined, wish: Wish, query: Query, incarnation: string): Intent {

@@ -11,11 +11,19 @@ const lateCallMs = 60_000;
 const lookMs = 30_000;
 const retryBackoff = { initialMs: 250, maxMs: 30_000 };
 
+/** Commands that the agent gives itself. One that rejects is run again. */
+export interface Chores {
+  afterRecovery(catalog: ListQueriesResponse): Promise<void>;
+  /** Runs at least every half minute. */
+  regularly(): Promise<void>;
+}
+
 /** Brings the router's rules into line with the stored intents, now or whenever the router can be reached. */
 export class Reconciler {
   readonly #context: AgentContext;
   readonly #store: IntentStore;
   readonly #link: RouterLink;
+  readonly #chores: Chores;
   readonly #alarm: Alarm;
   /** Queries whose rule may differ from their intent, and the time after which one more look settles that. */
   readonly #doubts = new Map<string, number>();
@@ -24,7 +32,8 @@ export class Reconciler {
   readonly #turns = new Map<string, Promise<unknown>>();
   #hasRecovered = false;
 
-  constructor(context: AgentContext, store: IntentStore, link: RouterLink) {
+  constructor(context: AgentContext, store: IntentStore, link: RouterLink, chores: Chores) {
+    this.#chores = chores;
     this.#context = context;
     this.#store = store;
     this.#link = link;
@@ -75,6 +84,7 @@ export class Reconciler {
         await this.#record(intent, { outcome: "rejected", category: "unknown_query", message: "" });
       }
     }
+    await this.#chores.afterRecovery(catalog);
     this.#hasRecovered = true;
   }
 
@@ -111,6 +121,7 @@ export class Reconciler {
       this.#due.add(queryId);
     }
     for (const queryId of Array.from(this.#due)) if (!stopping.aborted) await this.#align(queryId);
+    await this.#chores.regularly();
   }
 
   #align(queryId: string): Promise<void> {

@@ -1,4 +1,4 @@
-import { DurableQueue, type QueueBounds, type QueueItemRef, queueKind } from "@drasi-agent-router/runtime";
+import { DurableQueue, type QueueItemRef, queueKind, unbounded } from "@drasi-agent-router/runtime";
 import { z } from "zod";
 import { type AgentContext, storageKey } from "../context.ts";
 
@@ -16,7 +16,6 @@ interface Page extends QueueItemRef {
 }
 
 const kind = queueKind({ name: "agent's fingerprints", version: 1, schema: z.object({}) }, () => ({}));
-const unbounded: QueueBounds = { itemsMax: Number.POSITIVE_INFINITY, bytesMax: Number.POSITIVE_INFINITY };
 /** Forgetting is put off until this many can go in one write. */
 const forgetAtOnce = 100;
 

@@ -2,10 +2,11 @@ import { type AgentDelivery, decodeJson, encodeJson } from "@drasi-agent-router/
 import { DurableQueue, type QueueKind, queueKind } from "@drasi-agent-router/runtime";
 import { z } from "zod";
 import { type AgentContext, storageKey } from "../context.ts";
+import type { Spent } from "../wakes/budget.ts";
 import { fingerprintOf, type ValidMessage } from "./inbox-message.ts";
 
 /** How a change leaves the journal. Each leaves in exactly one way. */
-export const fates = ["handled", "duplicate", "discarded", "dead"] as const;
+export const fates = ["handled", "merged", "filtered", "expired", "duplicate", "discarded", "dropped", "dead"] as const;
 export type Fate = (typeof fates)[number];
 
 export interface Failure {
@@ -18,6 +19,8 @@ export interface StoredWake {
   readonly key: string;
   /** Journal IDs, one list for each change that the handler sees. */
   readonly members: number[][];
+  /** Made by splitting a batch that failed. */
+  readonly isHalf: boolean;
   /** Those that failed. */
   attempts: number;
   interruptions: number;
@@ -32,6 +35,9 @@ export interface JournalState {
   /** Oldest first. */
   wakes: StoredWake[];
   counts: Partial<Record<Fate, number>>;
+  spent: Spent;
+  isPaused: boolean;
+  resumedAt: number;
 }
 
 export type Journal = DurableQueue<JournalState>;
@@ -45,6 +51,7 @@ const kind: QueueKind<JournalState> = queueKind<JournalState>(
         z.object({
           key: z.string(),
           members: z.array(z.array(z.int())),
+          isHalf: z.boolean(),
           attempts: z.int(),
           interruptions: z.int(),
           status: z.discriminatedUnion("is", [
@@ -55,9 +62,12 @@ const kind: QueueKind<JournalState> = queueKind<JournalState>(
         }),
       ),
       counts: z.partialRecord(z.enum(fates), z.int()),
+      spent: z.array(z.tuple([z.number(), z.int()])),
+      isPaused: z.boolean(),
+      resumedAt: z.number(),
     }),
   },
-  () => ({ wakes: [], counts: {} }),
+  () => ({ wakes: [], counts: {}, spent: [], isPaused: false, resumedAt: 0 }),
 );
 
 export function openJournal(context: AgentContext): Journal {
@@ -76,7 +86,6 @@ export function encodeRecord({ id, traceparent, delivery }: ValidMessage): strin
   return encodeJson({ id, ...(traceparent && { traceparent }), fingerprint: fingerprintOf(delivery), data: delivery });
 }
 
-/** Its rows hold numbers as handlers get them. */
-export function decodeRecord(text: string): JournalRecord {
-  return decodeJson(text, { numbers: "value" }) as unknown as JournalRecord;
+export function decodeRecord(text: string, numbers: "value" | "text"): JournalRecord {
+  return decodeJson(text, { numbers }) as unknown as JournalRecord;
 }

@@ -1,11 +1,15 @@
 import { type Clock, describeError } from "@drasi-agent-router/runtime";
 import type { Failure } from "../journal/journal.ts";
+import { GiveUp, RetryAfter } from "./verdicts.ts";
 
 export type AttemptResult =
   | { readonly is: "finished" }
-  | { readonly is: "failed"; readonly failure: Failure }
-  /** We ended it, through no fault of its own. */
-  | { readonly is: "interrupted" };
+  | { readonly is: "failed"; readonly failure: Failure; readonly isFinal?: true }
+  /** It asked to wait, or we ended it through no fault of its own. No attempt is used. */
+  | { readonly is: "postponed"; readonly delayMs: number };
+
+const interrupted: AttemptResult = { is: "postponed", delayMs: 0 };
+const giveUpReasonLengthMax = 200;
 
 export interface AttemptTerms {
   readonly clock: Clock;
@@ -22,7 +26,7 @@ export interface AttemptTerms {
  */
 export function attempt(run: (signal: AbortSignal) => unknown, terms: AttemptTerms): Promise<AttemptResult> {
   const { clock, timeoutMs, interrupt, abandon } = terms;
-  if (interrupt.aborted) return Promise.resolve({ is: "interrupted" });
+  if (interrupt.aborted) return Promise.resolve(interrupted);
   return new Promise((resolve) => {
     const controller = new AbortController();
     let ifAborted: AttemptResult | undefined;
@@ -30,8 +34,8 @@ export function attempt(run: (signal: AbortSignal) => unknown, terms: AttemptTer
       ifAborted ??= result;
       controller.abort(reason);
     };
-    const onInterrupt = (): void => abort({ is: "interrupted" }, new DOMException("The wake must stop.", "AbortError"));
-    const onAbandon = (): void => end(ifAborted ?? { is: "interrupted" });
+    const onInterrupt = (): void => abort(interrupted, new DOMException("The wake must stop.", "AbortError"));
+    const onAbandon = (): void => end(ifAborted ?? interrupted);
     let cancelTimer = clock.setTimer(timeoutMs, () => {
       const detail = `The handler ran for more than ${timeoutMs} ms.`;
       cancelTimer = clock.setTimer(timeoutMs, onAbandon);
@@ -53,5 +57,13 @@ export function attempt(run: (signal: AbortSignal) => unknown, terms: AttemptTer
 }
 
 function resultOf(error: unknown): AttemptResult {
+  if (error instanceof RetryAfter) return { is: "postponed", delayMs: error.delayMs };
+  if (error instanceof GiveUp) {
+    return {
+      is: "failed",
+      isFinal: true,
+      failure: { reason: "gave_up", detail: String(error.reason).slice(0, giveUpReasonLengthMax) },
+    };
+  }
   return { is: "failed", failure: { reason: "handler_failed", detail: `The handler threw ${describeError(error)}.` } };
 }

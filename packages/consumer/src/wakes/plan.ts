@@ -1,76 +1,206 @@
-import { standingOf } from "../intents/intent.ts";
+import { type Intent, standingOf } from "../intents/intent.ts";
 import type { Intents } from "../intents/intent-store.ts";
-import type { Failure, Fate, StoredWake } from "../journal/journal.ts";
+import type { JournalState, StoredWake } from "../journal/journal.ts";
 import { limits } from "../limits.ts";
-import type { Settings } from "../settings.ts";
+import type { Policy } from "../policies/policy.ts";
+import type { Pacing } from "../settings.ts";
+import { budgetOf } from "./budget.ts";
+import { died, type Ending, endAll, type Outcome, outcomes } from "./ending.ts";
+import type { KeyCaps } from "./key-caps.ts";
+import { lastOf, type Run } from "./merge.ts";
+import { lanesOf, readyAt, runsOf, type Screened } from "./runs.ts";
+import { type Screening, screenMerged } from "./screening.ts";
 import type { Held, Window } from "./window.ts";
 
 export interface Situation {
   readonly now: number;
-  readonly settings: Settings;
+  readonly pacing: Pacing;
   readonly intents: Intents;
+  /** Every held change of these queries has been screened by them. */
+  readonly policies: ReadonlyMap<string, Policy>;
   readonly window: Window;
-  readonly wakes: readonly StoredWake[];
-  /** The keys of the wakes that this process is running or recording. */
-  readonly busy: ReadonlySet<string>;
+  readonly state: JournalState;
+  /** When each wake that this process is running or recording began, by its key. */
+  readonly running: ReadonlyMap<string, number>;
+  readonly keyCaps: KeyCaps;
+  /** Changes that the router sent before this are a backlog. */
+  readonly upSince: number;
 }
 
-export interface Ending {
-  readonly held: Held;
-  readonly fate: Fate;
-  readonly failure?: Failure;
+export interface Batch {
+  readonly runs: Run[];
+  /** For each of its keys, the newest change that is waiting. */
+  readonly keys: Map<string, number>;
+  bytes: number;
+  readyAt: number;
 }
 
-/** What to do next. */
-export interface Plan {
+/** What to do next. Making one changes nothing. */
+export class Plan {
   /** Changes that leave the journal without a wake, or without a further one. */
-  readonly endings: Ending[];
+  readonly endings: Ending[] = [];
   /** The keys of the stored wakes whose members are among the endings. */
-  readonly endedWakes: string[];
-  readonly retries: StoredWake[];
-  /** The members of each new wake. */
-  readonly batches: Held[][][];
+  readonly endedWakes: string[] = [];
+  readonly retries: StoredWake[] = [];
+  readonly batches: Batch[] = [];
   /** When time alone will next give something to do. */
-  nextAt: number;
-}
+  nextAt: number = Number.POSITIVE_INFINITY;
+  readonly situation: Situation;
+  /** Keys with an earlier change that is running or cannot yet run. */
+  readonly #blocked = new Set<string>();
 
-export function isEmpty({ endings, retries, batches }: Plan): boolean {
-  return endings.length + retries.length + batches.length === 0;
-}
+  constructor(situation: Situation) {
+    this.situation = situation;
+    const { now, pacing, state, running } = situation;
+    const budget = budgetOf(state.spent, running.values(), now, pacing);
+    if (budget.left <= 0) this.#notBefore(budget.growsAt);
+    const slots = state.isPaused ? 0 : Math.max(0, Math.min(pacing.concurrency - running.size, budget.left));
 
-export function makePlan(situation: Situation): Plan {
-  const plan: Plan = { endings: [], endedWakes: [], retries: [], batches: [], nextAt: Number.POSITIVE_INFINITY };
-  const { settings, busy, wakes, window, intents } = situation;
-  let slots = settings.concurrency - busy.size;
-  for (const wake of wakes) {
-    if (!busy.has(wake.key) && planStored(wake, situation, plan) && slots-- > 0) plan.retries.push(wake);
+    for (const wake of state.wakes) if (running.has(wake.key)) this.#block(this.#membersOf(wake));
+    for (const wake of state.wakes) {
+      if (!running.has(wake.key) && this.#mayRetry(wake) && this.retries.length < slots) this.retries.push(wake);
+    }
+    const live = this.#catchUp(this.#sift());
+    const isDropping = pacing.overBudget === "drop" && budget.left <= 0 && !state.isPaused;
+    const room = state.wakes.length - running.size < limits.waitingWakesMax ? slots - this.retries.length : 0;
+    if (room > 0 || isDropping) this.#batch(live, room, isDropping);
   }
-  if (wakes.length - busy.size >= limits.waitingWakesMax) slots = 0;
-  for (const held of window.waiting) {
-    const standing = standingOf(intents.get(held.queryId), held.incarnation, held.op);
-    if (held.isDuplicate) plan.endings.push({ held, fate: "duplicate" });
-    else if (standing === "pending") continue;
-    else if (standing !== "wanted") plan.endings.push({ held, fate: "discarded" });
-    else if (slots-- > 0) plan.batches.push([[held]]);
-  }
-  return plan;
-}
 
-/** Ends the wake if it can never run again, and says whether it could run now. */
-function planStored(wake: StoredWake, { now, intents, window }: Situation, plan: Plan): boolean {
-  const members = wake.members.flat().map((id) => window.get(id));
-  const { queryId, incarnation } = members[0] as Held;
-  const standing = standingOf(intents.get(queryId), incarnation, undefined);
-  const { status } = wake;
-  if (status.is === "failed" || standing === "stale_incarnation") {
-    const end = status.is === "failed" ? ({ fate: "dead", failure: status.failure } as const) : undefined;
-    plan.endings.push(...members.map((held): Ending => ({ held, fate: "discarded", ...end })));
-    plan.endedWakes.push(wake.key);
-    return false;
+  get isEmpty(): boolean {
+    return this.endings.length + this.retries.length + this.batches.length === 0;
   }
-  if (status.is === "waiting" && status.until > now) {
-    plan.nextAt = Math.min(plan.nextAt, status.until);
-    return false;
+
+  /** Ends a stored wake that can never run again, and says whether it could run now. */
+  #mayRetry(wake: StoredWake): boolean {
+    const { status } = wake;
+    const members = this.#membersOf(wake);
+    const { queryId, incarnation } = members[0] as Held;
+    const intent = this.situation.intents.get(queryId);
+    const standing = standingOf(intent, incarnation, undefined);
+    const gone = standing === "stale_incarnation" ? outcomes[standing] : this.#expiry(intent);
+    const outcome = status.is === "failed" ? died(status.failure) : gone;
+    if (outcome) {
+      this.#end(members, outcome);
+      this.endedWakes.push(wake.key);
+      return false;
+    }
+    const isFree = !members.some((held) => this.#isBlocked(held));
+    this.#block(members);
+    const isWaiting = status.is === "waiting" && this.#notBefore(status.until);
+    return isFree && !isWaiting && standing === "wanted" && this.situation.policies.has(queryId);
   }
-  return standing === "wanted";
+
+  /** Ends the waiting changes that need no wake, and gives those that may have one. */
+  #sift(): Screened[] {
+    const { intents, policies, window, now } = this.situation;
+    const live: Screened[] = [];
+    for (const held of window.waiting) {
+      const intent = intents.get(held.queryId);
+      const standing = standingOf(intent, held.incarnation, held.op);
+      let outcome = held.isDuplicate ? outcomes.duplicate : undefined;
+      if (standing === "stale_incarnation" || standing === "operation_not_subscribed") outcome ??= outcomes[standing];
+      outcome ??= this.#expiry(intent);
+      if (!outcome && standing === "wanted" && policies.has(held.queryId)) {
+        const { policy, outcome: screened } = held.screening as Screening;
+        const isOld = typeof policy.catchUp === "object" && now - held.sentAt > policy.catchUp.ageMsMax;
+        outcome = isOld ? outcomes.tooOld : screened;
+        if (!outcome) live.push(held as Screened);
+      }
+      if (outcome) this.endings.push({ held, outcome });
+    }
+    return live;
+  }
+
+  /** With `catchUp: "latest"`, ends each change of the backlog that a later one of its key replaces. */
+  #catchUp(live: Screened[]): Screened[] {
+    const { upSince, window } = this.situation;
+    const keyed = live.filter(({ screening }) => screening.policy.catchUp === "latest" && screening.keys.length === 1);
+    const backlog = keyed.filter(({ sentAt }) => sentAt < upSince);
+    if (backlog.length === 0) return live;
+    const lanes = [...lanesOf(keyed).values()];
+    const superseded = new Set(lanes.flatMap((lane) => lane.slice(0, -1)).filter(({ sentAt }) => sentAt < upSince));
+    this.#end([...superseded], outcomes.superseded);
+    const isArriving = this.#notBefore(Math.max(upSince, (backlog.at(-1) as Held).readAt) + limits.backlogQuietMs);
+    if (superseded.size > 0 || (isArriving && !window.isFull)) this.#block(backlog);
+    return live.filter((held) => !superseded.has(held));
+  }
+
+  #batch(live: readonly Screened[], room: number, isDropping: boolean): void {
+    const { pacing, window, keyCaps, now } = this.situation;
+    const lanes = lanesOf(live);
+    const newest = new Map(
+      Array.from(lanes, ([key, lane]) => [key, lane.reduce((id, { item }) => Math.max(id, item.id), 0)]),
+    );
+    const batches: Batch[] = [];
+    const open = new Map<string, Batch>();
+    let closed = 0;
+    const close = (batch: Batch): void => {
+      batch.readyAt = 0;
+      open.delete((batch.runs[0] as Run)[0].queryId);
+      for (const key of batch.keys.keys()) this.#blocked.add(key);
+      while (batches[closed]?.readyAt === 0) closed++;
+    };
+    for (const run of runsOf(live, lanes)) {
+      if (closed >= room && !isDropping) break;
+      const [first] = run;
+      const screening = first.screening as Screening;
+      const bytes = first.item.bytes + (run.length > 1 ? lastOf(run).item.bytes : 0);
+      const current = open.get(first.queryId);
+      if (current && current.bytes + bytes > pacing.batchBytesMax) close(current);
+      const at = readyAt(run, screening);
+      // A full window takes in nothing to wait for.
+      if (this.#isBlocked(first) || (!window.isFull && this.#notBefore(at))) {
+        this.#block([first]);
+        continue;
+      }
+      const isLooping = screening.keys.some((key) =>
+        keyCaps.isOver(key, newest.get(key) ?? 0, screening.policy.keyCap, now),
+      );
+      const outcome =
+        screenMerged(run, screening) ?? (isLooping ? outcomes.keyCap : isDropping ? outcomes.dropped : undefined);
+      if (outcome) {
+        this.#end(run, outcome);
+        continue;
+      }
+      const batch: Batch = open.get(first.queryId) ?? {
+        runs: [],
+        keys: new Map(),
+        bytes: 0,
+        readyAt: at + pacing.batchWaitMs,
+      };
+      if (batch.runs.push(run) === 1) batches.push(batch);
+      open.set(first.queryId, batch);
+      batch.bytes += bytes;
+      for (const key of screening.keys) batch.keys.set(key, newest.get(key) ?? 0);
+      if (batch.runs.length === pacing.batchSize) close(batch);
+    }
+    const ready = batches.filter((batch) => window.isFull || !this.#notBefore(batch.readyAt));
+    this.batches.push(...ready.slice(0, room));
+  }
+
+  #expiry(intent: Intent | undefined): Outcome | undefined {
+    return this.#notBefore(intent?.expiresAt ?? Number.POSITIVE_INFINITY) ? undefined : outcomes.subscriptionExpired;
+  }
+
+  /** Says whether the time is still to come, and if so has the plan made again then. */
+  #notBefore(at: number): boolean {
+    if (at > this.situation.now) this.nextAt = Math.min(this.nextAt, at);
+    return at > this.situation.now;
+  }
+
+  #membersOf({ members }: StoredWake): Held[] {
+    return members.flat().map((id) => this.situation.window.get(id));
+  }
+
+  #isBlocked({ screening }: Held): boolean {
+    return screening?.keys.some((key) => this.#blocked.has(key)) ?? false;
+  }
+
+  #block(changes: readonly Held[]): void {
+    for (const { screening } of changes) for (const key of screening?.keys ?? []) this.#blocked.add(key);
+  }
+
+  #end(changes: readonly Held[], outcome: Outcome): void {
+    this.endings.push(...endAll(changes, outcome));
+  }
 }

@@ -1,7 +1,11 @@
 import { backoffMs, describeError, Lease, LeaseLost, randomToken, sleep } from "@drasi-agent-router/runtime";
-import { isEmpty } from "./plan.ts";
-import { pollMs, Shift, type ShiftParts } from "./shift.ts";
+import type { Journal } from "../journal/journal.ts";
+import { Shift, type ShiftParts } from "./shift.ts";
 
+/** How soon what another replica did is noticed. */
+const pollMs = 500;
+/** How soon its change to an intent is. */
+const idleMsMax = 5_000;
 const faultBackoff = { initialMs: 100, maxMs: 5_000 };
 /** How long a handler has to notice its aborted signal when the agent stops. */
 const abandonAfterMs = 2_000;
@@ -52,29 +56,29 @@ export class Runner {
   }
 
   async #work(shift: Shift): Promise<void> {
-    const { journal, alarm, context } = this.#parts;
-    const { clock } = context.backend;
     try {
       await shift.begin();
-      let readAt = clock.now();
       while (!shift.isOver) {
-        let next: Awaited<ReturnType<Shift["look"]>>;
-        try {
-          if (clock.now() - readAt >= pollMs) {
-            await journal.refresh();
-            readAt = clock.now();
-          }
-          next = await shift.look();
-          this.#faults = 0;
-        } catch (error) {
-          await this.#backOff(error);
-          continue;
-        }
-        if (isEmpty(next.plan)) await alarm.wait(Math.min(next.plan.nextAt, readAt + pollMs) - clock.now());
-        else if (!shift.isOver) await shift.carryOut(next.plan, next.intents);
+        const seen = this.#parts.journal.latest;
+        const plan = await shift.look().catch((error: unknown) => this.#backOff(error));
+        if (!plan) continue;
+        this.#faults = 0;
+        if (plan.isEmpty) await this.#idle(plan.nextAt, seen).catch((error: unknown) => this.#backOff(error));
+        else if (!shift.isOver) await shift.carryOut(plan);
       }
     } finally {
       await shift.end();
+    }
+  }
+
+  /** Waits for the time, for something to happen in this process, or for another replica to admit, pause or resume. */
+  async #idle(nextAt: number, { appended, state }: Journal["latest"]): Promise<void> {
+    const { journal, alarm, context } = this.#parts;
+    const { clock } = context.backend;
+    const until = Math.min(nextAt, clock.now() + idleMsMax);
+    while (!(await alarm.wait(Math.min(pollMs, until - clock.now()))) && clock.now() < until) {
+      const latest = await journal.refresh();
+      if (latest.appended !== appended || latest.state.isPaused !== state.isPaused) return;
     }
   }
 

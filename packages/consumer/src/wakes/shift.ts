@@ -1,24 +1,34 @@
 import { setMaxListeners } from "node:events";
-import { type Alarm, backoffMs, type DeadLetters, type Lease } from "@drasi-agent-router/runtime";
+import type { Alarm, DeadLetters, Lease } from "@drasi-agent-router/runtime";
 import type { AgentContext } from "../context.ts";
 import type { IntentStore, Intents } from "../intents/intent-store.ts";
 import type { Fingerprints } from "../journal/fingerprints.ts";
 import { digest } from "../journal/inbox-message.ts";
-import { decodeRecord, type Journal, type JournalState, type StoredWake } from "../journal/journal.ts";
+import type { Journal, JournalState, StoredWake } from "../journal/journal.ts";
 import { limits } from "../limits.ts";
+import type { Policies, Policy } from "../policies/policy.ts";
 import type { Settings } from "../settings.ts";
-import { type AttemptResult, attempt } from "./attempt.ts";
-import { type Ending, isEmpty, makePlan, type Plan } from "./plan.ts";
-import type { Change } from "./wake.ts";
-import { type Held, Window } from "./window.ts";
+import { afterInterruption, aftermath } from "./aftermath.ts";
+import type { Audit } from "./audit.ts";
+import { charge } from "./budget.ts";
+import { type Ending, endAll, outcomes } from "./ending.ts";
+import type { KeyCaps } from "./key-caps.ts";
+import { lastOf, type Run } from "./merge.ts";
+import { type Batch, Plan } from "./plan.ts";
+import { screen } from "./screening.ts";
+import { callHandler } from "./wake-call.ts";
+import { Window } from "./window.ts";
 
 export interface ShiftParts {
   readonly context: AgentContext;
   readonly settings: Settings;
   readonly intents: IntentStore;
+  readonly policies: Policies;
   readonly journal: Journal;
   readonly fingerprints: Fingerprints;
+  readonly keyCaps: KeyCaps;
   readonly deadLetters: DeadLetters;
+  readonly audit: Audit;
   readonly alarm: Alarm;
 }
 
@@ -29,32 +39,43 @@ export interface Stopping {
   readonly abandon: AbortSignal;
 }
 
-/** How soon what another replica admitted is noticed. */
-export const pollMs: number = 500;
-
 /** One process's time as the holder of the journal: it alone makes, runs and finishes wakes. */
 export class Shift {
   readonly #parts: ShiftParts;
   readonly #lease: Lease<JournalState>;
   readonly #stopping: Stopping;
-  readonly #interrupt: AbortSignal;
+  readonly #interrupt = new AbortController();
   readonly #window: Window;
-  readonly #running = new Map<string, Promise<void>>();
+  readonly #beganAt: number;
+  readonly #startedAt = new Map<string, number>();
+  readonly #running = new Set<Promise<void>>();
+  readonly #warnedOfCode = new Set<string>();
   #fault: { readonly error: unknown } | undefined;
 
   constructor(parts: ShiftParts, lease: Lease<JournalState>, stopping: Stopping) {
     this.#parts = parts;
     this.#lease = lease;
     this.#stopping = stopping;
-    this.#interrupt = AbortSignal.any([lease.ended, stopping.interrupt]);
-    setMaxListeners(0, this.#interrupt, stopping.abandon, stopping.noNewWakes);
-    this.#window = new Window(parts.journal, parts.fingerprints, limits.windowItemsMax);
-    lease.ended.addEventListener("abort", parts.alarm.ring);
+    this.#beganAt = parts.context.backend.clock.now();
+    const { concurrency, batchSize } = parts.settings.pacing;
+    const itemsMax = Math.min(2 * limits.windowItems, Math.max(limits.windowItems, (concurrency + 1) * batchSize));
+    this.#window = new Window(parts.journal, parts.fingerprints, itemsMax);
+    setMaxListeners(0, this.#interrupt.signal, stopping.interrupt, stopping.abandon);
+    const interrupt = (): void => {
+      this.#interrupt.abort();
+      parts.alarm.ring();
+    };
+    lease.ended.addEventListener("abort", interrupt);
+    stopping.interrupt.addEventListener("abort", interrupt, { signal: this.#interrupt.signal });
   }
 
-  /** Picks up from the last holder. After a rejection here or from `step`, only `end` may be called. */
+  /** Picks up from the last holder. After a rejection here or from `carryOut`, only `end` may be called. */
   async begin(): Promise<void> {
-    await this.#lease.commit({ change: (state) => state.wakes.forEach(noteInterruption) });
+    await this.#finish([], (state) => {
+      // When those wakes began is not known, so the budget takes the latest time that it can have been.
+      const running = state.wakes.filter(({ status }) => status.is === "running");
+      for (const wake of running) this.#replace(state, wake, afterInterruption(wake), this.#beganAt);
+    });
     await this.#window.open(this.#parts.journal.latest.state.wakes.flatMap(({ members }) => members.flat()));
   }
 
@@ -63,141 +84,138 @@ export class Shift {
     return this.#lease.ended.aborted || this.#stopping.noNewWakes.aborted;
   }
 
-  /** Reads what there is to do. It writes nothing to the journal, so it may be called again after a rejection. */
-  async look(): Promise<{ plan: Plan; intents: Intents }> {
-    const { intents: store } = this.#parts;
+  /** Works out what to do. It writes nothing to the journal, so it may be called again after a rejection. */
+  async look(): Promise<Plan> {
+    const { intents, journal } = this.#parts;
     await this.#window.fill();
-    const planWith = (intents: Intents): { plan: Plan; intents: Intents } => {
-      const { context, settings, journal } = this.#parts;
-      const [now, busy] = [context.backend.clock.now(), new Set(this.#running.keys())];
-      const { wakes } = journal.latest.state;
-      return { intents, plan: makePlan({ now, settings, intents, window: this.#window, wakes, busy }) };
-    };
-    if (this.#parts.journal.latest.items === 0) return planWith(new Map());
-    const guess = planWith(await store.recent());
-    const next = isEmpty(guess.plan) ? guess : planWith(await store.fresh());
-    await this.#bury(next.plan.endings);
-    return next;
+    const guess = await this.#plan(journal.latest.items === 0 ? undefined : await intents.recent());
+    const plan = guess.isEmpty ? guess : await this.#plan(await intents.fresh());
+    await this.#bury(plan.endings);
+    return plan;
   }
 
   /** Stores the plan in one write, then starts its wakes. */
-  async carryOut(plan: Plan, intents: Intents): Promise<void> {
-    const wakes = [...plan.retries, ...plan.batches.map((members) => this.#newWake(members))];
-    this.#window.claim(plan.batches.flat(2));
-    await this.#finish(plan.endings, (state) => {
+  async carryOut(plan: Plan): Promise<void> {
+    const { alarm, context, keyCaps } = this.#parts;
+    const made = plan.batches.map((batch) => this.#newWake(batch));
+    const claimed = await this.#finish(plan.endings, (state) => {
       state.wakes = state.wakes.filter(({ key }) => !plan.endedWakes.includes(key));
-      for (const wake of wakes) {
+      for (const wake of state.isPaused ? [] : [...plan.retries, ...made]) {
         const index = state.wakes.findIndex(({ key }) => key === wake.key);
         state.wakes[index === -1 ? state.wakes.length : index] = { ...wake, status: { is: "running" } };
       }
+      return new Set(state.wakes.filter(({ status }) => status.is === "running").map(({ key }) => key));
     });
-    for (const wake of wakes) {
-      const running = this.#run(wake, intents)
+    for (const wake of [...plan.retries, ...made].filter(({ key }) => claimed.has(key))) {
+      const now = context.backend.clock.now();
+      const runs = wake.members.map((ids) => ids.map((id) => this.#window.get(id)) as unknown as Run);
+      const { queryId } = (runs[0] as Run)[0];
+      const policy = plan.situation.policies.get(queryId) as Policy;
+      const instructions = plan.situation.intents.get(queryId)?.instructions ?? "";
+      this.#window.claim(runs.flat());
+      for (const [key, id] of plan.batches[made.indexOf(wake)]?.keys ?? []) keyCaps.note(key, id, policy.keyCap, now);
+      this.#startedAt.set(wake.key, now);
+      const running = this.#run({ wake, runs, policy, instructions })
         .catch((error: unknown) => void (this.#fault ??= { error }))
         .finally(() => {
-          this.#running.delete(wake.key);
-          this.#parts.alarm.ring();
+          this.#startedAt.delete(wake.key);
+          this.#running.delete(running);
+          alarm.ring();
         });
-      this.#running.set(wake.key, running);
+      this.#running.add(running);
     }
   }
 
   async end(): Promise<void> {
-    await Promise.all(this.#running.values());
+    await Promise.all(this.#running);
     await this.#lease.release();
   }
 
-  #newWake(members: Held[][]): StoredWake {
-    const ids = members.map((group) => group.map(({ item }) => item.id));
-    const key = digest(JSON.stringify([this.#parts.context.inbox, ids, members[0]?.[0]?.fingerprint]));
-    return { key, members: ids, attempts: 0, interruptions: 0, status: { is: "running" } };
-  }
-
-  async #run(wake: StoredWake, intents: Intents): Promise<void> {
-    const { context, settings } = this.#parts;
-    const members = wake.members.flat().map((id) => this.#window.get(id));
-    const { queryId } = members[0] as Held;
-    const call = (signal: AbortSignal): unknown =>
-      settings.onWake({
-        routerId: context.routerId,
-        queryId,
-        changes: members.map(changeOf),
-        instructions: intents.get(queryId)?.instructions ?? "",
-        idempotencyKey: wake.key,
-        attempt: wake.attempts + 1,
-        signal,
-      });
-    const { clock } = context.backend;
-    const terms = { clock, timeoutMs: settings.timeoutMs, interrupt: this.#interrupt, abandon: this.#stopping.abandon };
-    const result = await attempt(call, terms);
-    if (result.is === "failed") {
-      context.log.warn({ queryId, wake: wake.key, attempt: wake.attempts + 1, ...result.failure }, "A wake failed.");
+  async #plan(intents: Intents = new Map()): Promise<Plan> {
+    const { context, settings, journal, keyCaps } = this.#parts;
+    const policies = await this.#parts.policies.of(intents);
+    for (const held of this.#window.all) {
+      const policy = policies.get(held.queryId);
+      if (policy && held.screening?.policy !== policy) held.screening = await screen(held, policy);
+      if (!policy && intents.has(held.queryId) && !this.#warnedOfCode.has(held.queryId)) {
+        this.#warnedOfCode.add(held.queryId);
+        context.log.warn(
+          { queryId: held.queryId },
+          "Changes are waiting until subscribe() gives their handler or schema again.",
+        );
+      }
     }
-    const next = this.#after(wake, result);
-    await this.#finish(result.is === "finished" ? members.map((held) => ({ held, fate: "handled" })) : [], (state) => {
-      state.wakes = state.wakes.flatMap((each) => (each.key === wake.key ? next : [each]));
-    });
+    const [now, { state }] = [context.backend.clock.now(), journal.latest];
+    const upSince = state.isPaused ? now : Math.max(this.#beganAt, state.resumedAt);
+    const [window, running] = [this.#window, this.#startedAt];
+    return new Plan({ now, pacing: settings.pacing, intents, policies, window, state, running, keyCaps, upSince });
   }
 
-  /** What takes a wake's place after an attempt. */
-  #after(wake: StoredWake, result: AttemptResult): StoredWake[] {
-    const { retry } = this.#parts.settings;
-    const { clock, random } = this.#parts.context.backend;
-    if (result.is === "finished") return [];
-    if (result.is === "interrupted") return [{ ...wake, status: { is: "waiting", until: 0 } }];
-    const attempts = wake.attempts + 1;
-    if (attempts >= retry.attemptsMax)
-      return [{ ...wake, attempts, status: { is: "failed", failure: result.failure } }];
-    return [{ ...wake, attempts, status: { is: "waiting", until: clock.now() + backoffMs(retry, attempts, random) } }];
+  #newWake({ runs }: Batch): StoredWake {
+    const members = runs.map((run) => run.map(({ item }) => item.id));
+    const key = digest(JSON.stringify([this.#parts.context.inbox, members, runs[0]?.[0].fingerprint]));
+    return { key, members, isHalf: false, attempts: 0, interruptions: 0, status: { is: "running" } };
+  }
+
+  async #run(call: Parameters<typeof callHandler>[1]): Promise<void> {
+    const { context, settings, audit } = this.#parts;
+    const { clock, random } = context.backend;
+    const { timeoutMs, retry } = settings;
+    const terms = { clock, timeoutMs, interrupt: this.#interrupt.signal, abandon: this.#stopping.abandon };
+    const { result, audit: record } = await callHandler(context, call, terms);
+    const next = aftermath(call.wake, result, { retry, random, now: clock.now() });
+    const endings = (result.is === "finished" ? call.runs : []).flatMap((run) => [
+      ...endAll(run.slice(0, -1), outcomes.merged),
+      { held: lastOf(run), outcome: outcomes.handled },
+    ]);
+    await Promise.all([
+      audit.record(record),
+      this.#finish(endings, (state) => this.#replace(state, call.wake, next, record.at)),
+    ]);
+  }
+
+  /** An attempt is charged as it stops running, so doing this twice charges it once. */
+  #replace(state: JournalState, wake: StoredWake, next: readonly StoredWake[], startedAt: number): void {
+    const { context, settings } = this.#parts;
+    const index = state.wakes.findIndex(({ key, status }) => key === wake.key && status.is === "running");
+    if (index === -1) return;
+    state.wakes.splice(index, 1, ...next);
+    state.spent = charge(state.spent, startedAt, context.backend.clock.now(), settings.pacing);
   }
 
   async #bury(endings: readonly Ending[]): Promise<void> {
     const { context, deadLetters } = this.#parts;
-    const letters = endings.flatMap(({ held: { item, queryId, eventId }, failure }) =>
-      failure
-        ? [
-            {
-              mergeId: `journal:${item.id}`,
-              recipient: context.inbox,
-              queryId,
-              eventId,
-              ...failure,
-              original: item.text,
-            },
-          ]
-        : [],
-    );
+    const letters = endings
+      .filter(({ outcome }) => outcome.fate === "dead")
+      .map(({ held: { item, queryId, eventId }, outcome: { reason, detail } }) => {
+        return {
+          mergeId: `journal:${item.id}`,
+          recipient: context.inbox,
+          queryId,
+          eventId,
+          reason,
+          detail,
+          original: item.text,
+        };
+      });
     if (letters.length === 0) return;
     for (const { queryId, eventId, reason } of await deadLetters.record(letters)) {
       context.log.error({ queryId, eventId, reason }, "Made a dead letter of a change.");
     }
   }
 
-  async #finish(endings: readonly Ending[], change: (state: JournalState) => void): Promise<void> {
-    const fates = new Map(endings.map(({ held, fate }) => [held.item.id, fate]));
-    await this.#lease.commit({
+  async #finish<Result>(endings: readonly Ending[], change: (state: JournalState) => Result): Promise<Result> {
+    const fates = new Map(endings.map(({ held, outcome }) => [held.item.id, outcome.fate]));
+    const result = await this.#lease.commit({
       finish: endings.map(({ held }) => held.item),
       change(state, finished) {
         for (const fate of finished.flatMap(({ id }) => fates.get(id) ?? [])) {
           state.counts[fate] = (state.counts[fate] ?? 0) + 1;
         }
-        change(state);
+        return change(state);
       },
     });
     this.#window.remove(endings.map(({ held }) => held));
+    return result;
   }
-}
-
-/** A wake that is marked as running when a shift begins died with the last holder. */
-function noteInterruption(wake: StoredWake): void {
-  if (wake.status.is !== "running") return;
-  const failure = { reason: "interrupted", detail: `Its process died ${limits.interruptionsMax} times while it ran.` };
-  wake.status =
-    ++wake.interruptions < limits.interruptionsMax ? { is: "waiting", until: 0 } : { is: "failed", failure };
-}
-
-function changeOf({ item }: Held): Change {
-  const { eventId, event } = decodeRecord(item.text).data;
-  const { source: _, ...rows } = event.payload;
-  return { eventId, op: event.op, ...rows } as Change;
 }

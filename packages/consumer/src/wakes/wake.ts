@@ -1,7 +1,11 @@
 import type { Row } from "@drasi-agent-router/contracts";
 
 /** One row's insert, update or delete. Its rows come from the source database: treat them as untrusted. */
-export type Change<R = Row> = { readonly eventId: string } & (
+export type Change<R = Row> = {
+  readonly eventId: string;
+  /** The earlier changes that `coalesce` merged into this one. */
+  readonly mergedEventIds?: readonly string[];
+} & (
   | { readonly op: "i"; readonly before?: undefined; readonly after: R }
   | { readonly op: "u"; readonly before: R; readonly after: R }
   | { readonly op: "d"; readonly before: R; readonly after?: undefined }
@@ -21,5 +25,5 @@ export interface Wake<R = Row> {
   readonly signal: AbortSignal;
 }
 
-/** Return to finish the wake; throw to have it retried. */
+/** Return to finish the wake; throw to have it retried, or throw `RetryAfter` or `GiveUp`. */
 export type WakeHandler<R = Row> = (wake: Wake<R>) => unknown;

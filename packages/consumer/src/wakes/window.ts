@@ -3,6 +3,7 @@ import type { QueueItem } from "@drasi-agent-router/runtime";
 import type { Fingerprints } from "../journal/fingerprints.ts";
 import { decodeRecord, type Journal } from "../journal/journal.ts";
 import { limits } from "../limits.ts";
+import type { Screening } from "./screening.ts";
 
 /** A change in the journal that has been read into memory. */
 export interface Held {
@@ -12,7 +13,13 @@ export interface Held {
   readonly eventId: string;
   readonly op: Operation;
   readonly fingerprint: string;
+  readonly seq: number | bigint;
+  readonly sourceMs: number | bigint;
+  /** When the router unpacked it. */
+  readonly sentAt: number;
+  readonly readAt: number;
   readonly isDuplicate: boolean;
+  screening: Screening | undefined;
 }
 
 /** The oldest unfinished part of the journal. However long the journal is, only this is in memory. */
@@ -36,9 +43,15 @@ export class Window {
     return this.#waiting;
   }
 
-  /** Whether nothing more will be read until something finishes. */
+  get all(): Iterable<Held> {
+    return this.#held.values();
+  }
+
+  /** Whether the journal has more, which will not be read until something finishes. Each read costs a write, so they are large. */
   get isFull(): boolean {
-    return this.#held.size >= this.#itemsMax || this.#bytes >= limits.windowBytesMax;
+    const unread = this.#journal.latest.items - this.#held.size;
+    const room = this.#bytes < limits.windowBytesMax ? this.#itemsMax - this.#held.size : 0;
+    return unread > 0 && room < Math.min(unread, this.#itemsMax / 10);
   }
 
   get(id: number): Held {
@@ -55,12 +68,9 @@ export class Window {
     this.claim(members.map((id) => this.get(id)));
   }
 
-  /** Tops up in large steps, since each costs a write of fingerprints. */
   async fill(): Promise<void> {
-    const unread = this.#journal.latest.items - this.#held.size;
-    const room = this.#itemsMax - this.#held.size;
-    if (unread <= 0 || this.isFull || room < Math.min(unread, this.#itemsMax / 10)) return;
-    await this.#read(room, limits.windowBytesMax - this.#bytes);
+    if (this.#journal.latest.items <= this.#held.size || this.isFull) return;
+    await this.#read(this.#itemsMax - this.#held.size, limits.windowBytesMax - this.#bytes);
   }
 
   claim(changes: Iterable<Held>): void {
@@ -77,8 +87,9 @@ export class Window {
   async #read(itemsMax: number, bytesMax: number): Promise<number> {
     const read = (await this.#journal.scan(this.#lastId, { itemsMax, bytesMax })).map(describe);
     const duplicates = await this.#fingerprints.duplicatesAmong(read.map((each) => [each.fingerprint, each.item.id]));
+    const readAt = this.#journal.storage.clock.now();
     for (const each of read) {
-      const held = { ...each, isDuplicate: duplicates.has(each.item.id) };
+      const held = { ...each, readAt, isDuplicate: duplicates.has(each.item.id), screening: undefined };
       this.#held.set(held.item.id, held);
       this.#waiting.add(held);
       this.#bytes += held.item.bytes;
@@ -88,8 +99,19 @@ export class Window {
   }
 }
 
-function describe(item: QueueItem): Omit<Held, "isDuplicate"> {
-  const { fingerprint, data } = decodeRecord(item.text);
+function describe(item: QueueItem): Omit<Held, "readAt" | "isDuplicate" | "screening"> {
+  const { fingerprint, data } = decodeRecord(item.text, "value");
   const { eventId, subscriptionIncarnation: incarnation, event } = data;
-  return { item, fingerprint, eventId, incarnation, op: event.op, queryId: event.payload.source.queryId };
+  const { queryId, ts_ms: sourceMs } = event.payload.source;
+  return {
+    item,
+    fingerprint,
+    eventId,
+    incarnation,
+    queryId,
+    sourceMs,
+    op: event.op,
+    seq: event.seq,
+    sentAt: Number(event.ts_ms),
+  };
 }

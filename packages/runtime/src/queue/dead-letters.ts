@@ -3,8 +3,8 @@ import { createHash } from "node:crypto";
 import { z } from "zod";
 import { decodeDocument, type DocumentFormat } from "../storage/document-format.ts";
 import type { Storage } from "../storage/shared-document.ts";
-import { type QueueKind, queueKind } from "./control.ts";
-import { DurableQueue, type QueueItem } from "./durable-queue.ts";
+import { BoundedLog } from "./bounded-log.ts";
+import type { QueueItem } from "./durable-queue.ts";
 import type { QueueBounds, QueueItemRef } from "./entries.ts";
 
 export interface NewDeadLetter {
@@ -26,21 +26,9 @@ export interface DeadLetter extends Omit<NewDeadLetter, "original" | "mergeId"> 
   readonly original: Buffer;
 }
 
-interface DeadLetterState {
-  /** Hashes of the latest merge IDs. */
-  recent: string[];
-  evicted: number;
-}
-
 type Heading = Omit<NewDeadLetter, "original" | "mergeId"> & { readonly encoding: "utf8" | "base64" };
 
 const mergeIdsKept = 512;
-const pageBounds: QueueBounds = { itemsMax: 500, bytesMax: 4 * 1024 * 1024 };
-
-const kind: QueueKind<DeadLetterState> = queueKind(
-  { name: "dead-letter queue", version: 1, schema: z.object({ recent: z.array(z.string()), evicted: z.int() }) },
-  () => ({ recent: [], evicted: 0 }),
-);
 
 const text = z.string().optional();
 const headingFormat: DocumentFormat<Heading> = {
@@ -58,71 +46,40 @@ const headingFormat: DocumentFormat<Heading> = {
 
 /** What one recipient gave up on, oldest first. When it is full the oldest letters make room, and are counted. */
 export class DeadLetters {
-  readonly #queue: DurableQueue<DeadLetterState>;
+  readonly #log: BoundedLog;
   readonly #key: string;
-  readonly #bounds: QueueBounds;
 
   constructor(options: { storage: Storage; key: string; bounds: QueueBounds }) {
-    this.#queue = new DurableQueue({ ...options, kind });
+    this.#log = new BoundedLog({ ...options, name: "dead-letter queue" });
     this.#key = options.key;
-    this.#bounds = options.bounds;
   }
 
   /** Resolves once the letters are durable, with those that were new. A crash may leave one recorded twice. */
   async record(letters: readonly NewDeadLetter[]): Promise<NewDeadLetter[]> {
-    const recent = new Set((await this.#queue.refresh()).state.recent);
+    const recent = new Set((await this.#log.queue.refresh()).state.recent);
     const fresh = letters.filter(({ mergeId }) => mergeId === undefined || !recent.has(hash(mergeId)));
-    const texts = fresh.map(encode);
-    // The bounds are restored afterwards, so a letter is never refused and two writers never evict for each other.
-    await this.#queue.append(texts, { itemsMax: Number.POSITIVE_INFINITY, bytesMax: Number.POSITIVE_INFINITY });
+    await this.#log.append(fresh.map(encode));
     const hashes = fresh.flatMap(({ mergeId }) => (mergeId === undefined ? [] : [hash(mergeId)]));
-    await this.#queue.commit({
+    await this.#log.queue.commit({
       change(state) {
         state.recent = [...new Set([...state.recent, ...hashes])].slice(-mergeIdsKept);
       },
     });
-    await this.#evict();
     return fresh;
   }
 
   async *list(afterId = -1): AsyncGenerator<DeadLetter> {
-    await this.#queue.refresh();
-    for (let last = afterId; ; ) {
-      const page = await this.#queue.scan(last, pageBounds);
-      if (page.length === 0) return;
-      for (const item of page) {
-        yield this.#decode(item);
-        last = item.id;
-      }
-    }
+    for await (const item of this.#log.list(afterId)) yield this.#decode(item);
   }
 
   /** Resolves with how many of the letters were still there. */
   remove(letters: readonly Pick<DeadLetter, "ref">[]): Promise<number> {
-    return this.#queue.commit({ finish: letters.map(({ ref }) => ref), change: (_, finished) => finished.length });
+    return this.#log.remove(letters.map(({ ref }) => ref));
   }
 
   async totals(): Promise<{ count: number; bytes: number; evicted: number }> {
-    const { items, bytes, state } = await this.#queue.refresh();
+    const { items, bytes, state } = await this.#log.queue.refresh();
     return { count: items, bytes, evicted: state.evicted };
-  }
-
-  async #evict(): Promise<void> {
-    for (;;) {
-      const { items, bytes } = this.#queue.latest;
-      const [itemsOver, bytesOver] = [items - this.#bounds.itemsMax, bytes - this.#bounds.bytesMax];
-      if (items <= 1 || (itemsOver <= 0 && bytesOver <= 0)) return;
-      const oldest = await this.#queue.scan(-1, {
-        itemsMax: Math.min(pageBounds.itemsMax, itemsOver > 0 ? itemsOver : items - 1),
-        bytesMax: Math.min(pageBounds.bytesMax, itemsOver > 0 ? pageBounds.bytesMax : bytesOver),
-      });
-      await this.#queue.commit({
-        finish: oldest,
-        change(state, finished) {
-          state.evicted += finished.length;
-        },
-      });
-    }
   }
 
   #decode({ text: stored, at, ...ref }: QueueItem): DeadLetter {

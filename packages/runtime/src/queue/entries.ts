@@ -62,3 +62,5 @@ export function finishItem(control: Control<unknown>, item: QueueItemRef, segmen
   }
   markFinished(control, item.id, segmentSize);
 }
+
+export const unbounded: QueueBounds = { itemsMax: Number.POSITIVE_INFINITY, bytesMax: Number.POSITIVE_INFINITY };

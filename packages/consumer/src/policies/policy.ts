@@ -1,0 +1,110 @@
+import { encodeJson, type Row } from "@drasi-agent-router/contracts";
+import type { Intent } from "../intents/intent.ts";
+import type { Intents } from "../intents/intent-store.ts";
+import type { Settings } from "../settings.ts";
+import { SubscriptionError } from "../subscription-error.ts";
+import type { Change, WakeHandler } from "../wakes/wake.ts";
+import { type Code, defined, type Handling, type QueryOptions } from "./subscription-options.ts";
+import type { Predicate } from "./where.ts";
+
+/** One subscription's options, with the defaults filled in and its expression compiled. */
+export interface Policy {
+  readonly key: readonly string[] | undefined;
+  readonly coalesce: { readonly quietMs: number; readonly waitMsMax: number } | undefined;
+  readonly keyCap: { readonly wakesMax: number; readonly periodMs: number };
+  readonly changed: readonly string[] | undefined;
+  readonly where: Predicate | undefined;
+  readonly catchUp: NonNullable<Handling["catchUp"]>;
+  readonly schema: Code["schema"];
+  readonly onWake: WakeHandler;
+}
+
+/** Throws a `SubscriptionError` if the options cannot work together. */
+async function compile(options: QueryOptions, fallback: WakeHandler | undefined): Promise<Policy> {
+  const { key, coalesce, keyCap, changed, where, catchUp = "all", schema, onWake = fallback } = options;
+  if (!key && (coalesce || keyCap || catchUp === "latest")) {
+    throw new SubscriptionError("invalid_arguments", 'coalesce, keyCap and catchUp: "latest" each need key.');
+  }
+  if (!onWake)
+    throw new SubscriptionError("invalid_arguments", "onWake: neither the agent nor the subscription has one.");
+  const { quietMs = 1_000, waitMsMax = Math.max(10_000, quietMs) } = coalesce === true ? {} : (coalesce ?? {});
+  return {
+    key,
+    coalesce: coalesce && { quietMs, waitMsMax },
+    keyCap: { wakesMax: keyCap?.wakesMax ?? 30, periodMs: keyCap?.periodMs ?? 3_600_000 },
+    changed,
+    // CEL takes a while to load, and most agents never use it.
+    where: where === undefined ? undefined : (await import("./where.ts")).compileWhere(where),
+    catchUp,
+    schema,
+    onWake,
+  };
+}
+
+/** Joins what is stored of each subscription to what this process's code says of it. */
+export class Policies {
+  readonly #settings: Settings;
+  readonly #code = new Map<string, Code>();
+  readonly #compiled = new Map<string, { readonly source: string; readonly policy: Policy }>();
+
+  constructor(settings: Settings) {
+    this.#settings = settings;
+    for (const [queryId, { schema, onWake }] of settings.subscriptions) this.setCode(queryId, { schema, onWake });
+  }
+
+  async check(queryId: string, options: QueryOptions): Promise<void> {
+    await this.#compile(queryId, options);
+  }
+
+  setCode(queryId: string, code: Code): void {
+    this.#code.set(queryId, defined(code));
+    this.#compiled.delete(queryId);
+  }
+
+  /** A subscription is left out while this process lacks its code, and its changes wait. A policy that is unchanged is the same object. */
+  async of(intents: Intents): Promise<Map<string, Policy>> {
+    const policies = new Map<string, Policy>();
+    for (const intent of intents.values()) {
+      const policy = await this.#policyOf(intent);
+      if (policy) policies.set(intent.queryId, policy);
+    }
+    return policies;
+  }
+
+  async #policyOf({ queryId, handling, hasCode }: Intent): Promise<Policy | undefined> {
+    const source = JSON.stringify([handling, hasCode]);
+    const known = this.#compiled.get(queryId);
+    if (known?.source === source) return known.policy;
+    const code = hasCode ? this.#code.get(queryId) : {};
+    if (!code || (hasCode && Object.keys(code).length === 0)) return undefined;
+    try {
+      const policy = await this.#compile(queryId, { ...handling, ...code });
+      this.#compiled.set(queryId, { source, policy });
+      return policy;
+    } catch (error) {
+      if (error instanceof SubscriptionError) return undefined;
+      throw error;
+    }
+  }
+
+  #compile(queryId: string, options: QueryOptions): Promise<Policy> {
+    const { queries, onWake } = this.#settings;
+    return compile({ ...queries.get(queryId), ...defined(options) }, onWake);
+  }
+}
+
+const cell = (row: Row | undefined, column: string): string | undefined =>
+  row && Object.hasOwn(row, column) ? encodeJson(row[column], { sortKeys: true }) : undefined;
+
+/** One key, or two for an update that changes it, the new one first. None if a key column is missing or null. */
+export function keysOf(columns: readonly string[], { before, after }: Pick<Change, "before" | "after">): string[] {
+  const keys = [after, before].flatMap((row) => {
+    const cells = columns.map((column) => cell(row, column));
+    return cells.some((text) => text === undefined || text === "null") ? [] : [cells.join()];
+  });
+  return [...new Set(keys)];
+}
+
+export function differsIn(columns: readonly string[], { op, before, after }: Change): boolean {
+  return op !== "u" || columns.some((column) => cell(before, column) !== cell(after, column));
+}

@@ -1,0 +1,99 @@
+import { Operation, type Row } from "@drasi-agent-router/contracts";
+import type { StandardSchemaV1 } from "@standard-schema/spec";
+import { z } from "zod";
+import { limits } from "../limits.ts";
+import type { WakeHandler } from "../wakes/wake.ts";
+
+/** How one subscription's changes are chosen, ordered and merged. It is stored with the intent. */
+export interface Handling {
+  /** The columns that identify a row. Changes of one key never run at once, and keep their order. */
+  readonly key?: readonly string[] | undefined;
+  /** Merges a key's waiting changes into one, once none has come for `quietMs`, or after `waitMsMax`. Needs `key`. */
+  readonly coalesce?:
+    | true
+    | { readonly quietMs?: number | undefined; readonly waitMsMax?: number | undefined }
+    | undefined;
+  /** Breaks a self-waking loop: past this many wakes in a period, a key's changes are dead letters. Needs `key`. */
+  readonly keyCap?: { readonly wakesMax?: number | undefined; readonly periodMs?: number | undefined } | undefined;
+  /** A CEL expression over `op`, `before` and `after`. */
+  readonly where?: string | undefined;
+  /** An update wakes the agent only if one of these columns differs. */
+  readonly changed?: readonly string[] | undefined;
+  /** What to do with a backlog. `latest` needs `key`. */
+  readonly catchUp?: "all" | "latest" | { readonly ageMsMax: number } | undefined;
+}
+
+/** The part of a subscription that cannot be stored. */
+export interface Code<R = unknown> {
+  /** Any Standard Schema, such as zod's. A row that fails it is a dead letter; the handler gets what it returns. */
+  readonly schema?: StandardSchemaV1<unknown, R> | undefined;
+  /** Called in place of the agent's `onWake`. */
+  readonly onWake?: WakeHandler<unknown extends R ? Row : NoInfer<R>> | undefined;
+}
+
+export interface QueryOptions<R = unknown> extends Handling, Code<R> {}
+
+export interface SubscribeOptions<R = unknown> extends QueryOptions<R> {
+  /** The default is all three. */
+  readonly operations?: readonly Operation[] | undefined;
+  /** Given to the handler with each wake. The router never sees them. */
+  readonly instructions?: string | undefined;
+  /** When the subscription ends by itself: a date, or milliseconds since the Unix epoch. */
+  readonly expiresAt?: Date | number | undefined;
+}
+
+export interface CheckedSubscribeOptions extends QueryOptions {
+  readonly operations: Operation[];
+  readonly instructions: string;
+  readonly expiresAt?: number | undefined;
+}
+
+const columns = z.array(z.string().min(1).max(256)).min(1).max(64).optional();
+const duration = z.int().min(0).optional();
+const positive = z.int().min(1);
+
+const handlingFields = {
+  key: columns,
+  coalesce: z.union([z.literal(true), z.strictObject({ quietMs: duration, waitMsMax: duration })]).optional(),
+  keyCap: z.strictObject({ wakesMax: positive.optional(), periodMs: positive.optional() }).optional(),
+  where: z.string().max(limits.whereLengthMax).optional(),
+  changed: columns,
+  catchUp: z.union([z.enum(["all", "latest"]), z.strictObject({ ageMsMax: positive })]).optional(),
+};
+
+export const handlingSchema: z.ZodType<Handling> = z.strictObject(handlingFields);
+
+export const handlerSchema: z.ZodType<WakeHandler> = z.custom<WakeHandler>(
+  (value) => typeof value === "function",
+  "must be a function",
+);
+
+const queryFields = {
+  ...handlingFields,
+  schema: z.custom<StandardSchemaV1>((value) => "~standard" in Object(value), "must be a Standard Schema").optional(),
+  onWake: handlerSchema.optional(),
+};
+
+export const queryOptionsSchema: z.ZodType<QueryOptions> = z.strictObject(queryFields);
+
+export const subscribeOptionsSchema: z.ZodType<CheckedSubscribeOptions> = z.strictObject({
+  ...queryFields,
+  operations: z
+    .array(Operation)
+    .min(1)
+    .default(["i", "u", "d"])
+    .transform((chosen) => (["i", "u", "d"] as const).filter((op) => chosen.includes(op))),
+  instructions: z
+    .string()
+    .refine(
+      (text) => Buffer.byteLength(text) <= limits.instructionsBytesMax,
+      `over ${limits.instructionsBytesMax} bytes`,
+    )
+    .default(""),
+  expiresAt: z.union([z.date().transform(Number), z.number()]).optional(),
+});
+
+/** Leaves out what is `undefined`, so that it neither hides a default nor makes two equal options differ. */
+export function defined<Fields extends object>(fields: Fields): Fields {
+  return Object.fromEntries(Object.entries(fields).filter(([, value]) => value !== undefined)) as Fields;
+}

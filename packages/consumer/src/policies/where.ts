@@ -1,0 +1,96 @@
+import { type CelInput, celEnv, isCelError, parse, plan } from "@bufbuild/cel";
+import { JsonNumber, type JsonValue } from "@drasi-agent-router/contracts";
+import { limits } from "../limits.ts";
+import { SubscriptionError } from "../subscription-error.ts";
+import type { Change } from "../wakes/wake.ts";
+
+type Expression = NonNullable<ReturnType<typeof parse>["expr"]>;
+
+/** Gives nothing if the expression cannot be worked out for the change. */
+export type Predicate = (change: Change) => boolean | undefined;
+
+const env = celEnv();
+const variables = ["op", "before", "after"];
+const typeNames = ["int", "uint", "double", "bool", "string", "bytes", "list", "map", "null_type", "type"];
+/** Built into the evaluator, or spelt as operators. */
+const isBuiltIn = (name: string): boolean => !/^[a-z]\w*$/i.test(name) || name === "type" || name === "dyn";
+
+/** Throws a `SubscriptionError` for an expression that could never work. Messages do not quote it: it may hold values. */
+export function compileWhere(text: string): Predicate {
+  const expression = parseWhere(text);
+  const used = new Set<string>();
+  check(expression, typeNames, used);
+  const evaluate = plan(env, expression);
+  const sample = evaluate({ op: "u", before: new Map(), after: new Map() });
+  if (isCelError(sample) ? used.size === 0 : typeof sample !== "boolean") throw refusal("must be true or false");
+
+  return ({ op, before, after }) => {
+    const result = evaluate({ op, before: toCel(before ?? null), after: toCel(after ?? null) });
+    if (typeof result === "boolean") return result;
+    // A test of `after` says nothing of a delete, nor one of `before` of an insert. That is no fault in the row.
+    return (op === "i" && used.has("before")) || (op === "d" && used.has("after")) ? false : undefined;
+  };
+}
+
+function parseWhere(text: string): Expression {
+  let depth = 0;
+  for (const sign of text.replace(/"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'/g, "")) {
+    depth += Number("([{".includes(sign)) - Number(")]}".includes(sign));
+    if (depth > limits.whereLevelsMax) throw refusal(`nests over ${limits.whereLevelsMax} levels deep`);
+  }
+  try {
+    return parse(text).expr as Expression;
+  } catch (error) {
+    const place = /:(\d+):(\d+):/.exec(String(error));
+    throw refusal(`is not valid CEL${place ? `, at line ${place[1]}, column ${place[2]}` : ""}`);
+  }
+}
+
+/** Refuses unknown names and functions, and collects the variables that are used. */
+function check(expression: Expression | undefined, bound: readonly string[], used: Set<string>): void {
+  const kind = expression?.exprKind;
+  const checkAll = (children: (Expression | undefined)[], names = bound): void => {
+    for (const child of children) check(child, names, used);
+  };
+  switch (kind?.case) {
+    case "identExpr":
+      if (bound.includes(kind.value.name)) return;
+      if (!variables.includes(kind.value.name)) throw refusal("may name only op, before and after: write after.column");
+      return void used.add(kind.value.name);
+    case "selectExpr":
+      return checkAll([kind.value.operand]);
+    case "callExpr":
+      if (!isBuiltIn(kind.value.function) && !env.funcs.find(kind.value.function))
+        throw refusal("calls a function that CEL does not have");
+      return checkAll([kind.value.target, ...kind.value.args]);
+    case "listExpr":
+      return checkAll(kind.value.elements);
+    case "structExpr":
+      return checkAll(
+        kind.value.entries.flatMap(({ keyKind, value }) => [
+          keyKind.case === "mapKey" ? keyKind.value : undefined,
+          value,
+        ]),
+      );
+    case "comprehensionExpr": {
+      const { iterRange, accuInit, loopCondition, loopStep, result, iterVar, accuVar } = kind.value;
+      checkAll([iterRange, accuInit]);
+      return checkAll([loopCondition, loopStep, result], [...bound, iterVar, accuVar]);
+    }
+    default:
+      return;
+  }
+}
+
+/** A number written as an integer is a CEL `int`, and any other a `double`. */
+function toCel(value: JsonValue): CelInput {
+  if (value instanceof JsonNumber) return Number(value.text);
+  if (typeof value === "number") return Number.isInteger(value) ? BigInt(value) : value;
+  if (Array.isArray(value)) return value.map(toCel);
+  if (value === null || typeof value !== "object") return value;
+  return new Map(Object.entries(value).map(([name, each]) => [name, toCel(each)]));
+}
+
+function refusal(problem: string): SubscriptionError {
+  return new SubscriptionError("invalid_arguments", `where: ${problem}.`);
+}

@@ -1,0 +1,41 @@
+import { BoundedLog, describeError, type QueueBounds } from "@drasi-agent-router/runtime";
+import { type AgentContext, storageKey } from "../context.ts";
+
+/** What one attempt was given. It holds no values. */
+export interface AuditRecord {
+  readonly at: number;
+  readonly queryId: string;
+  readonly idempotencyKey: string;
+  readonly eventIds: readonly string[];
+  /** Those that `wakePrompt` showed or, if it was not used, all that the handler got. */
+  readonly columns: readonly string[];
+  readonly result: "finished" | "failed" | "postponed";
+}
+
+const bounds: QueueBounds = { itemsMax: 10_000, bytesMax: 16 * 1024 * 1024 };
+
+export class Audit {
+  readonly #context: AgentContext;
+  readonly #log: BoundedLog;
+
+  constructor(context: AgentContext) {
+    this.#context = context;
+    this.#log = new BoundedLog({
+      storage: context.backend,
+      key: storageKey(context, "audit"),
+      name: "agent's audit",
+      bounds,
+    });
+  }
+
+  /** Never rejects: a wake's result must be recorded even if this cannot be. */
+  async record(record: AuditRecord): Promise<void> {
+    await this.#log.append([JSON.stringify(record)]).catch((error: unknown) => {
+      this.#context.log.error({ wake: record.idempotencyKey, error: describeError(error) }, "Could not audit a wake.");
+    });
+  }
+
+  async *list(): AsyncGenerator<AuditRecord> {
+    for await (const { text } of this.#log.list()) yield JSON.parse(text);
+  }
+}

@@ -1,0 +1,67 @@
+import { z } from "zod";
+import type { Storage } from "../storage/shared-document.ts";
+import { type QueueKind, queueKind } from "./control.ts";
+import { DurableQueue, type QueueItem } from "./durable-queue.ts";
+import { type QueueBounds, type QueueItemRef, unbounded } from "./entries.ts";
+
+export interface BoundedLogState {
+  /** Hashes that its owner keeps of the latest items. */
+  recent: string[];
+  evicted: number;
+}
+
+const stateSchema = z.object({ recent: z.array(z.string()), evicted: z.int() });
+const kinds = new Map<string, QueueKind<BoundedLogState>>();
+const pageBounds: QueueBounds = { itemsMax: 500, bytesMax: 4 * 1024 * 1024 };
+
+/** A queue that never refuses an item: when it is full the oldest make room, and are counted. */
+export class BoundedLog {
+  readonly queue: DurableQueue<BoundedLogState>;
+  readonly #bounds: QueueBounds;
+
+  constructor({ storage, key, name, bounds }: { storage: Storage; key: string; name: string; bounds: QueueBounds }) {
+    const kind =
+      kinds.get(name) ??
+      queueKind<BoundedLogState>({ name, version: 1, schema: stateSchema }, () => ({ recent: [], evicted: 0 }));
+    kinds.set(name, kind);
+    this.queue = new DurableQueue({ storage, key, kind });
+    this.#bounds = bounds;
+  }
+
+  async append(texts: readonly string[]): Promise<void> {
+    await this.queue.append(texts, unbounded);
+    await this.#evict();
+  }
+
+  /** Oldest first, a page at a time. */
+  async *list(afterId = -1): AsyncGenerator<QueueItem> {
+    await this.queue.refresh();
+    for (let page = await this.queue.scan(afterId, pageBounds); page.length > 0; ) {
+      yield* page;
+      page = await this.queue.scan((page.at(-1) as QueueItem).id, pageBounds);
+    }
+  }
+
+  /** Resolves with how many of the items were still there. */
+  remove(items: readonly QueueItemRef[]): Promise<number> {
+    return this.queue.commit({ finish: items, change: (_, finished) => finished.length });
+  }
+
+  async #evict(): Promise<void> {
+    for (;;) {
+      const { items, bytes } = this.queue.latest;
+      const [itemsOver, bytesOver] = [items - this.#bounds.itemsMax, bytes - this.#bounds.bytesMax];
+      if (items <= 1 || (itemsOver <= 0 && bytesOver <= 0)) return;
+      const oldest = await this.queue.scan(-1, {
+        itemsMax: Math.min(pageBounds.itemsMax, itemsOver > 0 ? itemsOver : items - 1),
+        bytesMax: Math.min(pageBounds.bytesMax, itemsOver > 0 ? pageBounds.bytesMax : bytesOver),
+      });
+      await this.queue.commit({
+        finish: oldest,
+        change(state, finished) {
+          state.evicted += finished.length;
+        },
+      });
+    }
+  }
+}
