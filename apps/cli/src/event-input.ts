@@ -1,7 +1,7 @@
 import { isUtf8 } from "node:buffer";
 import { createReadStream } from "node:fs";
 import { createInterface } from "node:readline";
-import { intakeLimits } from "@drasi-agent-router/reaction";
+import { intakeLimits, packChanges } from "@drasi-agent-router/reaction";
 import { ConfigError } from "@drasi-agent-router/runtime";
 
 export interface RowFlags {
@@ -32,12 +32,9 @@ export function eventFromFlags({ query, before, after, sequence }: RowFlags, now
     throw new ConfigError(`--${flag} must be a JSON object, quoted for the shell: --${flag} '{"parcelId": 104}'`);
   }
   if (sequence !== undefined && !/^\d+$/.test(sequence)) throw new ConfigError("--sequence must be a whole number.");
-  const update = before && after ? `{"before":${before},"after":${after}}` : "";
-  const json =
-    `{"kind":"change","queryId":${JSON.stringify(query)},"sequence":${BigInt(sequence ?? nowMs)},` +
-    `"sourceTimeMs":${nowMs},"addedResults":[${before ? "" : after}],"updatedResults":[${update}],` +
-    `"deletedResults":[${after ? "" : before}],"metadata":null}`;
-  return { place: update ? "update" : after ? "insert" : "delete", queryId: query, json };
+  const changes = [{ before, after }];
+  const json = packChanges({ queryId: query, sequence: BigInt(sequence ?? nowMs), sourceTimeMs: nowMs, changes });
+  return { place: before && after ? "update" : after ? "insert" : "delete", queryId: query, json };
 }
 
 /** Reads a line at a time, so a file of any length fits in memory. Blank lines are skipped. */

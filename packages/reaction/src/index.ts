@@ -1,5 +1,6 @@
 export { identifyMessage, type MessageIdentity } from "./identify-message.ts";
 export { type IntakeOptions, readPackedEvent, resultsTopic, wrapPackedEvent } from "./intake.ts";
+export { packChanges } from "./pack-changes.ts";
 export {
   type ChangeEvent,
   type Changes,
