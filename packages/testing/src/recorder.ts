@@ -1,0 +1,69 @@
+import type { Wake, WakeHandler } from "@drasi-agent-router/consumer";
+import { CodedError, sleep, systemClock } from "@drasi-agent-router/runtime";
+import type { ManualClock } from "@drasi-agent-router/runtime/testing";
+
+/** One call of a handler. */
+export interface TestWake extends Wake {
+  readonly agentName: string;
+  /** When it began, by the test's clock. */
+  readonly at: number;
+  /** What the handler threw, if it threw. */
+  error?: unknown;
+}
+
+/** Sees every call of every handler. */
+export class Recorder {
+  readonly #clock: ManualClock;
+  readonly #running = new Map<TestWake, Promise<unknown>>();
+  readonly #wakes: TestWake[] = [];
+
+  constructor(clock: ManualClock) {
+    this.#clock = clock;
+  }
+
+  /** A copy of the options whose `onWake` is recorded. Bad options pass through, for the agent to refuse. */
+  watch<Options>(agentName: string, options: Options): Options {
+    const handler = (options as { onWake?: WakeHandler } | undefined)?.onWake;
+    if (typeof handler !== "function") return options;
+    const onWake: WakeHandler = (wake) => {
+      const record: TestWake = { ...wake, agentName, at: this.#clock.now() };
+      const call = (async () => handler(wake))();
+      const ended = call.catch((error: unknown) => (record.error = error)).then(() => this.#running.delete(record));
+      this.#wakes.push(record);
+      this.#running.set(record, ended);
+      return call;
+    };
+    return { ...options, onWake };
+  }
+
+  /** The wakes since the last `take`. */
+  get wakes(): readonly TestWake[] {
+    return this.#wakes;
+  }
+
+  take(): TestWake[] {
+    return this.#wakes.splice(0);
+  }
+
+  /**
+   * Waits in real time, since a handler may do real I/O and would time out at once if the clock ran on. One whose
+   * signal has aborted is not waited for.
+   */
+  async idle(realMsMax: number): Promise<void> {
+    for (;;) {
+      await this.#clock.settle();
+      const [wake, ended] = [...this.#running].find(([{ signal }]) => !signal.aborted) ?? [];
+      if (!wake) return;
+      const waiting = new AbortController();
+      const hasEnded = await Promise.race([ended, sleep(systemClock, realMsMax, waiting.signal)]);
+      waiting.abort();
+      if (hasEnded) continue;
+      throw new CodedError(
+        "handler_stuck",
+        `Waited ${realMsMax} ms of real time for the handler of ${wake.agentName} to finish a wake of ` +
+          `${JSON.stringify(wake.queryId)}. The clock stands still while a handler runs. If it is slow, raise ` +
+          "handlerMsMax. If it waits for the clock or for its signal, use publish() and then clock.advance().",
+      );
+    }
+  }
+}

@@ -1,0 +1,198 @@
+import { type Agent, type AgentOptions, createAgent } from "@drasi-agent-router/consumer";
+import { encodeJson } from "@drasi-agent-router/contracts";
+import { packChanges, readPackedEvent, resultsTopic, wrapPackedEvent } from "@drasi-agent-router/reaction";
+import { createRouter, type QueryConfig, type Router } from "@drasi-agent-router/router";
+import { type Clock, CodedError, ConfigError } from "@drasi-agent-router/runtime";
+import { manualClock, memoryWorld, recordingLogger } from "@drasi-agent-router/runtime/testing";
+import { type RunningAgent, whyNotWoken, whyWaiting } from "./diagnosis.ts";
+import { Receipts } from "./receipts.ts";
+import { Recorder, type TestWake } from "./recorder.ts";
+
+export interface TestRouterOptions {
+  /** Query IDs, or what each query's file would hold. */
+  readonly queries: readonly string[] | Readonly<Record<string, QueryConfig>>;
+  /** The default is `test/router`. */
+  readonly routerId?: string;
+  /** How long, in real time, one call of a handler is waited for. The default is 4 s. */
+  readonly handlerMsMax?: number;
+}
+
+/** The router's ID and backend take the place of any that are given. */
+export type TestAgentOptions<Fixed, Defaults> = Omit<AgentOptions<Fixed, Defaults>, Supplied> &
+  Partial<Pick<AgentOptions, Supplied>>;
+type Supplied = "routerId" | "backend" | "subscriber";
+
+/** An insert has only `after`, a delete only `before`, and an update both. */
+export type TestChange =
+  { readonly before: object; readonly after?: object } | { readonly before?: undefined; readonly after: object };
+
+export interface TestClock extends Clock {
+  /** Runs whatever falls due on the way. It waits for no handler. */
+  advance(ms: number): Promise<void>;
+}
+
+export interface TestRouter {
+  readonly clock: TestClock;
+  /** Creates and starts a real agent. One with the `subscriber` of a stopped one takes over what that had stored. */
+  startAgent<Fixed, Defaults>(options: TestAgentOptions<Fixed, Defaults>): Promise<Agent>;
+  /** `publish`, then `settle`. Rejects, and says why, if no handler of this query woke. */
+  emit(queryId: string, changes: TestChange | readonly TestChange[]): Promise<TestWake[]>;
+  /** Sends one packed event, and leaves the clock alone. */
+  publish(queryId: string, changes: TestChange | readonly TestChange[]): Promise<void>;
+  /**
+   * Steps the clock until no running agent has a change waiting, and gives the wakes that no earlier call gave.
+   * Rejects, and says why, if that takes over `withinMs` of the clock's time: ten minutes by default.
+   */
+  settle(options?: { readonly withinMs?: number }): Promise<TestWake[]>;
+  /** Stops the agents and the router. */
+  stop(): Promise<void>;
+}
+
+/** The real router on a store, a broker and a clock of its own. It opens no port or file, and holds no real timer. */
+export async function startTestRouter(options: TestRouterOptions): Promise<TestRouter> {
+  const stage = new Stage(options);
+  const { clock } = stage;
+  await clock.until(stage.router.start());
+  return {
+    clock: {
+      now: () => clock.now(),
+      setTimer: (ms, call) => clock.setTimer(ms, call),
+      advance: (ms) => clock.advance(ms),
+    },
+    startAgent: (agentOptions) => stage.startAgent(agentOptions),
+    emit: (queryId, changes) => stage.emit(queryId, [changes].flat()),
+    publish: (queryId, changes) => stage.publish(queryId, [changes].flat()),
+    settle: ({ withinMs = settleMsDefault } = {}) => stage.settle(withinMs),
+    stop: () => stage.stop(),
+  };
+}
+
+const settleMsDefault = 600_000;
+const defaultSubscriber = { namespace: "test", app_id: "test", agent_name: "TestAgent" };
+
+class Stage {
+  readonly clock = manualClock();
+  readonly router: Router;
+  readonly #world = memoryWorld({ clock: this.clock });
+  readonly #recorder = new Recorder(this.clock);
+  readonly #receipts = new Receipts();
+  readonly #agents = new Set<RunningAgent>();
+  readonly #queries: Readonly<Record<string, QueryConfig>>;
+  readonly #routerId: string;
+  readonly #handlerMsMax: number;
+  #sequence = 0;
+
+  constructor({ queries, routerId = "test/router", handlerMsMax = 4_000 }: TestRouterOptions) {
+    if (typeof queries !== "object") throw new ConfigError('startTestRouter: give queries, such as ["late-parcels"].');
+    this.#queries = Array.isArray(queries)
+      ? Object.fromEntries(queries.map((id) => [id, { title: id, description: id }]))
+      : (queries as Record<string, QueryConfig>);
+    this.#routerId = routerId;
+    this.#handlerMsMax = handlerMsMax;
+    this.router = createRouter({ routerId, backend: this.#world.backend(), queries: this.#queries });
+  }
+
+  async startAgent<Fixed, Defaults>(options: TestAgentOptions<Fixed, Defaults>): Promise<Agent> {
+    const { subscriber = defaultSubscriber } = options;
+    const [name, log] = [subscriber.agent_name, recordingLogger()];
+    const watchEach = <ByQuery extends object>(byQuery: ByQuery | undefined): ByQuery =>
+      Object.fromEntries(
+        Object.entries(byQuery ?? {}).map(([queryId, each]) => [queryId, this.#recorder.watch(name, each)]),
+      ) as ByQuery;
+    const backend = this.#world.backend({ router: (call) => this.router.callTool(call.tool, call.arguments) });
+    const agent = createAgent<Fixed, Defaults>({
+      log,
+      ...this.#recorder.watch(name, options),
+      subscriptions: watchEach(options.subscriptions),
+      queries: watchEach(options.queries),
+      subscriber,
+      routerId: this.#routerId,
+      backend: this.#receipts.watch(backend),
+    });
+    await this.clock.until(agent.start());
+    const running = { name, agent, log };
+    this.#agents.add(running);
+    const plain = { ...agent };
+    agent.subscribe = (queryId, wanted) => plain.subscribe(queryId, this.#recorder.watch(name, wanted));
+    agent.stop = (terms) => {
+      this.#agents.delete(running);
+      return this.clock.until(plain.stop(terms), { withinMs: settleMsDefault + (terms?.graceMs ?? 0) });
+    };
+    return agent;
+  }
+
+  async publish(queryId: string, changes: readonly TestChange[]): Promise<void> {
+    if (!Object.hasOwn(this.#queries, queryId)) {
+      const known = JSON.stringify(Object.keys(this.#queries));
+      throw new ConfigError(`The test router has no query ${JSON.stringify(queryId)}. It has ${known}.`);
+    }
+    if (changes.length === 0 || changes.some((change) => !change?.before && !change?.after)) {
+      throw new ConfigError("Give a change as { after: row }, { before: row } or both, or a list of those.");
+    }
+    const text = (row: object | undefined): string | undefined => (row ? encodeJson(row) : undefined);
+    const json = packChanges({
+      queryId,
+      sequence: ++this.#sequence,
+      sourceTimeMs: this.clock.now(),
+      changes: changes.map(({ before, after }) => ({ before: text(before), after: text(after) })),
+    });
+    const message = wrapPackedEvent({ id: `${this.#sequence}`, queryId, json });
+    const event = readPackedEvent(Buffer.from(message), queryId);
+    if (event.kind === "refused") throw new ConfigError(`The router would drop these changes: ${event.detail}`);
+    await this.#world.publisher.publish(resultsTopic(queryId), message, { timeoutMs: settleMsDefault });
+    await this.clock.settle();
+  }
+
+  async emit(queryId: string, changes: readonly TestChange[]): Promise<TestWake[]> {
+    const agents = [...this.#agents];
+    const statuses = await Promise.all(agents.map(({ agent }) => agent.status()));
+    const earlier = this.#recorder.wakes.length;
+    await this.publish(queryId, changes);
+    const wakes = await this.settle(settleMsDefault);
+    if (wakes.slice(earlier).some((wake) => wake.queryId === queryId)) return wakes;
+    const operations = changes.map(({ before, after }) => (before && after ? "u" : after ? "i" : "d"));
+    const reasons = await Promise.all(
+      agents.map((each, index) => whyNotWoken(each, { queryId, operations, before: statuses[index]?.counts })),
+    );
+    throw new CodedError(
+      "no_wake",
+      `Waited for a wake of ${JSON.stringify(queryId)}, and none came. ` +
+        `${reasons.join(" ") || "No agent is running: call startAgent()."} To expect no wake, use publish() and settle().`,
+    );
+  }
+
+  async settle(withinMs: number): Promise<TestWake[]> {
+    const deadline = this.clock.now() + withinMs;
+    // The clock steps from timer to timer, so this makes it stop at the deadline.
+    const cancel = this.clock.setTimer(withinMs, () => {});
+    const isSettled = async (): Promise<boolean> => {
+      await this.#recorder.idle(this.#handlerMsMax);
+      const busy = await Promise.all([...this.#agents].map(({ agent }) => this.#hasWork(agent)));
+      if (!busy.includes(true)) return true;
+      if (this.clock.now() >= deadline) throw await this.#stillWaiting(withinMs);
+      return false;
+    };
+    await this.clock.until(isSettled, { withinMs }).finally(cancel);
+    return this.#recorder.take();
+  }
+
+  async stop(): Promise<void> {
+    for (const { agent } of this.#agents) await agent.stop({ graceMs: 0 });
+    await this.clock.until(this.router.stop());
+  }
+
+  async #hasWork(agent: Agent): Promise<boolean> {
+    const { waiting } = await agent.status();
+    return waiting > 0 || this.#receipts.count(agent.inbox) < this.#world.messages(agent.inbox).length;
+  }
+
+  async #stillWaiting(withinMs: number): Promise<CodedError> {
+    const { wakes } = this.#recorder;
+    const reasons = await Promise.all([...this.#agents].map((each) => whyWaiting(each, wakes)));
+    return new CodedError(
+      "still_waiting",
+      `Waited ${withinMs} ms of the clock's time for every change to be finished. ${reasons.flat().join(" ") || "The broker still holds some."} ` +
+        "To wait longer, use publish() and settle({ withinMs }).",
+    );
+  }
+}
