@@ -1,3 +1,4 @@
+import type { Tool } from "@drasi-agent-router/agent-kit";
 import type { Operation, Query, Subscriber } from "@drasi-agent-router/contracts";
 import type { Backend, Logger, QueueBounds } from "@drasi-agent-router/runtime";
 import type { IntentStatus } from "./intents/intent.ts";
@@ -5,6 +6,7 @@ import type { DuplicateMemory } from "./journal/fingerprints.ts";
 import type { Fate } from "./journal/journal.ts";
 import type { Handling, QueryOptions, SubscribeOptions } from "./policies/subscription-options.ts";
 import type { Pacing, Retry } from "./settings.ts";
+import type { ToolOptions } from "./tools/tool-options.ts";
 import type { AuditRecord } from "./wakes/audit.ts";
 import type { WakeHandler } from "./wakes/wake.ts";
 
@@ -77,6 +79,8 @@ export interface Agent {
   /** Resolves with whether there was a subscription. Its changes in the journal wake no one. */
   unsubscribe(queryId: string): Promise<boolean>;
   listSubscriptions(): Promise<Subscription[]>;
+  /** Tools with which a model manages the subscriptions. By default, none that changes them works during a wake. */
+  tools(options?: ToolOptions): Promise<Tool[]>;
   /** Starts no more wakes, in any replica or after any restart, until `resume`. Deliveries are still admitted. */
   pause(): Promise<void>;
   resume(): Promise<void>;

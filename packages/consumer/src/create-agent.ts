@@ -21,6 +21,8 @@ import { Life } from "./life.ts";
 import { limits } from "./limits.ts";
 import { Policies } from "./policies/policy.ts";
 import { readSettings } from "./settings.ts";
+import type { ToolHost } from "./tools/model-commands.ts";
+import { toolsFor } from "./tools/tool-sets.ts";
 import { Audit } from "./wakes/audit.ts";
 import { budgetOf } from "./wakes/budget.ts";
 import { KeyCaps } from "./wakes/key-caps.ts";
@@ -51,19 +53,21 @@ export function createAgent<Fixed, Defaults>({
   parts.intents.onChange(parts.alarm.ring);
   const subscriptions = new Subscriptions(parts);
   const life = new Life(parts, subscriptions, register(parts));
+  const host = toolHostOf(parts, subscriptions, life);
 
   return {
     inbox: context.inbox,
     start: () => life.start(),
     stop: ({ graceMs = 20_000 } = {}) => life.stop(graceMs),
-    listQueries: () => life.whileRunning(() => subscriptions.queries()),
+    listQueries: host.listQueries,
     subscribe: (queryId, wanted = {}) =>
       life.whileRunning(async () => subscriptionOf(await subscriptions.subscribe(queryId, wanted))),
     pause: () => setPaused(parts, true),
     resume: () => setPaused(parts, false),
     audit: () => parts.audit.list(),
-    unsubscribe: (queryId) => life.whileRunning(() => subscriptions.unsubscribe(queryId)),
-    listSubscriptions: async () => [...(await parts.intents.fresh()).values()].map(subscriptionOf),
+    unsubscribe: host.unsubscribe,
+    listSubscriptions: host.listSubscriptions,
+    tools: (toolOptions = {}) => toolsFor(host, toolOptions),
     async status() {
       const { appended, items, state } = await parts.journal.refresh();
       const { count, evicted } = await parts.deadLetters.totals();
@@ -86,6 +90,19 @@ export function createAgent<Fixed, Defaults>({
         yield { at, queryId, eventId, reason, detail, original: original.toString() };
       }
     },
+  };
+}
+
+function toolHostOf({ intents }: ShiftParts, subscriptions: Subscriptions, life: Life): ToolHost {
+  return {
+    listQueries: () => life.whileRunning(() => subscriptions.queries()),
+    listSubscriptions: async () => [...(await intents.fresh()).values()].map(subscriptionOf),
+    subscribe: (queryId, choice) =>
+      life.whileRunning(async () =>
+        subscriptionOf(await subscriptions.subscribe(queryId, choice, { keepsHandling: true })),
+      ),
+    unsubscribe: (queryId) => life.whileRunning(() => subscriptions.unsubscribe(queryId)),
+    expectUnlocked: (queryId) => life.whileRunning(() => subscriptions.expectUnlocked(queryId)),
   };
 }
 

@@ -1,7 +1,10 @@
+export type { ColumnOptions, DataPrompt, Tool, ToolResult } from "@drasi-agent-router/agent-kit";
 export type { Agent, AgentDeadLetter, AgentOptions, AgentStatus, Subscription } from "./agent.ts";
 export { createAgent } from "./create-agent.ts";
 export type { QueryOptions, SubscribeOptions } from "./policies/subscription-options.ts";
 export type { Pacing } from "./settings.ts";
+export type { SubscriptionRequest, ToolOptions } from "./tools/tool-options.ts";
+export { wakePrompt } from "./tools/wake-prompt.ts";
 export type { AuditRecord } from "./wakes/audit.ts";
 export { GiveUp, RetryAfter } from "./wakes/verdicts.ts";
 export { SubscriptionError } from "./subscription-error.ts";

@@ -77,7 +77,8 @@ export class Subscriptions {
     if (!options) throw new SubscriptionError("invalid_arguments", describeIssue(error));
     if (this.#hasExpired(options.expiresAt))
       throw new SubscriptionError("invalid_arguments", "expiresAt: is in the past.");
-    await this.#policies.check(queryId, options);
+    // Handling that is kept has been checked, and may hold the only handler that the query has.
+    if (!keepsHandling || !(await this.#store.fresh()).has(queryId)) await this.#policies.check(queryId, options);
     const wish = wishOf(queryId, options, false);
     return this.#subscribe(
       queryId,
@@ -90,6 +91,10 @@ export class Subscriptions {
       },
       keepsHandling ? undefined : options,
     );
+  }
+
+  async expectUnlocked(queryId: string): Promise<void> {
+    this.#expectUnlocked(queryId, (await this.#store.fresh()).get(queryId));
   }
 
   /** Resolves with whether there was a subscription. */

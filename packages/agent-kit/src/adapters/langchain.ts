@@ -1,0 +1,15 @@
+import { type StructuredToolInterface, tool } from "@langchain/core/tools";
+import { adaptByName, executeToText, type Tool } from "../tool.ts";
+
+/** For the `tools` of `createAgent`, or for `bindTools`. */
+export function toLangChainTools(tools: readonly Tool[]): StructuredToolInterface[] {
+  const adapted = adaptByName(tools, (each) =>
+    tool((input) => executeToText(each, input), {
+      name: each.name,
+      description: each.description,
+      // Its validator writes on the schema.
+      schema: structuredClone(each.inputSchema),
+    }),
+  );
+  return Object.values(adapted);
+}

@@ -1,0 +1,62 @@
+import { encodeJson } from "@drasi-agent-router/contracts";
+import { z } from "zod";
+
+export type ToolResult =
+  | { readonly ok: true; readonly [field: string]: unknown }
+  | { readonly ok: false; readonly code: string; readonly message: string };
+
+/** A JSON Schema in which every property is required and no other is allowed, as strict function calling asks. */
+export type StrictSchema = {
+  type: "object";
+  properties: Record<string, object>;
+  required: string[];
+  additionalProperties: false;
+};
+
+/** A tool for a model, in no framework's terms. */
+export interface Tool {
+  readonly name: string;
+  readonly description: string;
+  readonly inputSchema: StrictSchema;
+  /** Checks its input. A failure that the model can act on is a result; anything else rejects. */
+  execute(input: unknown): Promise<ToolResult>;
+}
+
+export const toolFailure = (code: string, message: string): ToolResult => ({ ok: false, code, message });
+
+export function defineTool<Shape extends z.ZodRawShape>(definition: {
+  readonly name: string;
+  readonly description: string;
+  /** None may be optional. Put bounds in `refine`, since providers differ on the keywords that they accept. */
+  readonly parameters: Shape;
+  run(input: z.output<z.ZodObject<Shape>>): Promise<ToolResult>;
+}): Tool {
+  const { name, description, parameters } = definition;
+  const schema = z.strictObject(parameters);
+  const { properties = {}, required = [] } = z.toJSONSchema(schema, { io: "input" });
+  if (required.length !== Object.keys(properties).length) throw new TypeError(`${name} has an optional parameter.`);
+  return {
+    name,
+    description,
+    inputSchema: { type: "object", properties, required, additionalProperties: false } as StrictSchema,
+    async execute(input) {
+      const { data, error } = schema.safeParse(input ?? {});
+      return error ? toolFailure("invalid_arguments", z.prettifyError(error)) : definition.run(data);
+    },
+  };
+}
+
+/** Frameworks write results with `JSON.stringify`, which cannot keep every number's digits, so they are given text. */
+export async function executeToText(tool: Tool, input: unknown): Promise<string> {
+  return encodeJson(await tool.execute(input));
+}
+
+/** Refuses two tools of one name, of which a framework would silently use only one. */
+export function adaptByName<Adapted>(tools: readonly Tool[], adapt: (tool: Tool) => Adapted): Record<string, Adapted> {
+  const adapted = new Map<string, Adapted>();
+  for (const tool of tools) {
+    if (adapted.has(tool.name)) throw new TypeError(`Two tools are named ${tool.name}. Rename one.`);
+    adapted.set(tool.name, adapt(tool));
+  }
+  return Object.fromEntries(adapted);
+}

@@ -1,0 +1,102 @@
+import { createHash } from "node:crypto";
+import { defineTool, type Tool } from "@drasi-agent-router/agent-kit";
+import type { Query } from "@drasi-agent-router/contracts";
+import { ConfigError } from "@drasi-agent-router/runtime";
+import { z } from "zod";
+import { ModelCommands, type ToolHost } from "./model-commands.ts";
+import { readToolOptions } from "./tool-options.ts";
+
+/** Providers commonly refuse more tools than this in one request, and longer names. */
+const toolsMax = 128;
+const nameLengthMax = 64;
+
+const choice = {
+  operations: z
+    .array(z.enum(["i", "u", "d"]))
+    .describe("At least one of: i, a row enters the result; u, a row changes; d, a row leaves it."),
+  instructions: z
+    .string()
+    .describe("What to do when woken. You will see only this and the changed rows, so make it complete."),
+};
+const queryIdParameter = { query_id: z.string().describe("Exactly as it was listed.") };
+const subscribing = "Calling it again replaces the operations and instructions.";
+
+export async function toolsFor(host: ToolHost, given: unknown): Promise<Tool[]> {
+  const options = readToolOptions(given);
+  const commands = new ModelCommands(host, options);
+  const reading = options.compact
+    ? [listQueries(commands), listSubscriptions(commands)]
+    : [listSubscriptions(commands)];
+  // The router is not asked, so a wake can get its tools while the router is down.
+  if (!commands.mayChange()) return reading;
+  const tools = [...reading, ...(options.compact ? compactChanges(commands) : await perQueryChanges(host, commands))];
+  if (tools.length <= toolsMax) return tools;
+  throw new ConfigError(`tools: this catalog makes ${tools.length} tools, over ${toolsMax}. Pass { compact: true }.`);
+}
+
+function listSubscriptions(commands: ModelCommands): Tool {
+  return defineTool({
+    name: "list_drasi_subscriptions",
+    description: "List the queries whose changes wake you, each with its instructions and status.",
+    parameters: {},
+    run: () => commands.listSubscriptions(),
+  });
+}
+
+function listQueries(commands: ModelCommands): Tool {
+  return defineTool({
+    name: "list_drasi_queries",
+    description: "Find the database queries whose changes can wake you, a page at a time.",
+    parameters: {
+      search: z.string().describe("Words that a query's ID or description must all contain. Empty for every query."),
+      after: z.string().describe("Empty at first. If the result says there are more, its last query_id."),
+    },
+    run: ({ search, after }) => commands.listQueries(search, after),
+  });
+}
+
+function compactChanges(commands: ModelCommands): Tool[] {
+  return [
+    defineTool({
+      name: "subscribe_drasi_query",
+      description: `Be woken when the result of a query from list_drasi_queries changes. ${subscribing}`,
+      parameters: { ...queryIdParameter, ...choice },
+      run: ({ query_id, ...chosen }) => commands.subscribe(query_id, chosen),
+    }),
+    defineTool({
+      name: "unsubscribe_drasi_query",
+      description: "Stop being woken by a query from list_drasi_subscriptions.",
+      parameters: queryIdParameter,
+      run: ({ query_id }) => commands.unsubscribe(query_id),
+    }),
+  ];
+}
+
+async function perQueryChanges(host: ToolHost, commands: ModelCommands): Promise<Tool[]> {
+  const [queries, subscriptions] = await Promise.all([host.listQueries(), host.listSubscriptions()]);
+  const subscribe = ({ query_id, title, description, usage }: Query): Tool =>
+    defineTool({
+      name: toolName("subscribe", query_id),
+      description: [`Be woken when "${query_id}" changes. ${subscribing}`, `${title}: ${description}`, usage]
+        .filter(Boolean)
+        .join("\n"),
+      parameters: choice,
+      run: (chosen) => commands.subscribe(query_id, chosen),
+    });
+  const unsubscribe = (queryId: string): Tool =>
+    defineTool({
+      name: toolName("unsubscribe", queryId),
+      description: `Stop being woken by "${queryId}".`,
+      parameters: {},
+      run: () => commands.unsubscribe(queryId),
+    });
+  // A subscription whose query has left the catalog can still be cleared.
+  const known = new Set([...queries.map(({ query_id }) => query_id), ...subscriptions.map(({ queryId }) => queryId)]);
+  return [...queries.map(subscribe), ...[...known].map(unsubscribe)];
+}
+
+function toolName(verb: string, queryId: string): string {
+  const digest = createHash("sha256").update(queryId).digest("hex").slice(0, 12);
+  const slug = queryId.toLowerCase().replace(/[^a-z0-9_-]/g, "") || "query";
+  return `${`${verb}_${slug}`.slice(0, nameLengthMax - digest.length - 1)}_${digest}`;
+}
