@@ -65,6 +65,19 @@ test("without bulk, each message is a call and fails alone", async () => {
   expect(await publisher.publishAll("t", ["good", "bad", "good"], publishing)).toEqual([1]);
 });
 
+test.each([
+  [16_384, ["v1.0-alpha1"]],
+  [16_385, ["v1.0", "v1.0"]],
+])("two messages of %i characters go to %j", async (length, expected) => {
+  const apis: unknown[] = [];
+  const { publisher } = await withFakeSidecar((request, response) => {
+    apis.push(request.url?.split("/")[1]);
+    request.resume().on("end", () => response.writeHead(204).end());
+  });
+  expect(await publisher.publishAll("t", Array(2).fill("x".repeat(length)), publishing)).toEqual([]);
+  expect(apis).toEqual(expected);
+});
+
 test("hundreds of hanging publishes hold up neither state nor other publishes", async () => {
   let hanging = 0;
   const { publisher, state } = await withFakeSidecar((request, response) =>

@@ -2,8 +2,10 @@ import { PublishError, type Publisher, type PublishOptions } from "../../ports/m
 import { ShortPosts, shortPostCharactersMax } from "./short-posts.ts";
 import { bodyOf, describeAnswer, type SidecarAnswer, SidecarConnections, type SidecarError } from "./sidecar.ts";
 
-/** For one `publishAll` with bulk switched off. */
+/** For one `publishAll` without bulk. */
 const singlesInFlightMax = 64;
+/** A sidecar must parse a bulk call's text, which past about this mean length costs it more than a call each. */
+const bulkMeanCharactersMax = 16 * 1024;
 
 /** Dapr has no code for this, only the words of each broker's client: NATS, Redis, then Kafka's two. */
 const brokerSizeRefusal =
@@ -35,7 +37,7 @@ export class DaprPublisher implements Publisher {
   }
 
   async publishAll(topic: string, messages: readonly string[], options: PublishOptions): Promise<number[]> {
-    if (!this.#bulk || messages.length < 2) return this.#publishEach(topic, messages, options);
+    if (!this.#bulk || !gainsFromBulk(messages)) return this.#publishEach(topic, messages, options);
     // As JSON entries, numbers would be rounded.
     const entries = messages.map((event, index) => ({ entryId: `${index}`, event, contentType: "text/plain" }));
     const path = this.#path("/v1.0-alpha1/publish/bulk", topic, options);
@@ -88,6 +90,11 @@ export class DaprPublisher implements Publisher {
     }
     return new PublishError("refused", `The broker ${JSON.stringify(broker)} refused (${describeAnswer(answer)}).`);
   }
+}
+
+function gainsFromBulk(messages: readonly string[]): boolean {
+  const characters = messages.reduce((sum, message) => sum + message.length, 0);
+  return messages.length > 1 && characters <= messages.length * bulkMeanCharactersMax;
 }
 
 function throwAsPublishError(error: SidecarError): never {
