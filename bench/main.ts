@@ -9,6 +9,8 @@ const sections: Record<string, () => Promise<{ run: Section }>> = {
   "fan-out": () => import("./router/fan-out.ts"),
   rules: () => import("./router/rules.ts"),
   limits: () => import("./router/limits.ts"),
+  admission: () => import("./consumer/admission.ts"),
+  backlog: () => import("./consumer/backlog.ts"),
 };
 
 const asked = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(sections);
