@@ -207,16 +207,16 @@ const peers = {
   mastra: "@mastra/core/tools",
 };
 
-test.each([["consumer", []], ...Object.entries(peers).map(([name, peer]) => [`adapters/${name}`, [peer]])])(
-  "of the frameworks, %s loads only %j",
-  async (subpath, expected) => {
-    const loaded = [];
-    vi.resetModules();
-    for (const peer of Object.values(peers)) vi.doMock(peer, () => (loaded.push(peer), {}));
-    await import(`drasi-agent-router/${subpath}`);
-    expect(loaded).toEqual(expected);
-  },
-);
+test.each([
+  ["drasi-agent-router/consumer", []],
+  ...Object.entries(peers).map(([name, peer]) => [`drasi-agent-router/adapters/${name}`, [peer]]),
+])("of the frameworks, %s loads only %j", async (subpath, expected) => {
+  const loaded = [];
+  vi.resetModules();
+  for (const peer of Object.values(peers)) vi.doMock(peer, () => (loaded.push(peer), {}));
+  await import(subpath);
+  expect(loaded).toEqual(expected);
+});
 
 test("the on-call example picks its subscription, and pages when woken", async () => {
   const r = await rig();
