@@ -59,7 +59,7 @@ interface Turn {
 
 interface Cast {
   readonly stage: Stage;
-  readonly senders: Record<"sequential" | "ours" | "replica" | "single", Sender>;
+  readonly senders: Record<"sequential" | "ours" | "replica" | "http" | "single", Sender>;
   startBaseline(plan: Plan): Promise<Sender>;
 }
 
@@ -85,6 +85,7 @@ export async function run(scope: Scope, report: Report, filter: string): Promise
     sequential: await startBaseline({ sender: "sequential", httpPort, broker, routerId, subscribers }),
     ours: await stage.startRouter(routerId),
     replica: await stage.startRouter(routerId, { REPLICAS: "true" }),
+    http: await stage.startRouter(routerId, { DAPR_GRPC_PORT: "" }),
     single: await stage.startRouter(routerId, { BULK_PUBLISH: "false" }),
   };
   for (const shape of chosen) {
@@ -132,7 +133,10 @@ async function prepare(
         : { process, rows: shape.rows, send: bare.send },
     ours,
     "ours, replica mode": posting(senders.replica),
-    ...(shape.rows > 1 && { "ours, bulk off": posting(senders.single, fewer) }),
+    ...(shape.rows > 1 && {
+      "ours, bulk over HTTP": posting(senders.http),
+      "ours, bulk off": posting(senders.single, fewer),
+    }),
   };
   return { contenders, inboxes, way: describeWay(way), close: () => bare.close() };
 }

@@ -95,6 +95,7 @@ export class Stage {
       StateStoreName: "state",
       QueryConfigPath: this.#queryConfigPath,
       DAPR_HTTP_PORT: `${this.sidecar.httpPort}`,
+      DAPR_GRPC_PORT: `${this.sidecar.grpcPort}`,
       ...env,
     });
   }

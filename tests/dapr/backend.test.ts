@@ -19,13 +19,24 @@ const resiliency = {
   targets: { components: { broker: { inbound: { retry: "brief" } } } },
 };
 
-async function rig(more: Partial<SidecarOptions> = {}, options: Partial<DaprOptions> = {}, scope = testScope()) {
+async function rig(
+  more: Partial<SidecarOptions> = {},
+  { grpc = false, ...options }: Partial<DaprOptions> & { grpc?: boolean } = {},
+  scope = testScope(),
+) {
   const redis = await startRedis(scope);
   const port = await freePort();
   const components = [redis.pubsub("broker"), redis.pubsub("other"), redis.stateStore("store")];
   const sidecar = await startSidecar(scope, { appId: "app", appPort: port, components, resiliency, ...more });
   const env = { DAPR_HTTP_PORT: `${sidecar.httpPort}`, DAPR_API_TOKEN: more.apiToken, APP_API_TOKEN: more.appToken };
-  const backend = dapr({ pubsubName: "broker", stateStoreName: "store", port, env, ...options });
+  const backend = dapr({
+    pubsubName: "broker",
+    stateStoreName: "store",
+    port,
+    env,
+    daprGrpcPort: grpc ? sidecar.grpcPort : undefined,
+    ...options,
+  });
   scope.defer(() => backend.close());
   return { scope, redis, sidecar, backend };
 }
@@ -91,11 +102,16 @@ test("a body of 4 MiB is published, and a longer one is too large", async () => 
   }
 });
 
-test.each([true, false])("failures are told apart, and calls work again afterwards (bulk: %s)", async (bulk) => {
-  const { backend, redis, sidecar } = await rig({ appPort: undefined }, { bulk });
-  const events = [cloudEvent("1"), cloudEvent("2")];
+const ways = [{ bulk: true }, { bulk: false }, { grpc: true }];
+
+test.each(ways)("failures are told apart, and calls work again afterwards (%j)", async (way) => {
+  const { backend, redis, sidecar } = await rig({ appPort: undefined, apiToken: "for-sidecar" }, way);
+  const events = [cloudEvent("1"), '{"id":"2","data":{"n":9007199254740993,"kg":25.0,"town":"Ærø <&> 🚚"}}'];
   const publish = (options = {}) => backend.publisher.publishAll("t", events, { ...publishing, ...options });
-  await expect(publish({ broker: "missing" })).rejects.toThrow("ERR_PUBSUB_NOT_FOUND");
+  await expect(publish({ broker: "missing" })).rejects.toThrow(way.grpc ? "gRPC status 3" : "ERR_PUBSUB_NOT_FOUND");
+  const tooMany = Array(500).fill(eventOfBytes("1", 10_000));
+  if (way.bulk !== false)
+    await expect(backend.publisher.publishAll("t", tooMany, publishing)).rejects.toMatchObject({ code: "too_large" });
   redis.process.signal("SIGSTOP");
   await expect(publish({ timeoutMs: 100 })).rejects.toMatchObject({ code: "timeout" });
   await redis.kill();
@@ -106,7 +122,7 @@ test.each([true, false])("failures are told apart, and calls work again afterwar
   await redis.restart();
   await sidecar.restart();
   expect(await publish()).toEqual([]);
-  expect((await redis.messages("t")).sort()).toEqual(events);
+  expect((await redis.messages("t")).sort()).toEqual(events.toSorted());
 });
 
 test("another program's JSON value comes back as its text", async () => {

@@ -7,6 +7,7 @@ import type { Subscription } from "../../ports/messaging.ts";
 import { type Guard, HttpHost } from "../http-host.ts";
 import { fixedEndpoint, type Mount } from "../route-table.ts";
 import { Tenants } from "../tenants.ts";
+import { GrpcBulk } from "./grpc-bulk.ts";
 import { DaprPublisher } from "./publisher.ts";
 import { type DaprOptions, daprSettings } from "./settings.ts";
 import { SidecarConnections } from "./sidecar.ts";
@@ -19,11 +20,12 @@ const pathsWithoutToken = new Set(["/healthz", "/readyz", "/metrics"]);
 /** State, messaging and calls to the router through a Dapr sidecar. */
 export function dapr(options: DaprOptions): Backend {
   const { pubsubName, stateStoreName, bulk = true, sidecarWaitMs = 60_000 } = options;
-  const { origin, port, apiToken, appToken } = daprSettings(options);
+  const { origin, grpcOrigin, port, apiToken, appToken } = daprSettings(options);
   const headers = apiToken ? { "dapr-api-token": apiToken } : undefined;
   const jsonHeaders = { "content-type": "application/json", ...headers };
   const forState = new SidecarConnections(origin, jsonHeaders);
-  const publisher = new DaprPublisher({ origin, headers: jsonHeaders }, pubsubName, bulk);
+  const bulkWay = bulk && grpcOrigin ? new GrpcBulk(grpcOrigin, apiToken) : bulk;
+  const publisher = new DaprPublisher({ origin, headers: jsonHeaders }, pubsubName, bulkWay);
   let closing = new AbortController();
   const tenants: Tenants = new Tenants({
     topicKey: ({ broker = pubsubName, topic }) => `${broker} ${topic}`,

@@ -1,4 +1,5 @@
 import { PublishError, type Publisher, type PublishOptions } from "../../ports/messaging.ts";
+import type { GrpcBulk } from "./grpc-bulk.ts";
 import { ShortPosts, shortPostCharactersMax } from "./short-posts.ts";
 import { bodyOf, describeAnswer, type SidecarAnswer, SidecarConnections, type SidecarError } from "./sidecar.ts";
 
@@ -16,9 +17,13 @@ export class DaprPublisher implements Publisher {
   readonly #sidecar: SidecarConnections;
   readonly #shortPosts: ShortPosts;
   readonly #broker: string;
-  readonly #bulk: boolean;
+  readonly #bulk: boolean | GrpcBulk;
 
-  constructor(sidecar: { origin: string; headers: Readonly<Record<string, string>> }, broker: string, bulk: boolean) {
+  constructor(
+    sidecar: { origin: string; headers: Readonly<Record<string, string>> },
+    broker: string,
+    bulk: boolean | GrpcBulk,
+  ) {
     this.#sidecar = new SidecarConnections(sidecar.origin, sidecar.headers);
     this.#shortPosts = new ShortPosts(sidecar.origin, sidecar.headers);
     this.#broker = broker;
@@ -38,6 +43,10 @@ export class DaprPublisher implements Publisher {
 
   async publishAll(topic: string, messages: readonly string[], options: PublishOptions): Promise<number[]> {
     if (!this.#bulk || !gainsFromBulk(messages)) return this.#publishEach(topic, messages, options);
+    if (this.#bulk !== true) {
+      await this.#bulk.send({ broker: options.broker ?? this.#broker, topic, messages, timeoutMs: options.timeoutMs });
+      return [];
+    }
     // As JSON entries, numbers would be rounded.
     const entries = messages.map((event, index) => ({ entryId: `${index}`, event, contentType: "text/plain" }));
     const path = this.#path("/v1.0-alpha1/publish/bulk", topic, options);
@@ -52,6 +61,7 @@ export class DaprPublisher implements Publisher {
   /** Lets calls in flight finish. A later call connects again. */
   close(): Promise<void> {
     this.#shortPosts.close();
+    if (typeof this.#bulk === "object") this.#bulk.close();
     return this.#sidecar.close();
   }
 

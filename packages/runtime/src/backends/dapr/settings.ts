@@ -12,6 +12,8 @@ export interface DaprOptions {
   readonly host?: string | undefined;
   /** The sidecar's HTTP port. The default is `DAPR_HTTP_PORT`, then 3500. */
   readonly daprPort?: number | undefined;
+  /** The sidecar's gRPC port, which makes bulk publishing cheaper. The default is `DAPR_GRPC_PORT`, then none. */
+  readonly daprGrpcPort?: number | undefined;
   /** Sent to the sidecar. The default is `DAPR_API_TOKEN`. */
   readonly apiToken?: string | undefined;
   /** Demanded of callers. The default is `APP_API_TOKEN`. */
@@ -26,6 +28,7 @@ export interface DaprOptions {
 
 export interface DaprSettings {
   readonly origin: string;
+  readonly grpcOrigin: string | undefined;
   readonly port: number;
   readonly apiToken: string | undefined;
   readonly appToken: string | undefined;
@@ -38,12 +41,13 @@ export function daprSettings(options: DaprOptions): DaprSettings {
       throw new ConfigError(`${name} must name a Dapr component, with no whitespace.`);
     }
   }
-  const daprPort =
-    options.daprPort === undefined
-      ? checkedPort("DAPR_HTTP_PORT", Number(env.DAPR_HTTP_PORT?.trim() || 3500), 1)
-      : checkedPort("daprPort", options.daprPort, 1);
+  function originOf(option: "daprPort" | "daprGrpcPort", variable: string): string | undefined {
+    const [name, port] = options[option] === undefined ? [variable, env[variable]?.trim()] : [option, options[option]];
+    return port === undefined || port === "" ? undefined : `http://127.0.0.1:${checkedPort(name, Number(port), 1)}`;
+  }
   return {
-    origin: `http://127.0.0.1:${daprPort}`,
+    origin: originOf("daprPort", "DAPR_HTTP_PORT") ?? "http://127.0.0.1:3500",
+    grpcOrigin: originOf("daprGrpcPort", "DAPR_GRPC_PORT"),
     port: checkedPort("port", options.port, 0),
     apiToken: checkedToken("apiToken or DAPR_API_TOKEN", options.apiToken ?? env.DAPR_API_TOKEN),
     appToken: checkedToken("appToken or APP_API_TOKEN", options.appToken ?? env.APP_API_TOKEN),
