@@ -1,0 +1,55 @@
+import { CodedError } from "@drasi-agent-router/runtime";
+
+/** A query as clients see it. */
+export interface LiveQuery {
+  readonly id: string;
+  readonly title: string;
+  readonly description: string | undefined;
+  /** Who may know of it. Without this, every client that is let in. */
+  readonly allow: readonly string[] | undefined;
+}
+
+/** One change, ready to be sent. */
+export interface Notice {
+  readonly operation: "added" | "updated" | "deleted";
+  /** JSON on one line, with every digit kept. */
+  readonly data: string;
+}
+
+/** What one packed event gives to send. */
+export interface Notices {
+  readonly queryId: string;
+  /** Plain decimal. */
+  readonly sequence: string;
+  /** The query has templates, so a client cannot keep rows from its notifications. */
+  readonly isTemplated: boolean;
+  /** Rendered as it is iterated, so iterate it once, and not at all if nobody could want it. */
+  readonly changes: Iterable<Notice>;
+}
+
+export interface Rows {
+  /** A JSON array, with every digit kept. */
+  readonly json: string;
+  /** Of the last packed event that the rows reflect, if that is known. */
+  readonly sequence: string | undefined;
+}
+
+/** Its message is safe to show to a client. */
+export class ReadError extends CodedError<"unavailable" | "incomplete" | "too_large"> {}
+
+export interface FeedListener {
+  /** Called for one query's events in order. The next waits for the promise, which must not wait for a client. */
+  onNotices(notices: Notices): Promise<void>;
+  /** Changes of the query were missed, or could not be rendered. */
+  onGap(queryId: string): void;
+  onQueriesChanged(): void;
+}
+
+/** Queries, their rows and their changes, with no word of MCP. */
+export interface Feed {
+  /** Always the same map, sorted by ID. */
+  readonly queries: ReadonlyMap<string, LiveQuery>;
+  /** Rejects with a `ReadError` unless it has the whole result. */
+  read(queryId: string): Promise<Rows>;
+  listen(listener: FeedListener): void;
+}
