@@ -1,15 +1,24 @@
 // An agent that tests run as a process. It prints a line of JSON for each wake, and never finishes a row with `hang`.
+// With `trace`, it works for each row's `workMs`, and notes the start and end in a file that replicas share.
+import { appendFileSync } from "node:fs";
+import { setTimeout } from "node:timers/promises";
 import { createAgent } from "@drasi-agent-router/consumer";
 import { encodeJson } from "@drasi-agent-router/contracts";
 import { dapr } from "@drasi-agent-router/runtime/backends";
 
-const { port, subscribe = [], hangs = false, ...options } = JSON.parse(process.argv[2]);
+const { port, subscribe = [], hangs = false, trace, ...options } = JSON.parse(process.argv[2]);
 const agent = createAgent({
   ...options,
   backend: dapr({ pubsubName: "agent-pubsub", stateStoreName: "state", port, host: "127.0.0.1" }),
-  async onWake({ queryId, changes, idempotencyKey }) {
+  async onWake({ queryId, changes, idempotencyKey, signal }) {
     console.log(`wake ${encodeJson({ queryId, changes, idempotencyKey })}`);
     if (hangs && changes.some(({ after }) => after?.hang)) await new Promise(() => {});
+    for (const { after } of trace ? changes : []) {
+      const note = (step) => appendFileSync(trace, `${JSON.stringify({ ...after, step, pid: process.pid })}\n`);
+      note("began");
+      await setTimeout(after.workMs ?? 0, undefined, { signal });
+      note("ended");
+    }
   },
 });
 await agent.start();
