@@ -3,7 +3,7 @@ import { test } from "node:test";
 import { startTestRouter } from "drasi-agent-router/testing";
 import { vanBooker } from "./fixed-subscriptions.ts";
 
-test("only a heavy parcel gets a van", async () => {
+await test("only a heavy parcel gets a van", async () => {
   const booked = [];
   const router = await startTestRouter({ queries: ["late-parcels"] });
   const agent = await router.startAgent(vanBooker(async ({ depot }) => void booked.push(depot)));

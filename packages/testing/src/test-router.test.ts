@@ -33,6 +33,17 @@ test("emit gives each operation's change with every digit, and gives each wake o
   expect([others, await router.settle()]).toEqual([[], []]);
 });
 
+test("no time passes while a filter loads, and the clock shows only whole milliseconds", async () => {
+  const { router } = await started({ where: "after.id == 1" }, { pacing: { batchWaitMs: 0 } });
+  expect(await router.emit("parcels", row)).toMatchObject([{ at: Date.UTC(2026, 0, 1) }]);
+  await router.clock.advance(0.5);
+  expect(await router.emit("parcels", row)).toMatchObject([{ at: Date.UTC(2026, 0, 1) + 1 }]);
+});
+
+test("a fixed subscription to a query that the router lacks is refused at start", async () => {
+  await expect(started({}, {}, { queries: ["vans"] })).rejects.toThrow('no such query. It has "vans"');
+});
+
 test("a handler is seen wherever it is given", async () => {
   const router = await api.startTestRouter({ queries: ["a", "b", "c"] });
   const agent = await router.startAgent({ subscriptions: { a: { onWake } }, queries: { b: { onWake } } });

@@ -3,7 +3,7 @@ import { encodeJson } from "@drasi-agent-router/contracts";
 import { packChanges, readPackedEvent, resultsTopic, wrapPackedEvent } from "@drasi-agent-router/reaction";
 import { createRouter, type QueryConfig, type Router } from "@drasi-agent-router/router";
 import { type Clock, CodedError, ConfigError } from "@drasi-agent-router/runtime";
-import { manualClock, memoryWorld, recordingLogger } from "@drasi-agent-router/runtime/testing";
+import { type ManualClock, manualClock, memoryWorld, recordingLogger } from "@drasi-agent-router/runtime/testing";
 import { type RunningAgent, whyNotWoken, whyWaiting } from "./diagnosis.ts";
 import { Receipts } from "./receipts.ts";
 import { Recorder, type TestWake } from "./recorder.ts";
@@ -70,8 +70,18 @@ export async function startTestRouter(options: TestRouterOptions): Promise<TestR
 const settleMsDefault = 600_000;
 const defaultSubscriber = { namespace: "test", app_id: "test", agent_name: "TestAgent" };
 
+/** Like the real clock, it never shows part of a millisecond, which the wire would refuse. */
+function wholeMsClock(): ManualClock {
+  const clock = manualClock();
+  return {
+    ...clock,
+    setTimer: (delayMs, callback) => clock.setTimer(Math.ceil(delayMs), callback),
+    advance: (ms) => clock.advance(Math.ceil(ms)),
+  };
+}
+
 class Stage {
-  readonly clock = manualClock();
+  readonly clock = wholeMsClock();
   readonly router: Router;
   readonly #world = memoryWorld({ clock: this.clock });
   readonly #recorder = new Recorder(this.clock);
@@ -109,7 +119,8 @@ class Stage {
       routerId: this.#routerId,
       backend: this.#receipts.watch(backend),
     });
-    await this.clock.until(agent.start());
+    // The clock is not stepped: a start may load a module from disk, and time would run on meanwhile.
+    await agent.start();
     const running = { name, agent, log };
     this.#agents.add(running);
     const plain = { ...agent };
