@@ -71,7 +71,7 @@ async function agents(subscription = {}) {
   let sequence = 0;
   return {
     runs: () => runs.filter((run) => run.instructions === instructions),
-    async start(options = {}) {
+    start: async (options = {}) => {
       const backend = world.backend();
       const subscriptions = { parcels: { instructions, ...subscription } };
       const common = { routerId, subscriber, backend, subscriptions, log: silentLogger, leaseMs: 2_000 };
@@ -80,7 +80,7 @@ async function agents(subscription = {}) {
       await agent.start();
       return Object.assign(agent, { backend });
     },
-    async emit(...rows) {
+    emit: async (...rows) => {
       const changes = rows.map((row) => ({ after: encodeJson(row) }));
       const json = packChanges({ queryId: "parcels", sequence: ++sequence, sourceTimeMs: Date.now(), changes });
       const message = wrapPackedEvent({ id: randomUUID(), queryId: "parcels", json });

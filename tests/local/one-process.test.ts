@@ -10,7 +10,7 @@ import { queries, subscriber } from "../support/rig.ts";
 test("two routers and their agents, with the same names, live in one process and one file and stay apart", async () => {
   const scope = testScope();
   const path = join(scope.directory(), "drasi.db");
-  const woken = [];
+  const woken: string[] = [];
   const sites = {};
   for (const [site, queryId] of Object.entries({ north: "parcels", south: "vans" })) {
     const [routerId, port] = [`${site}/router`, await freePort()];
@@ -26,7 +26,7 @@ test("two routers and their agents, with the same names, live in one process and
         backend,
         subscriptions: { [queryId]: {} },
         onWake: (wake) =>
-          void woken.push(...wake.changes.map(({ after }) => `${wake.routerId} ${agent_name} ${after.n}`)),
+          void woken.push(...wake.changes.map(({ after }) => `${wake.routerId} ${agent_name} ${Number(after.n)}`)),
       }),
     );
     for (const agent of agents) scope.defer(() => agent.stop());

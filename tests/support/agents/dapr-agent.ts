@@ -23,6 +23,7 @@ const agent = createAgent({
 });
 await agent.start();
 for (const queryId of subscribe) await agent.subscribe(queryId);
-console.log("ready");
 process.on("SIGUSR2", () => void agent.status().then((status) => console.log(`status ${JSON.stringify(status)}`)));
 process.on("SIGTERM", () => void agent.stop());
+// Last, since a signal that comes before its listener ends the process.
+console.log("ready");
