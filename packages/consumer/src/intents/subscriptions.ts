@@ -145,7 +145,7 @@ export class Subscriptions {
     const stored = await this.#store.fresh();
     const isOffered = (queryId: string): boolean => queries.some(({ query_id }) => query_id === queryId);
     for (const queryId of this.#fixed.keys())
-      if (!stored.has(queryId) && !isOffered(queryId)) throw unknownQuery(queries);
+      if (!stored.has(queryId) && !isOffered(queryId)) throw unknownQuery(queries, `query ${JSON.stringify(queryId)}`);
     for (const queryId of new Set([...stored.keys(), ...this.#fixed.keys()])) {
       const options = this.#fixed.get(queryId);
       const intent = stored.get(queryId);
@@ -212,11 +212,11 @@ export class Subscriptions {
   }
 }
 
-/** It does not repeat the ID that was asked for, which a model may have taken from a row. */
-function unknownQuery(queries: readonly Query[]): SubscriptionError {
+/** By default it does not repeat the ID that was asked for, which a model may have taken from a row. */
+function unknownQuery(queries: readonly Query[], what = "such query"): SubscriptionError {
   const ids = queries.slice(0, 20).map(({ query_id }) => JSON.stringify(query_id));
   const offered = ids.length === 0 ? "none" : ids.join(", ") + (queries.length > ids.length ? " and more" : "");
-  return new SubscriptionError("unknown_query", `The router has no such query. It has ${offered}.`);
+  return new SubscriptionError("unknown_query", `The router has no ${what}. It has ${offered}.`);
 }
 
 function wishOf(queryId: string, options: CheckedSubscribeOptions, isFixed: boolean): Wish {

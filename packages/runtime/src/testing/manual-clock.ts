@@ -55,7 +55,7 @@ export function manualClock(startMs: number = Date.UTC(2026, 0, 1)): ManualClock
   return {
     now: () => nowMs,
     setTimer(delayMs, callback) {
-      const timer = { dueMs: nowMs + Math.max(0, delayMs), callback };
+      const timer = { dueMs: nowMs + Math.ceil(Math.max(0, delayMs)), callback };
       timers.splice(timers.findLastIndex(({ dueMs }) => dueMs > timer.dueMs) + 1, 0, timer);
       return () => {
         const index = timers.lastIndexOf(timer);

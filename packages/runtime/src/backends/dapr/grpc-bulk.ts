@@ -23,7 +23,7 @@ export class GrpcBulk {
 
   constructor(origin: string, apiToken: string | undefined) {
     this.#origin = origin;
-    const token = apiToken === undefined ? {} : { "dapr-api-token": apiToken };
+    const token: Record<string, string> = apiToken === undefined ? {} : { "dapr-api-token": apiToken };
     this.#headers = { ":method": "POST", ":path": path, "content-type": "application/grpc", te: "trailers", ...token };
   }
 
