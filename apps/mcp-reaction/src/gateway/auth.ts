@@ -1,0 +1,86 @@
+import { createHash } from "node:crypto";
+import type { Clock } from "@drasi-agent-router/runtime";
+import { getOAuthProtectedResourceMetadataUrl } from "@modelcontextprotocol/server";
+import { createRemoteJWKSet, errors, type JWTPayload, type JWTVerifyGetKey, jwtVerify } from "jose";
+import type { LiveQuery } from "../feed.ts";
+import { Refusal } from "./refusal.ts";
+import type { AuthSettings, JwtSettings } from "./settings.ts";
+
+/** Who is asking. */
+export interface Principal {
+  /** A token's name or a JWT's subject. Without auth there is none. */
+  readonly name: string | undefined;
+  /** The entries of an `allow` list that let it in. */
+  readonly grants: readonly string[];
+  readonly expiresAtMs?: number;
+}
+
+export interface Auth {
+  /** Rejects with a `Refusal`. */
+  identify(authorization: string | undefined): Promise<Principal>;
+  /** Protected-resource metadata (RFC 9728), and where clients find it. */
+  readonly metadata?: { readonly url: string; readonly document: object };
+}
+
+export function maySee(principal: Principal, query: LiveQuery | undefined): query is LiveQuery {
+  return query !== undefined && (query.allow?.some((entry) => principal.grants.includes(entry)) ?? true);
+}
+
+export function createAuth(settings: AuthSettings | undefined, clock: Clock): Auth {
+  if (settings === undefined) return { identify: async () => ({ name: undefined, grants: [] }) };
+  return "jwt" in settings ? jwtAuth(settings.jwt, clock) : tokenAuth(settings.tokens);
+}
+
+function bearerOf(authorization = ""): string {
+  const token = /^Bearer +(\S+)$/i.exec(authorization)?.[1];
+  if (token) return token;
+  throw new Refusal("no_token", "Send a token in the header Authorization: Bearer.");
+}
+
+const badToken = (): Refusal => new Refusal("bad_token", "The token is not valid for this server.");
+
+/** Tokens are looked up by digest, so the time that it takes says nothing of them. */
+function tokenAuth(tokens: Readonly<Record<string, string>>): Auth {
+  const digest = (token: string): string => createHash("sha256").update(token).digest("hex");
+  const names = new Map(Object.entries(tokens).map(([name, token]) => [digest(token), name]));
+  return {
+    async identify(authorization) {
+      const name = names.get(digest(bearerOf(authorization)));
+      if (name === undefined) throw badToken();
+      return { name, grants: [name] };
+    },
+  };
+}
+
+function jwtAuth({ issuer, audience, jwksUrl, resourceUrl = audience }: JwtSettings, clock: Clock): Auth {
+  const keySet = createRemoteJWKSet(new URL(jwksUrl));
+  const tokenFaults = [errors.JWKSNoMatchingKey, errors.JWKSMultipleMatchingKeys, errors.JOSENotSupported];
+  const keyFor: JWTVerifyGetKey = (header, token) =>
+    keySet(header, token).catch((error: unknown) => {
+      if (tokenFaults.some((fault) => error instanceof fault)) throw error;
+      throw new Refusal("keys_unavailable", "The issuer's keys could not be fetched. Try again.");
+    });
+  return {
+    metadata: {
+      url: getOAuthProtectedResourceMetadataUrl(new URL(resourceUrl)),
+      document: { resource: resourceUrl, authorization_servers: [issuer], bearer_methods_supported: ["header"] },
+    },
+    async identify(authorization) {
+      const checks = { issuer, audience, requiredClaims: ["sub", "exp"], currentDate: new Date(clock.now()) };
+      try {
+        return principalOf((await jwtVerify(bearerOf(authorization), keyFor, checks)).payload);
+      } catch (error) {
+        if (error instanceof Refusal) throw error;
+        throw error instanceof errors.JWTExpired ? new Refusal("expired_token", "The token has expired.") : badToken();
+      }
+    },
+  };
+}
+
+function principalOf({ sub, exp = 0, scope, scp }: JWTPayload): Principal {
+  if (typeof sub !== "string" || sub === "") throw badToken();
+  const scopes = [scope, scp].flat().flatMap((claim) => (typeof claim === "string" ? claim.split(" ") : []));
+  // Some issuers let users choose their subject, which must not then pass for a scope.
+  const own = sub.startsWith("scope:") ? [] : [sub];
+  return { name: sub, grants: [...own, ...scopes.map((name) => `scope:${name}`)], expiresAtMs: exp * 1000 };
+}

@@ -1,0 +1,74 @@
+import { unescape } from "node:querystring";
+import { describeError } from "@drasi-agent-router/runtime";
+import {
+  INTERNAL_ERROR,
+  ProtocolError,
+  type ReadResourceResult,
+  ResourceNotFoundError,
+  Server,
+} from "@modelcontextprotocol/server";
+import manifest from "../../../../package.json" with { type: "json" };
+import { ReadError } from "../feed.ts";
+import { maySee, type Principal } from "./auth.ts";
+import { uriPrefix } from "./frames.ts";
+import type { Hub } from "./hub.ts";
+import { countRefusal } from "./refusal.ts";
+import type { Session } from "./session.ts";
+
+const mimeType = "application/json";
+
+function queryIdOf({ feed }: Hub, principal: Principal, uri: string): string {
+  const id = uri.startsWith(uriPrefix) ? uri.slice(uriPrefix.length) : "";
+  return maySee(principal, feed.queries.get(id)) ? id : unescape(id);
+}
+
+/** Returns the query's ID. A query that the principal may not see gets the very answer that a missing one does. */
+export function findQuery(hub: Hub, principal: Principal, uri: string): string {
+  const id = queryIdOf(hub, principal, uri);
+  const exists = hub.feed.queries.has(id);
+  if (maySee(principal, hub.feed.queries.get(id))) return id;
+  const reason = exists ? "denied_query" : "unknown_query";
+  countRefusal(hub.counters, reason);
+  hub.log.info({ audit: "refuse", reason, principal: principal.name, queryId: exists ? id : undefined }, "MCP audit");
+  throw new ResourceNotFoundError(uri, "Query not found");
+}
+
+/** A server for one HTTP request. All that outlasts the request is in the session. */
+export function resourceServer(hub: Hub, principal: Principal, session?: Session): Server {
+  const capabilities = { resources: { subscribe: true, listChanged: true } };
+  const server = new Server({ name: manifest.name, version: manifest.version }, { capabilities });
+  server.setRequestHandler("resources/list", () => {
+    hub.log.info({ audit: "list", principal: principal.name }, "MCP audit");
+    const resources = [...hub.feed.queries.values()]
+      .filter((query) => maySee(principal, query))
+      .map(({ id, title, description }) => ({ uri: uriPrefix + id, name: id, title, description, mimeType }));
+    return { resources };
+  });
+  server.setRequestHandler("resources/templates/list", () => ({ resourceTemplates: [] }));
+  server.setRequestHandler("resources/read", ({ params }) => read(hub, principal, params.uri));
+  if (!session) return server;
+  server.setRequestHandler("resources/subscribe", ({ params }) => {
+    hub.subscribe(session, findQuery(hub, principal, params.uri));
+    return {};
+  });
+  server.setRequestHandler("resources/unsubscribe", ({ params }) => {
+    session.unsubscribe(queryIdOf(hub, principal, params.uri));
+    return {};
+  });
+  return server;
+}
+
+async function read(hub: Hub, principal: Principal, uri: string): Promise<ReadResourceResult> {
+  const queryId = findQuery(hub, principal, uri);
+  hub.log.info({ audit: "read", principal: principal.name, queryId }, "MCP audit");
+  const { json, sequence } = await hub.feed.read(queryId).catch((error: unknown) => {
+    hub.log.warn({ queryId, error: describeError(error) }, "A read failed");
+    throw error instanceof ReadError
+      ? new ProtocolError(INTERNAL_ERROR, error.message, { reason: error.code })
+      : new ProtocolError(INTERNAL_ERROR, "The query could not be read.");
+  });
+  // Access may have been taken away during the read.
+  findQuery(hub, principal, uri);
+  const contents = [{ uri, mimeType, text: json }];
+  return sequence === undefined ? { contents } : { contents, _meta: { "drasi-agent-router/read": { sequence } } };
+}

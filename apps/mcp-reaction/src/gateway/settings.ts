@@ -1,0 +1,156 @@
+import { readFileSync } from "node:fs";
+import { ConfigError } from "@drasi-agent-router/runtime";
+
+type Environment = Readonly<Record<string, string | undefined>>;
+
+export interface JwtSettings {
+  readonly issuer: string;
+  readonly audience: string;
+  readonly jwksUrl: string;
+  /** The URL at which clients reach this server. The default is the audience. */
+  readonly resourceUrl?: string | undefined;
+}
+
+/** Bearer tokens by the name of their holder, or JWTs. */
+export type AuthSettings = { readonly tokens: Readonly<Record<string, string>> } | { readonly jwt: JwtSettings };
+
+const limits = {
+  heartbeatMs: ["MCP_HEARTBEAT_MS", 15_000],
+  sessionIdleMs: ["MCP_SESSION_IDLE_MS", 600_000],
+  sessionsMax: ["MCP_SESSIONS_MAX", 10_000],
+  principalSessionsMax: ["MCP_PRINCIPAL_SESSIONS_MAX", 2_000],
+  requestsPerSecond: ["MCP_REQUESTS_PER_SECOND", 500],
+  requestBurstMax: ["MCP_REQUEST_BURST_MAX", 10_000],
+  bodyBytesMax: ["MCP_BODY_BYTES_MAX", 256 * 1024],
+  bufferBytesMax: ["MCP_BUFFER_BYTES_MAX", 32 * 1024 * 1024],
+  replayBytesMax: ["MCP_REPLAY_BYTES_MAX", 2 * 1024 * 1024],
+} as const;
+
+const twinChoices = ["sse", "always", "never"] as const;
+
+export interface GatewaySettings extends Readonly<Record<keyof typeof limits, number>> {
+  readonly port: number;
+  readonly host: string;
+  /** Host names besides the loopback ones and `host`. `*` is any. */
+  readonly allowedHosts: readonly string[];
+  /** Origins of web pages that may call, such as `https://app.example`. */
+  readonly allowedOrigins: readonly string[];
+  /** PEM text. */
+  readonly tls: { readonly cert: string; readonly key: string } | undefined;
+  readonly auth: AuthSettings | undefined;
+  /** Where a change also goes out as `notifications/<id>/<operation>`. */
+  readonly twins: (typeof twinChoices)[number];
+}
+
+/** Fills in the defaults. Throws a `ConfigError` that names the option and its variable. */
+export function completeSettings(given: Partial<GatewaySettings>): GatewaySettings {
+  const { port = 3000, host = "127.0.0.1", twins = "sse", allowedHosts = [], allowedOrigins = [], tls, auth } = given;
+  const numbers = Object.entries(limits).map(([option, [variable, fallback]]) => {
+    const value = given[option as keyof typeof limits] ?? fallback;
+    if (Number.isSafeInteger(value) && value >= 1) return [option, value];
+    throw new ConfigError(`${variable} (${option}) must be a whole number, 1 or more.`);
+  });
+  if (!Number.isInteger(port) || port < 0 || port > 65_535) {
+    throw new ConfigError("port must be a whole number from 0 to 65535.");
+  }
+  // Node takes an empty address to mean every interface.
+  if (!host) throw new ConfigError("MCP_LISTEN_ADDRESS (host) must not be empty.");
+  if (!twinChoices.includes(twins)) throw new ConfigError("MCP_TWINS (twins) must be sse, always or never.");
+  if (auth !== undefined) checkAuth(auth);
+  return {
+    ...(Object.fromEntries(numbers) as Record<keyof typeof limits, number>),
+    port,
+    host,
+    twins,
+    tls,
+    auth,
+    allowedHosts: allowedHosts.map((name) => urlOf("MCP_ALLOWED_HOSTS", `http://${name}`, "host names").hostname),
+    allowedOrigins: allowedOrigins.map(
+      (origin) => urlOf("MCP_ALLOWED_ORIGINS", origin, "http or https origins").origin,
+    ),
+  };
+}
+
+function checkAuth(auth: AuthSettings): void {
+  if ("jwt" in auth === "tokens" in auth) throw new ConfigError("auth must have either tokens or jwt.");
+  if ("jwt" in auth) {
+    const { issuer, audience, jwksUrl, resourceUrl = audience } = auth.jwt;
+    if (!issuer || !audience || !jwksUrl) {
+      throw new ConfigError("JWTs need all of MCP_AUTH_ISSUER, MCP_AUTH_AUDIENCE and MCP_AUTH_JWKS_URL.");
+    }
+    urlOf("MCP_AUTH_RESOURCE_URL", resourceUrl, "this server's URL, unless the audience is that URL");
+    const { protocol, hostname } = urlOf("MCP_AUTH_JWKS_URL", jwksUrl, "an https URL");
+    if (protocol === "https:" || ["localhost", "127.0.0.1", "[::1]"].includes(hostname)) return;
+    throw new ConfigError("MCP_AUTH_JWKS_URL must hold an https URL, unless it is on this machine.");
+  }
+  const tokens = Object.values(auth.tokens);
+  if (tokens.length > 0 && new Set(tokens).size === tokens.length && tokens.every(isToken)) return;
+  throw new ConfigError(
+    "Each token in MCP_AUTH_TOKEN or MCP_AUTH_TOKENS must be unique, and 16 or more ASCII characters without spaces.",
+  );
+}
+
+const isToken = (token: string): boolean => /^[!-~]{16,}$/.test(token);
+
+function urlOf(variable: string, text: string, wanted: string): URL {
+  if (/^https?:\/\/(?!.*:\/\/)/i.test(text) && URL.canParse(text)) return new URL(text);
+  throw new ConfigError(`${variable} must hold ${wanted}.`);
+}
+
+/** Throws a `ConfigError` that names the variable. */
+export function readGatewaySettings(environment: Environment): GatewaySettings {
+  const text = (name: string): string | undefined => environment[name]?.trim() || undefined;
+  const number = (name: string): number | undefined => (text(name) === undefined ? undefined : Number(text(name)));
+  return completeSettings({
+    ...Object.fromEntries(Object.entries(limits).map(([option, [variable]]) => [option, number(variable)])),
+    port: number("port") ?? 3000,
+    host: text("MCP_LISTEN_ADDRESS") ?? "127.0.0.1",
+    twins: (text("MCP_TWINS")?.toLowerCase() ?? "sse") as GatewaySettings["twins"],
+    allowedHosts: listOf(text("MCP_ALLOWED_HOSTS")),
+    allowedOrigins: listOf(text("MCP_ALLOWED_ORIGINS")),
+    tls: readTls(environment),
+    auth: readAuth(environment),
+  });
+}
+
+function listOf(text = ""): string[] {
+  return text.split(/[\s,]+/).filter(Boolean);
+}
+
+function readTls(environment: Environment): GatewaySettings["tls"] {
+  if (environment.MCP_TLS_CERT_FILE === undefined && environment.MCP_TLS_KEY_FILE === undefined) return undefined;
+  function read(variable: string): string {
+    try {
+      return readFileSync(environment[variable]?.trim() ?? "", "utf8").replace(/^\uFEFF/, "");
+    } catch (error) {
+      throw new ConfigError(`${variable} must name a PEM file to read (${(error as NodeJS.ErrnoException).code}).`);
+    }
+  }
+  return { cert: read("MCP_TLS_CERT_FILE"), key: read("MCP_TLS_KEY_FILE") };
+}
+
+const authVariables = ["TOKEN", "TOKENS", "ISSUER", "AUDIENCE", "JWKS_URL", "RESOURCE_URL"].map((n) => `MCP_AUTH_${n}`);
+
+/** A variable that is misspelt or empty stops the start, since passing over it would leave the server open. */
+function readAuth(environment: Environment): AuthSettings | undefined {
+  // Kubernetes sets variables with _SERVICE and _PORT for a service that is called mcp-auth.
+  const names = Object.keys(environment).filter(
+    (name) => /^MCP_?AUTH/i.test(name) && !/_(SERVICE|PORT)(_|$)/.test(name) && environment[name] !== undefined,
+  );
+  for (const name of names) {
+    if (!authVariables.includes(name)) throw new ConfigError(`${name} is not one of ${authVariables.join(", ")}.`);
+    if (!environment[name]?.trim()) throw new ConfigError(`${name} is empty. Give it a value, or remove it.`);
+  }
+  if (names.length === 0) return undefined;
+  const [token, tokens, issuer = "", audience = "", jwksUrl = "", resourceUrl] = authVariables.map((name) =>
+    environment[name]?.trim(),
+  );
+  if (!token && !tokens) return { jwt: { issuer, audience, jwksUrl, resourceUrl } };
+  if (names.length > 1) throw new ConfigError(`Choose one kind of auth: ${names.join(" and ")} are set.`);
+  if (token) return { tokens: { token } };
+  const pairs = listOf(tokens).map((pair) => /^([^:]+):(.*)$/.exec(pair)?.slice(1) ?? []);
+  if (pairs.some((pair) => pair.length === 0) || new Set(pairs.map(([name]) => name)).size < pairs.length) {
+    throw new ConfigError("MCP_AUTH_TOKENS must be a list of name:token, with each name once.");
+  }
+  return { tokens: Object.fromEntries(pairs) };
+}
