@@ -1,1 +1,11 @@
-export {};
+export { type ColumnOptions, markAsData, type Tool } from "@drasi-agent-router/agent-kit";
+export type { LiveToolOptions, SubscriptionRequest } from "./agents/tools.ts";
+export type { Drained, TurnBuffer } from "./agents/turn-buffer.ts";
+export type { ChangeInfo, GapReason, LiveChange } from "./change.ts";
+export { LiveClientError, type LiveClientErrorCode } from "./client-error.ts";
+export type { LiveQuery } from "./connection/session.ts";
+export type { HandlerFailures } from "./delivery/handlers.ts";
+export { createLiveClient, type LiveClient, type LiveStatus, type SyntheticChange } from "./live-client.ts";
+export type { Alert, ChangeHandler, Limits, LiveClientOptions, QueryOptions } from "./options.ts";
+export type { LiveRows } from "./results/follower.ts";
+export type { SubscriptionStore } from "./saved-subscriptions.ts";
