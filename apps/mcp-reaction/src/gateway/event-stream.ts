@@ -18,10 +18,10 @@ export class EventStream {
   /** Set while the client is not taking what was written. */
   blockedSinceMs: number | undefined;
   #options: EventStreamOptions | undefined;
-  readonly #cancelExpiry: (() => void) | undefined;
+  #expiry: { readonly atMs: number; cancel(): void } | undefined;
 
   constructor(options: EventStreamOptions) {
-    const { response, clock, expiresAtMs } = options;
+    const { response, expiresAtMs } = options;
     this.#options = options;
     response.writeHead(200, {
       "content-type": "text/event-stream",
@@ -35,8 +35,15 @@ export class EventStream {
     response.on("close", () => this.end("disconnected"));
     // The client may have left while its token was being checked.
     if (response.destroyed) queueMicrotask(() => this.end("disconnected"));
-    if (expiresAtMs === undefined) return;
-    this.#cancelExpiry = clock.setTimer(expiresAtMs - clock.now(), () => this.end("token_expired"));
+    this.expireBy(expiresAtMs);
+  }
+
+  /** Can only bring its end nearer. */
+  expireBy(atMs: number | undefined): void {
+    const clock = this.#options?.clock;
+    if (!clock || atMs === undefined || atMs >= (this.#expiry?.atMs ?? Number.POSITIVE_INFINITY)) return;
+    this.#expiry?.cancel();
+    this.#expiry = { atMs, cancel: clock.setTimer(atMs - clock.now(), () => this.end("token_expired")) };
   }
 
   write(bytes: Uint8Array | string): void {
@@ -48,7 +55,7 @@ export class EventStream {
     const options = this.#options;
     if (!options) return;
     this.#options = undefined;
-    this.#cancelExpiry?.();
+    this.#expiry?.cancel();
     // A polite end would wait for a client that is not reading.
     if (this.blockedSinceMs === undefined) options.response.end();
     else options.response.destroy();

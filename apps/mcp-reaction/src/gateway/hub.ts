@@ -62,6 +62,8 @@ export class Hub implements FeedListener, SessionHost {
     session.principal = principal;
     if (JSON.stringify(before.grants) !== JSON.stringify(principal.grants)) {
       const queries = [...this.feed.queries.values()];
+      // The stream may now carry what only this token grants.
+      session.expireWithToken();
       this.#revoke(session);
       if (queries.some((query) => maySee(before, query) !== maySee(principal, query))) session.tellListChanged();
     }

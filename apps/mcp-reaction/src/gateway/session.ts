@@ -75,6 +75,11 @@ export class Session implements Subscriber {
     if (isRevoked) this.send(gapFrame(queryId, channel.stream, this.#eventId()));
   }
 
+  /** Ends the open stream no later than the latest token does. */
+  expireWithToken(): void {
+    this.#stream?.expireBy(this.principal.expiresAtMs);
+  }
+
   send(frames: Frames): void {
     if (this.#backlog.waitingBytes >= this.#host.settings.bufferBytesMax) this.#shed();
     if (this.#isClosed) return;

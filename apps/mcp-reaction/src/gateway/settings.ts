@@ -21,9 +21,9 @@ const limits = {
   principalSessionsMax: ["MCP_PRINCIPAL_SESSIONS_MAX", 2_000],
   requestsPerSecond: ["MCP_REQUESTS_PER_SECOND", 500],
   requestBurstMax: ["MCP_REQUEST_BURST_MAX", 10_000],
-  bodyBytesMax: ["MCP_BODY_BYTES_MAX", 256 * 1024],
-  bufferBytesMax: ["MCP_BUFFER_BYTES_MAX", 32 * 1024 * 1024],
-  replayBytesMax: ["MCP_REPLAY_BYTES_MAX", 2 * 1024 * 1024],
+  bodyBytesMax: ["MCP_BODY_BYTES_MAX", 262_144],
+  bufferBytesMax: ["MCP_BUFFER_BYTES_MAX", 33_554_432],
+  replayBytesMax: ["MCP_REPLAY_BYTES_MAX", 2_097_152],
 } as const;
 
 const twinChoices = ["sse", "always", "never"] as const;
