@@ -67,6 +67,9 @@ describe("coalesce", () => {
     ["a delete takes the updates before it", [update(1, a, b), remove(2, b)], ["da>"]],
     ["an insert and its later delete cancel", [insert(1, a), update(2, a, b), remove(3, b)], []],
     ["a delete and an insert in one sequence are a replacement", [insert(1, b), 500, remove(1, a)], ["ua>b"]],
+    ["in one sequence, an update follows an insert", [update(1, a, b), insert(1, a)], ["i>b"]],
+    ["in one sequence, a delete follows an update", [remove(1, b), update(1, a, b)], ["da>"]],
+    ["in one sequence, an update follows a replacement", [insert(1, b), update(1, b, c), remove(1, a)], ["ua>c"]],
     ["other keys stay apart", [insert(1, a), insert(2, row("b", 2))], ["i>a", "i>b"]],
     ["keys are compared by type", [insert(1, a), insert(2, row("b", "1"))], ["i>a", "i>b"]],
     [

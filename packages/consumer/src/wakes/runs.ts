@@ -5,11 +5,18 @@ import type { Held } from "./window.ts";
 
 export type Screened = Held & { readonly screening: Screening };
 
-/** In one sequence, a key's delete and insert are a replacement, however they arrived. */
-const rank = { d: 0, u: 1, i: 2 };
+/** An update that gives a row a new key brings that key into being, as an insert does. */
+const creates = ({ op, screening }: Screened): boolean => op === "i" || screening.keys.length > 1;
+const placeOf = ({ seq, screening }: Screened): string => `${seq} ${screening.keys[0]}`;
 
-function belongsBefore(late: Held, early: Held): boolean {
-  if (late.seq === early.seq) return late.sourceMs === early.sourceMs && rank[late.op] < rank[early.op];
+/** The rows of one packed event arrive in any order. A delete beside an insert is a replacement, and otherwise the end. */
+function rankOf(held: Screened, created: ReadonlySet<string>): number {
+  if (held.op === "d") return created.has(placeOf(held)) ? 0 : 3;
+  return creates(held) ? 1 : 2;
+}
+
+function belongsBefore(late: Screened, early: Screened, created: ReadonlySet<string>): boolean {
+  if (late.seq === early.seq) return late.sourceMs === early.sourceMs && rankOf(late, created) < rankOf(early, created);
   // A lower sequence that comes much later is a restarted query, not a late arrival.
   return late.seq < early.seq && late.item.at - early.item.at <= limits.orderWindowMs;
 }
@@ -17,13 +24,14 @@ function belongsBefore(late: Held, early: Held): boolean {
 /** Each key's changes, in the order in which they are to run. */
 export function lanesOf(changes: readonly Screened[]): Map<string, Screened[]> {
   const lanes = new Map<string, Screened[]>();
+  const created = new Set(changes.filter((held) => held.screening.keys.length > 0 && creates(held)).map(placeOf));
   for (const held of changes) {
     const [key] = held.screening.keys;
     if (key === undefined) continue;
     const lane = lanes.get(key) ?? [];
     lanes.set(key, lane);
     let index = lane.length;
-    while (index > 0 && belongsBefore(held, lane[index - 1] as Held)) index--;
+    while (index > 0 && belongsBefore(held, lane[index - 1] as Screened, created)) index--;
     lane.splice(index, 0, held);
   }
   return lanes;
