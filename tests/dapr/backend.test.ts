@@ -59,7 +59,7 @@ test("with tokens, the sidecar and the app hear each other, and only probes pass
   const { backend } = await rig({ apiToken: "for-sidecar", appToken: "for-app" });
   const inbox = recorder("t");
   const handle = async () => ({ status: 200, body: "{}" });
-  const routes = ["/readyz", "/metrics", "/admin"].map((path) => ({ method: "GET" as const, path, handle }));
+  const routes = ["/readyz", "/admin"].map((path) => ({ method: "GET" as const, path, handle }));
   await backend.register({ subscriptions: [inbox], routes }).start();
   await backend.state.put("key", "value", undefined);
   await backend.publisher.publish("t", cloudEvent("1"), publishing);
@@ -75,10 +75,9 @@ test("with tokens, the sidecar and the app hear each other, and only probes pass
   expect(await statuses({ "dapr-api-token": "for-app" })).toEqual([200, 200, 200, 200, 200, 405]);
 });
 
-test("a router in another namespace is called by service invocation, and a direct event names its caller", async () => {
+test("a router in another namespace is called by service invocation, and cannot be sent an event that way", async () => {
   const router = await rig({ appId: "router", namespace: "drasi-system", appToken: "for-router" });
-  const callers: unknown[] = [];
-  const inbox = recorder("t", { handle: async ({ invokedBy }) => (callers.push(invokedBy), "accept") });
+  const inbox = recorder("t");
   await router.backend.register({ subscriptions: [inbox], routes: [mcpRoute((params) => params)] }).start();
   const agent = await rig({ appId: "agent", appPort: undefined, apiToken: "for-sidecar" }, {}, router.scope);
   await Promise.all([router.sidecar.ready(), agent.sidecar.ready()]);
@@ -86,9 +85,13 @@ test("a router in another namespace is called by service invocation, and a direc
   expect((await agent.backend.callRouter(call)).structuredContent).toMatchObject({ name: "echo", arguments: { n: 1 } });
   await expect(agent.backend.callRouter({ ...call, routerId: "drasi-system/missing" })).rejects.toThrow("HTTP 500");
   const headers = { "dapr-api-token": "for-sidecar" };
-  await fetch(`${agent.sidecar.url}/v1.0/invoke/router.drasi-system/method/events/t`, { method: "POST", headers });
+  for (const own of [{}, { "dapr-caller-app-id": "" }]) {
+    const forging = { method: "POST", headers: { ...headers, ...own }, body: cloudEvent("forged") };
+    const answer = await fetch(`${agent.sidecar.url}/v1.0/invoke/router.drasi-system/method/events/t`, forging);
+    expect(await answer.json()).toEqual({ status: "DROP" });
+  }
   await router.backend.publisher.publish("t", cloudEvent("1"), publishing);
-  await expect.poll(() => callers, soon).toEqual(["agent", undefined]);
+  await expect.poll(() => inbox.seen, soon).toEqual([cloudEvent("1")]);
 });
 
 test("a body of 4 MiB is published, and a longer one is too large", async () => {

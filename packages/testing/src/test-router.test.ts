@@ -41,7 +41,7 @@ test("no time passes while a filter loads, and the clock shows only whole millis
 });
 
 test("a fixed subscription to a query that the router lacks is refused at start", async () => {
-  await expect(started({}, {}, { queries: ["vans"] })).rejects.toThrow('no such query. It has "vans"');
+  await expect(started({}, {}, { queries: ["vans"] })).rejects.toThrow('no query "parcels". It has "vans"');
 });
 
 test("a handler is seen wherever it is given", async () => {

@@ -3,7 +3,7 @@ import { encodeJson } from "@drasi-agent-router/contracts";
 import { packChanges, readPackedEvent, resultsTopic, wrapPackedEvent } from "@drasi-agent-router/reaction";
 import { createRouter, type QueryConfig, type Router } from "@drasi-agent-router/router";
 import { type Clock, CodedError, ConfigError } from "@drasi-agent-router/runtime";
-import { type ManualClock, manualClock, memoryWorld, recordingLogger } from "@drasi-agent-router/runtime/testing";
+import { manualClock, memoryWorld, recordingLogger } from "@drasi-agent-router/runtime/testing";
 import { type RunningAgent, whyNotWoken, whyWaiting } from "./diagnosis.ts";
 import { Receipts } from "./receipts.ts";
 import { Recorder, type TestWake } from "./recorder.ts";
@@ -70,18 +70,8 @@ export async function startTestRouter(options: TestRouterOptions): Promise<TestR
 const settleMsDefault = 600_000;
 const defaultSubscriber = { namespace: "test", app_id: "test", agent_name: "TestAgent" };
 
-/** Like the real clock, it never shows part of a millisecond, which the wire would refuse. */
-function wholeMsClock(): ManualClock {
-  const clock = manualClock();
-  return {
-    ...clock,
-    setTimer: (delayMs, callback) => clock.setTimer(Math.ceil(delayMs), callback),
-    advance: (ms) => clock.advance(Math.ceil(ms)),
-  };
-}
-
 class Stage {
-  readonly clock = wholeMsClock();
+  readonly clock = manualClock();
   readonly router: Router;
   readonly #world = memoryWorld({ clock: this.clock });
   readonly #recorder = new Recorder(this.clock);

@@ -48,7 +48,7 @@ export class DroppedEvents {
       topic: routerDeadLetterTopic(this.#parts.routerId),
       route: "/_drasi/dead-letters",
       bodyBytesMax: intakeLimits.eventBytesMax,
-      handle: async ({ body, invokedBy }) => (invokedBy === undefined ? this.#takeInAgain(body) : "reject"),
+      handle: ({ body }) => this.#takeInAgain(body),
     };
   }
 

@@ -38,9 +38,8 @@ export class Admission {
     this.#parts = parts;
   }
 
-  async fromInbox({ body, invokedBy }: Message): Promise<Disposition> {
+  async fromInbox({ body }: Message): Promise<Disposition> {
     const { context } = this.#parts;
-    if (invokedBy !== undefined) return "reject";
     const message = readInboxMessage(body, context.routerId);
     if (!message.valid) {
       // The broker's dead-letter topic keeps it even if our own record fails, and is merged in later.
@@ -54,9 +53,8 @@ export class Admission {
   }
 
   /** What the broker gave up on is taken in again if it is valid, and otherwise joins our own dead letters. */
-  async fromDeadLetterTopic({ body, invokedBy }: Message): Promise<Disposition> {
+  async fromDeadLetterTopic({ body }: Message): Promise<Disposition> {
     const { backend, routerId } = this.#parts.context;
-    if (invokedBy !== undefined) return "reject";
     const message = readInboxMessage(body, routerId);
     if (!message.valid) return this.#bury(message, body);
     // No broker will try again, so a delivery for a pending intent waits in the journal, where intent is checked again.

@@ -247,9 +247,8 @@ export function routeSuite(open: Open, send: typeof requestOverHttp): void {
 
   test("routes: a subscription answers RETRY before its tenant starts and after it stops", async () => {
     const backend = await closing(open)();
-    const handle: Subscription["handle"] = async ({ invokedBy }) => (invokedBy === "other" ? "reject" : "accept");
     let isHealthy = true;
-    const tenancy = backend.register({ subscriptions: [recorder("t", { handle })], isHealthy: () => isHealthy });
+    const tenancy = backend.register({ subscriptions: [recorder("t")], isHealthy: () => isHealthy });
     await backend.register({ subscriptions: [] }).start();
     const post = (headers = {}) => ask(backend, "POST", "/events/t", cloudEvent("1"), headers);
     expect(await post()).toEqual([200, { status: "RETRY" }]);

@@ -1,3 +1,4 @@
+import { callerOf } from "../operations/admin-route.ts";
 import type { Tenant } from "../ports/backend.ts";
 import { type HttpResponse, jsonResponse, type Route } from "../ports/http.ts";
 import type { Disposition, Message, Subscription } from "../ports/messaging.ts";
@@ -64,9 +65,11 @@ export class Resident {
       isVacant: () => this.phase === "stopped",
       endpoint: {
         bodyBytesMax: subscription.bodyBytesMax,
-        // Several callers' names come out joined, and so match no app.
-        handle: async ({ body, headers }) =>
-          answers[await this.deliver(subscription, { body, invokedBy: headers["dapr-caller-app-id"]?.toString() })],
+        // Service invocation reaches every route, and must not be able to pass for the broker.
+        handle: async (request) =>
+          answers[
+            callerOf(request) === undefined ? await this.deliver(subscription, { body: request.body }) : "reject"
+          ],
         oversize() {
           subscription.onOversize?.();
           return answers.reject;

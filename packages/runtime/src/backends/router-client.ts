@@ -1,5 +1,5 @@
 import { Client, StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
-import { CodedError, describeError } from "../errors.ts";
+import { CodedError, ConfigError, describeError } from "../errors.ts";
 import type { RouterCall, ToolResult } from "../ports/backend.ts";
 import type { HttpResponse } from "../ports/http.ts";
 import type { LocalRequest } from "./route-table.ts";
@@ -8,6 +8,8 @@ import type { LocalRequest } from "./route-table.ts";
 export interface RouterAddress {
   readonly url: string;
   readonly headers?: Readonly<Record<string, string>> | undefined;
+  /** By HTTP status, the message of a `ConfigError`. */
+  readonly misconfigurations?: Readonly<Record<number, string>>;
   readonly fetch?: (url: string | URL, init?: RequestInit) => Promise<Response>;
 }
 
@@ -51,6 +53,8 @@ export async function callTool(address: RouterAddress, call: RouterCall): Promis
     const params = { name: call.tool, arguments: call.arguments };
     return await client.request({ method: "tools/call", params }, options);
   } catch (error) {
+    const misconfiguration = status && address.misconfigurations?.[status];
+    if (misconfiguration) throw new ConfigError(misconfiguration);
     const router = `The router ${call.routerId}`;
     if (deadline.aborted) throw new CodedError("timeout", `${router} did not answer in ${call.timeoutMs} ms.`);
     const noAnswer = error instanceof TypeError ? "no connection: is it running?" : describeError(error);

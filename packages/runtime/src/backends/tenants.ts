@@ -1,6 +1,7 @@
 import { CodedError, ConfigError } from "../errors.ts";
+import { metricsPage } from "../operations/metrics.ts";
 import type { Tenancy, Tenant } from "../ports/backend.ts";
-import { jsonResponse } from "../ports/http.ts";
+import { type HttpResponse, jsonResponse } from "../ports/http.ts";
 import type { Disposition, Subscription } from "../ports/messaging.ts";
 import { Resident } from "./resident.ts";
 import { fixedEndpoint, RouteTable } from "./route-table.ts";
@@ -38,7 +39,11 @@ export class Tenants {
     const endpoint = fixedEndpoint(() =>
       this.#isHealthy() ? jsonResponse(200, { status: "alive" }) : jsonResponse(503, { status: "unhealthy" }),
     );
-    this.routes.add([{ method: "GET", path: "/healthz", isPrefix: false, endpoint, isVacant: () => false }]);
+    const own = { method: "GET", isPrefix: false, isVacant: () => false };
+    this.routes.add([
+      { ...own, path: "/healthz", endpoint },
+      { ...own, path: "/metrics", endpoint: { ...endpoint, handle: () => this.#metrics() } },
+    ]);
   }
 
   subscriptions(): Subscription[] {
@@ -144,6 +149,13 @@ export class Tenants {
       this.#tenancies.delete(resident);
       if (this.#tenancies.size === 0) await this.#hosting.close?.();
     }
+  }
+
+  #metrics(): Promise<HttpResponse> {
+    const started = [...this.#tenancies.keys()].filter(({ phase }) => phase === "started");
+    return metricsPage(started.flatMap(({ tenant }) => tenant.metrics ?? [])).catch(() =>
+      jsonResponse(503, { code: "unavailable", message: "The metrics could not be gathered." }),
+    );
   }
 
   #isHealthy(): boolean {

@@ -1,3 +1,4 @@
+import type { MetricSource } from "../operations/metrics.ts";
 import type { Clock, Random } from "./clock.ts";
 import type { Route } from "./http.ts";
 import type { Publisher, Subscription } from "./messaging.ts";
@@ -21,6 +22,8 @@ export interface RouterCall {
 export interface Tenant {
   readonly subscriptions: readonly Subscription[];
   readonly routes?: readonly Route[];
+  /** Served at the backend's `GET /metrics` while the tenant runs. */
+  readonly metrics?: MetricSource | undefined;
   /**
    * Loads what must be in memory before messages arrive. The backend listens only once every tenant is prepared;
    * state and publishing work by the time that this is called.
@@ -59,6 +62,8 @@ export interface Backend {
   readonly brokerName: string;
   /** Where the backend listens, once it does. */
   readonly url: string | undefined;
+  /** Nothing but this machine can call its routes: no sidecar forwards to them, and no open address has them. */
+  readonly isLocal: boolean;
   /** Throws if the backend can take no more subscriptions, or if a topic or route is taken. */
   register(tenant: Tenant): Tenancy;
   /** Calls one of a router's MCP tools. After a rejection the call may still have taken effect. */

@@ -6,8 +6,6 @@ export type Disposition = "accept" | "retry" | "reject";
 export interface Message {
   /** A whole CloudEvent as JSON, or whatever else was sent. */
   readonly body: Buffer;
-  /** The app that sent this by a direct call and not through the broker, if one did. */
-  readonly invokedBy?: string | undefined;
 }
 
 export interface Subscription {
@@ -20,7 +18,7 @@ export interface Subscription {
   readonly route: string;
   /** A longer message is rejected without being held in memory. */
   readonly bodyBytesMax: number;
-  /** May be called concurrently and more than once for a message. A throw counts as `retry`. */
+  /** Gets only what came through the broker. May be called concurrently and more than once for a message. A throw counts as `retry`. */
   handle(message: Message): Promise<Disposition>;
   /** Told of each message that was rejected for its length. */
   onOversize?(): void;

@@ -63,7 +63,7 @@ export function manualClock(startMs: number = Date.UTC(2026, 0, 1)): ManualClock
       };
     },
     async advance(ms) {
-      const limitMs = nowMs + ms;
+      const limitMs = nowMs + Math.ceil(ms);
       do await settle();
       while (fireNext(limitMs));
       nowMs = Math.max(nowMs, limitMs);

@@ -38,6 +38,7 @@ export interface Surroundings {
 export class SimulatedProcess implements MemoryBackend {
   readonly brokerName: string = "memory";
   readonly url: undefined = undefined;
+  readonly isLocal: boolean = true;
   readonly random: Random;
   readonly #world: Surroundings;
   readonly #tenants: Tenants;

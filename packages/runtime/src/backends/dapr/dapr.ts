@@ -1,9 +1,9 @@
-import { createHash, timingSafeEqual } from "node:crypto";
 import { CodedError, ConfigError } from "../../errors.ts";
 import type { Backend } from "../../ports/backend.ts";
 import { sleep, systemClock } from "../../ports/clock.ts";
 import { jsonResponse } from "../../ports/http.ts";
 import type { Subscription } from "../../ports/messaging.ts";
+import { secretMatcher } from "../../secret.ts";
 import { type Guard, HttpHost } from "../http-host.ts";
 import { fixedEndpoint, type Mount } from "../route-table.ts";
 import { Tenants } from "../tenants.ts";
@@ -52,6 +52,7 @@ export function dapr(options: DaprOptions): Backend {
     clock: systemClock,
     random: Math.random,
     brokerName: pubsubName,
+    isLocal: false,
     get url() {
       return host.url;
     },
@@ -92,11 +93,8 @@ function subscribeMount(subscriptions: () => Subscription[], pubsubName: string)
 }
 
 function tokenGuard(token: string): Guard {
-  const digest = (text: string): Buffer => createHash("sha256").update(text).digest();
-  const expected = digest(token);
+  const isToken = secretMatcher(token);
   const refusal = jsonResponse(401, { code: "unauthorized", message: "Send the app's token as dapr-api-token." });
   return (path, headers) =>
-    pathsWithoutToken.has(path) || timingSafeEqual(expected, digest(headers["dapr-api-token"]?.toString() ?? ""))
-      ? undefined
-      : refusal;
+    pathsWithoutToken.has(path) || isToken(headers["dapr-api-token"]?.toString() ?? "") ? undefined : refusal;
 }

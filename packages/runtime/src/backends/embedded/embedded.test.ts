@@ -117,16 +117,24 @@ test("a port in use is named", async () => {
 });
 
 test("the router is called at its URL however that ends, within the call's time", async () => {
-  const router = open({ port: 0 });
+  const path = newPath();
+  const router = open({ path, port: 0 });
   const hanging = gate();
   const routes = [mcpRoute((params) => (JSON.stringify(params).includes("hang") ? hanging.opened : { ok: true }))];
   await router.register({ subscriptions: [], routes }).start();
   const call = (routerUrl: string | undefined, tool = "list", timeoutMs = 20_000) =>
-    open({ routerUrl }).callRouter({ routerId: "a/b", tool, arguments: {}, timeoutMs });
+    open({ path, routerUrl }).callRouter({ routerId: "a/b", tool, arguments: {}, timeoutMs });
   for (const ending of ["", "/", "/mcp"])
     expect((await call(router.url + ending)).structuredContent).toEqual({ ok: true });
   await expect(call(`${router.url}/elsewhere`)).rejects.toThrow("HTTP 404");
   await expect(call(router.url, "hang", 200)).rejects.toMatchObject({ code: "timeout" });
+  const elsewhere = open({ routerUrl: router.url }).callRouter({
+    routerId: "a/b",
+    tool: "list",
+    arguments: {},
+    timeoutMs: 20_000,
+  });
+  await expect(elsewhere).rejects.toMatchObject({ code: "bad_config", message: expect.stringContaining("same path") });
   await expect(call(undefined)).rejects.toThrow("routerUrl must be set");
   expect(() => open({ routerUrl: "localhost:8000" })).toThrow("routerUrl must be");
   hanging.open();

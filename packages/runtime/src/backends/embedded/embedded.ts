@@ -1,3 +1,4 @@
+import { statSync } from "node:fs";
 import { resolve } from "node:path";
 import { ConfigError } from "../../errors.ts";
 import type { Backend } from "../../ports/backend.ts";
@@ -20,12 +21,22 @@ export interface EmbeddedOptions {
   readonly host?: string | undefined;
 }
 
+/** Inboxes are in the file, so an agent that opened another would subscribe and then hear nothing. */
+const fileHeader = "drasi-embedded-file";
+const otherFile = jsonResponse(421, { code: "other_file", message: "This router uses another SQLite file." });
+
 /** State and topics in one SQLite file, which several processes on a machine may share. */
 export function embedded(options: EmbeddedOptions): Backend {
   const { path, routerUrl, port, host: address = "127.0.0.1" } = options;
   if (!path) throw new ConfigError("path must name the SQLite file.");
   const mcpUrl = routerUrl === undefined ? undefined : mcpUrlOf(routerUrl);
-  const file = new DatabaseFile(resolve(path));
+  const fullPath = resolve(path);
+  const file = new DatabaseFile(fullPath);
+  const fileId = (): string => `${statSync(fullPath, { bigint: true, throwIfNoEntry: false })?.ino}`;
+  const keepBrowsersOut = browserGuard(address);
+  const guard: Guard = (route, headers) =>
+    keepBrowsersOut(route, headers) ??
+    (fileHeader in headers && headers[fileHeader] !== fileId() ? otherFile : undefined);
   const broker = new EmbeddedBroker(file);
   const tenants: Tenants = new Tenants({
     open: () => file.use(() => {}),
@@ -38,15 +49,14 @@ export function embedded(options: EmbeddedOptions): Backend {
   });
   const { routes } = tenants;
   const host =
-    port === undefined
-      ? undefined
-      : new HttpHost({ host: address, port: checkedPort("port", port, 0), routes, guard: browserGuard(address) });
+    port === undefined ? undefined : new HttpHost({ host: address, port: checkedPort("port", port, 0), routes, guard });
   return {
     state: embeddedState(file),
     publisher: broker,
     clock: systemClock,
     random: Math.random,
     brokerName: "embedded",
+    isLocal: loopback.test(address),
     get url() {
       return host?.url;
     },
@@ -56,7 +66,15 @@ export function embedded(options: EmbeddedOptions): Backend {
         throw new ConfigError("routerUrl must be set, since no router shares this backend.");
       }
       const { callTool, localAddress } = await import("../router-client.ts");
-      return callTool(mcpUrl ? { url: mcpUrl } : localAddress((request) => routes.request(request)), call);
+      if (!mcpUrl)
+        return callTool(
+          localAddress((request) => routes.request(request)),
+          call,
+        );
+      await file.use(() => {});
+      const advice = `The router does not use the file ${JSON.stringify(fullPath)}. Give both the same path.`;
+      const misconfigurations = { [otherFile.status]: advice };
+      return callTool({ url: mcpUrl, headers: { [fileHeader]: fileId() }, misconfigurations }, call);
     },
     close: () => tenants.close(),
   };

@@ -15,6 +15,7 @@ export function memory(): Backend {
     random: Math.random,
     brokerName: "memory",
     url: undefined,
+    isLocal: true,
     register: (tenant) => tenants.register(tenant),
     async callRouter(call) {
       const { callTool, localAddress } = await import("../router-client.ts");
