@@ -6,20 +6,25 @@ import { homedir } from "node:os";
 import { join } from "node:path";
 import { promisify } from "node:util";
 
-/** Changing this list makes a new environment. */
-const requirements = ["drasi-agent-router-contracts==0.1.0a1"];
+/** Each list has an environment of its own. Changing a list makes a new one. */
+const environments = {
+  contracts: ["drasi-agent-router-contracts==0.1.0a1"],
+  mcp: ["mcp==2.4.1"],
+  // It imports names that version 2 of mcp no longer has.
+  langchainDrasi: ["langchain-drasi==0.1.0", "mcp<2"],
+};
+type EnvironmentName = keyof typeof environments;
 
 const run = promisify(execFile);
 const cache = join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "drasi-agent-router");
-let interpreter: Promise<string> | undefined;
+const interpreters: Partial<Record<EnvironmentName, Promise<string>>> = {};
 
 /** The path of a Python that has the requirements. The first call on a machine installs them. */
-export function pythonPath(): Promise<string> {
-  interpreter ??= ensureEnvironment();
-  return interpreter;
+export function pythonPath(name: EnvironmentName = "contracts"): Promise<string> {
+  return (interpreters[name] ??= ensureEnvironment(environments[name]));
 }
 
-async function ensureEnvironment(): Promise<string> {
+async function ensureEnvironment(requirements: string[]): Promise<string> {
   const { stdout: version } = await run("python3", ["--version"]);
   const home = join(cache, `python-${hash("sha256", [version, ...requirements].join("\n")).slice(0, 12)}`);
   const python = join(home, "bin/python");

@@ -2,6 +2,7 @@ import { CodedError, describeError } from "@drasi-agent-router/runtime";
 import { Command, CommanderError, InvalidArgumentError, Option } from "commander";
 import manifest from "../../../package.json" with { type: "json" };
 import type { EmitFlags } from "./emit.ts";
+import type { McpReactionFlags } from "./mcp-reaction.ts";
 import type { ServeFlags } from "./serve.ts";
 import { printError } from "./terminal.ts";
 
@@ -24,6 +25,9 @@ export async function main(argv: readonly string[]): Promise<number> {
     });
   serveCommand(program).action(async (flags: ServeFlags) => {
     exitCode = await (await import("./serve.ts")).serve(flags);
+  });
+  mcpReactionCommand(program).action(async (flags: McpReactionFlags) => {
+    exitCode = await (await import("./mcp-reaction.ts")).mcpReaction(flags);
   });
   emitCommand(program).action(async (flags: EmitFlags) => {
     exitCode = await (await import("./emit.ts")).emit(flags);
@@ -60,12 +64,33 @@ Example:
     );
 }
 
+function mcpReactionCommand(program: Command): Command {
+  return program
+    .command("mcp-reaction")
+    .description("serve each query's rows and changes to MCP clients, beside a Dapr sidecar or on one SQLite file")
+    .option("--port <number>", "the port for MCP; 0 picks a free one (default: $port, then 3000)", parsePort)
+    .option("--host <address>", "the address for MCP (default: $MCP_LISTEN_ADDRESS, then 127.0.0.1)")
+    .option("--events-port <number>", "the local port for events (default: 80, or 8000 with --embedded)", parsePort)
+    .option("--embedded <file>", "keep the rows in this SQLite file, and need no Dapr")
+    .option("--queries <folder>", "one file per query, named by its ID (default: $QueryConfigPath)")
+    .addHelpText(
+      "after",
+      `
+On Dapr, set PubsubName. Rows come from Drasi's view service unless ROWS_FROM=events.
+docs/mcp-reaction.md lists the other variables, and docs/mcp-server.md those for TLS and auth.
+With --embedded it has sample queries unless given a folder, and "emit" sends it changes.
+
+Example:
+  drasi-agent-router mcp-reaction --embedded live.db`,
+    );
+}
+
 function emitCommand(program: Command): Command {
   const rowFlags = ["query", "before", "after", "sequence"];
   return program
     .command("emit")
-    .description("send a running router one changed row, or a file of packed events")
-    .option("--url <url>", "the router", "http://127.0.0.1:8000")
+    .description("send a running router or MCP reaction one changed row, or a file of packed events")
+    .option("--url <url>", "the router, or the MCP reaction's events port", "http://127.0.0.1:8000")
     .option("--query <id>", "the query whose row changed")
     .option("--after <json>", "the row now; alone, this is an insert")
     .option("--before <json>", "the row as it was; alone, this is a delete, and with --after an update")

@@ -1,7 +1,13 @@
 import { routerDeadLetterTopic } from "@drasi-agent-router/contracts";
+import {
+  componentName,
+  type Environment,
+  flagVariable,
+  optionalVariable,
+  requiredVariable,
+  wholeNumberVariable,
+} from "@drasi-agent-router/reaction";
 import { ConfigError } from "@drasi-agent-router/runtime";
-
-export type Environment = Readonly<Record<string, string | undefined>>;
 
 /** What Drasi and a Reaction's properties tell a router that runs beside a sidecar. */
 export interface DaprSettings {
@@ -21,10 +27,10 @@ const meanings = {
 
 /** Throws a `ConfigError` that names the variable. */
 export function readDaprSettings(environment: Environment): DaprSettings {
-  const routerId = checkRouterId(required(environment, "routerId"));
-  const egressBroker = componentName(environment, "egressPubsubName");
-  const inboundBroker = componentName(environment, "PubsubName");
-  const stateStoreName = componentName(environment, "StateStoreName");
+  const routerId = checkRouterId(requiredVariable(environment, "routerId", meanings.routerId));
+  const egressBroker = componentName(environment, "egressPubsubName", meanings.egressPubsubName);
+  const inboundBroker = componentName(environment, "PubsubName", meanings.PubsubName);
+  const stateStoreName = componentName(environment, "StateStoreName", meanings.StateStoreName);
   if (egressBroker === inboundBroker || egressBroker === "drasi-pubsub") {
     throw new ConfigError(
       "egressPubsubName must be neither drasi-pubsub nor the same as PubsubName: agents need a broker of their own.",
@@ -53,12 +59,15 @@ const outboxVariables = {
 
 /** Throws a `ConfigError` that names the variable. */
 export function readServeSettings(environment: Environment): ServeSettings {
-  const limits = Object.entries(outboxVariables).map(([option, name]) => [option, wholeNumber(environment, name)]);
+  const limits = Object.entries(outboxVariables).map(([option, name]) => [
+    option,
+    wholeNumberVariable(environment, name),
+  ]);
   return {
-    replicas: flag(environment, "REPLICAS") ?? false,
-    bulkPublish: flag(environment, "BULK_PUBLISH") ?? true,
+    replicas: flagVariable(environment, "REPLICAS") ?? false,
+    bulkPublish: flagVariable(environment, "BULK_PUBLISH") ?? true,
     // Some shells set HOST, and Kubernetes sets names that end in _HOST and _PORT for every service.
-    host: optional(environment, "LISTEN_ADDRESS"),
+    host: optionalVariable(environment, "LISTEN_ADDRESS"),
     outbox: Object.fromEntries(limits.filter(([, value]) => value !== undefined)),
   };
 }
@@ -72,48 +81,4 @@ export function checkRouterId(routerId: string): string {
     );
   }
   return routerId;
-}
-
-function componentName(environment: Environment, name: keyof typeof meanings): string {
-  const value = required(environment, name);
-  if (/[\s\p{Cc}]/u.test(value)) {
-    throw new ConfigError(`${name} must be a component name without white space, not ${JSON.stringify(value)}.`);
-  }
-  return value;
-}
-
-function required(environment: Environment, name: keyof typeof meanings): string {
-  const value = environment[name];
-  if (value) return value;
-  const near = nearName(environment, name);
-  const hint = near
-    ? `${near} is set, but the name must be spelled exactly.`
-    : "To run without Dapr, use --embedded FILE.";
-  throw new ConfigError(`The environment variable ${name} is not set. It names ${meanings[name]}. ${hint}`);
-}
-
-function flag(environment: Environment, name: string): boolean | undefined {
-  const value = optional(environment, name);
-  if (value === undefined) return undefined;
-  if (/^(true|false)$/i.test(value)) return value.toLowerCase() === "true";
-  throw new ConfigError(`${name} must be true or false, not ${JSON.stringify(value)}.`);
-}
-
-function wholeNumber(environment: Environment, name: string): number | undefined {
-  const value = optional(environment, name);
-  if (value === undefined) return undefined;
-  if (/^[1-9]\d{0,14}$/.test(value)) return Number(value);
-  throw new ConfigError(`${name} must be a whole number from 1 up, in digits alone, not ${JSON.stringify(value)}.`);
-}
-
-/** A misspelled name is refused: replicas that each think they are alone would miss each other's rules in silence. */
-function optional(environment: Environment, name: string): string | undefined {
-  const near = environment[name] === undefined ? nearName(environment, name) : undefined;
-  if (near) throw new ConfigError(`${near} is set, but the name must be spelled exactly: ${name}.`);
-  return environment[name]?.trim() || undefined;
-}
-
-function nearName(environment: Environment, name: string): string | undefined {
-  const fold = (text: string): string => text.replaceAll("_", "").toLowerCase();
-  return Object.keys(environment).find((other) => other !== name && fold(other) === fold(name));
 }

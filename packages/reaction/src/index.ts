@@ -1,5 +1,14 @@
+export {
+  componentName,
+  type Environment,
+  flagVariable,
+  optionalVariable,
+  requiredVariable,
+  wholeNumberVariable,
+} from "./environment.ts";
 export { identifyMessage, type MessageIdentity } from "./identify-message.ts";
 export { type IntakeOptions, readPackedEvent, resultsTopic, wrapPackedEvent } from "./intake.ts";
+export { JsonScanner, ScanError } from "./json-scanner.ts";
 export { packChanges } from "./pack-changes.ts";
 export {
   type ChangeEvent,

@@ -19,6 +19,8 @@ export function resultsTopic(queryId: string): string {
 export interface IntakeOptions {
   /** Takes an update with `before: null` as an insert, placed after the event's own inserts. */
   readonly nullBeforeAsInsert?: boolean | undefined;
+  /** Takes an update with `before: null` as an update that has no `before`. */
+  readonly allowNullBefore?: boolean | undefined;
   /** Leaves out the rows that Drasi sends at bootstrap, so that their event has no changes. */
   readonly skipBootstrap?: boolean | undefined;
 }
@@ -89,7 +91,7 @@ function judge(
   // Drasi's only mark on a bootstrap row that survives a restart of ours, and reaches every replica.
   if (options.skipBootstrap && sourceTimeMs === "0") {
     spans = { i: [], u: [], d: [] };
-  } else if (u.nullBeforeAt !== undefined) {
+  } else if (u.nullBeforeAt !== undefined && !options.allowNullBefore) {
     const place = `${arrayNames.u}[${u.nullBeforeAt}].before`;
     if (!options.nullBeforeAsInsert) {
       return refusal("null_before", `${place} is null, as it is when an aggregate gains a group.`);

@@ -1,0 +1,45 @@
+import { createMcpReaction, readGatewaySettings, readRowSettings } from "@drasi-agent-router/mcp-reaction";
+import { componentName } from "@drasi-agent-router/reaction";
+import { type Backend, ConfigError } from "@drasi-agent-router/runtime";
+import { dapr, embedded } from "@drasi-agent-router/runtime/backends";
+import { embeddedQueries } from "./samples.ts";
+import { runService } from "./service.ts";
+
+export interface McpReactionFlags {
+  readonly port?: number;
+  readonly host?: string;
+  readonly eventsPort?: number;
+  readonly embedded?: string;
+  readonly queries?: string;
+}
+
+export function mcpReaction(flags: McpReactionFlags): Promise<number> {
+  return runService("MCP reaction", (log) => {
+    const { embedded: path, eventsPort, queries } = flags;
+    if (flags.host?.trim() === "") throw new ConfigError("--host needs an address, such as 0.0.0.0.");
+    const settings = readGatewaySettings(process.env);
+    const gateway = { ...settings, port: flags.port ?? settings.port, host: flags.host ?? settings.host };
+    const rows = readRowSettings(process.env, { isOnDapr: path === undefined });
+    if (path !== undefined) {
+      const queryConfigPath = embeddedQueries(path, queries, log);
+      const backend = embedded({ path, port: eventsPort ?? 8000 });
+      return createMcpReaction({ ...rows, backend, queryConfigPath, gateway, log });
+    }
+    const backend = onDapr(eventsPort ?? 80, rows.viewService === undefined);
+    const queryConfigPath = queries ?? (process.env.QueryConfigPath || "/etc/queries");
+    return createMcpReaction({ ...rows, backend, queryConfigPath, gateway, isFedByDrasi: true, log });
+  });
+}
+
+function onDapr(port: number, keepsRows: boolean): Backend {
+  const pubsubName = componentName(
+    process.env,
+    "PubsubName",
+    "the Dapr pub/sub component on which Drasi publishes results",
+  );
+  // Drasi gives an MCP reaction no store, and with a view service none is ever called.
+  const stateStoreName = keepsRows
+    ? componentName(process.env, "StateStoreName", "the Dapr state store that holds the rows")
+    : "none";
+  return dapr({ pubsubName, stateStoreName, port });
+}

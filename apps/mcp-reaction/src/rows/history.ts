@@ -1,0 +1,110 @@
+import { createHash } from "node:crypto";
+import type { PackedEvent } from "@drasi-agent-router/reaction";
+import { z } from "zod";
+import type { RowChange } from "./row-set.ts";
+
+/** Why the rows cannot be served in each phase but `whole`. Only a new bootstrap leaves the last four. */
+const faults = {
+  bootstrapping: "Drasi is still sending the query's first rows",
+  unseen: "the query's bootstrap was never seen",
+  missed: "an event of the query could not be used",
+  overflowed: "they grew past what can be kept",
+  deleted: "Drasi has deleted the query",
+} as const;
+
+/** What is known of the events that made a query's kept rows. */
+export interface History {
+  phase: keyof typeof faults | "whole";
+  /** The sequence and source time of the latest event, as plain decimals. */
+  sequence?: string | undefined;
+  sourceTimeMs: string;
+  /** The first and last sequence of each run that has yet to arrive. */
+  missing: [string, string][];
+  /** Of the latest events, newest last. */
+  fingerprints: string[];
+}
+
+const decimal = z.string().regex(/^\d+$/);
+export const historySchema: z.ZodType<History> = z.object({
+  phase: z.enum(["whole", "bootstrapping", "unseen", "missed", "overflowed", "deleted"]),
+  sequence: decimal.optional(),
+  sourceTimeMs: decimal,
+  missing: z.array(z.tuple([decimal, decimal])),
+  fingerprints: z.array(z.string()),
+});
+
+export const fingerprintsKept = 256;
+const missingRunsMax = 100;
+
+export function newHistory(phase: History["phase"]): History {
+  return { phase, sourceTimeMs: "0", missing: [], fingerprints: [] };
+}
+
+/** The sequence alone would not do, since Drasi can reuse one. */
+export function fingerprintOf(event: PackedEvent, changes: Iterable<RowChange>): string {
+  const hash = createHash("sha256").update(`${event.sequence} ${event.sourceTimeMs} `);
+  if (event.kind === "control") hash.update(event.signal);
+  for (const { before = "", after = "" } of changes) hash.update(`${before}\t${after}\n`);
+  return hash.digest("base64url").slice(0, 12);
+}
+
+/** A `late` event is one that was missing. After `restart` the rows so far no longer count. */
+export type Arrival = "repeat" | "restart" | "next" | "late";
+
+/** Enters an event. `isNumbered` says that each of the query's events has the sequence after the last. */
+export function record(history: History, event: PackedEvent, fingerprint: string, isNumbered: boolean): Arrival {
+  if (history.fingerprints.includes(fingerprint)) return "repeat";
+  const signal = event.kind === "control" ? event.signal : undefined;
+  let arrival: Arrival = "next";
+  if (signal === "bootstrapStarted" || signal === "deleted") {
+    arrival = "restart";
+    if (isNumbered && isLongPast(history, event)) return "repeat";
+    Object.assign(history, newHistory(signal === "deleted" ? "deleted" : "bootstrapping"), {
+      sequence: event.sequence,
+    });
+  } else if (isNumbered && history.sequence !== undefined) {
+    arrival = place(history, event, BigInt(history.sequence));
+    if (arrival === "repeat") return arrival;
+  } else {
+    history.sequence = event.sequence;
+  }
+  if (history.phase === "bootstrapping" && (signal === "bootstrapCompleted" || signal === "running"))
+    history.phase = "whole";
+  if (BigInt(event.sourceTimeMs) > BigInt(history.sourceTimeMs)) history.sourceTimeMs = event.sourceTimeMs;
+  history.fingerprints = [...history.fingerprints.slice(1 - fingerprintsKept), fingerprint];
+  return arrival;
+}
+
+function place(history: History, event: PackedEvent, latest: bigint): Arrival {
+  const sequence = BigInt(event.sequence);
+  const at = history.missing.findIndex(([first, last]) => BigInt(first) <= sequence && sequence <= BigInt(last));
+  const run = history.missing[at];
+  if (run) {
+    history.missing.splice(at, 1, ...between(BigInt(run[0]) - 1n, sequence), ...between(sequence, BigInt(run[1]) + 1n));
+  } else if (isLongPast(history, event)) {
+    return "repeat";
+  } else if (sequence > latest || latest - sequence >= fingerprintsKept) {
+    // Far behind yet newer than all before it, the count has begun again.
+    history.missing.push(...between(latest, sequence));
+    history.sequence = event.sequence;
+  }
+  if (history.missing.length > missingRunsMax) Object.assign(history, { phase: "missed", missing: [] });
+  return run ? "late" : "next";
+}
+
+/** Too far back to have a fingerprint, and no newer than what has been seen. */
+function isLongPast({ sequence = "0", sourceTimeMs }: History, event: PackedEvent): boolean {
+  return (
+    BigInt(sequence) - BigInt(event.sequence) >= fingerprintsKept && BigInt(event.sourceTimeMs) <= BigInt(sourceTimeMs)
+  );
+}
+
+function between(low: bigint, high: bigint): [string, string][] {
+  return high - low > 1n ? [[`${low + 1n}`, `${high - 1n}`]] : [];
+}
+
+/** Why the rows may be partial, if they may. */
+export function faultOf({ phase, missing: [run] }: History): string | undefined {
+  if (phase !== "whole") return faults[phase];
+  return run && `the query's event ${run[0]} has not arrived`;
+}

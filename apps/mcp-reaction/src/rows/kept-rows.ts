@@ -1,0 +1,104 @@
+import type { PackedEvent } from "@drasi-agent-router/reaction";
+import type { Storage } from "@drasi-agent-router/runtime";
+import pLimit, { type LimitFunction } from "p-limit";
+import { ReadError } from "../feed.ts";
+import { faultOf, fingerprintOf, newHistory, record } from "./history.ts";
+import { type Copy, RowLog } from "./row-log.ts";
+import { changesOf, RowSet } from "./row-set.ts";
+import { type RowSource, type SourceRows, tooLarge } from "./row-source.ts";
+
+export interface KeptRowsOptions {
+  readonly storage: Storage;
+  readonly bytesMax: number;
+  /** See `McpReactionOptions`. */
+  readonly isFedByDrasi: boolean;
+}
+
+interface Kept {
+  readonly log: RowLog;
+  readonly inTurn: LimitFunction;
+  copy: Copy | undefined;
+}
+
+/** Rows are kept well past the limit on a read, so that a result which shrinks again can be read again. */
+const keptToReadRatio = 4;
+
+/** Each query's rows, made from its events. They are held in memory, and stored before `take` resolves. */
+export class KeptRows implements RowSource {
+  readonly #options: KeptRowsOptions;
+  readonly #queries = new Map<string, Kept>();
+
+  constructor(options: KeptRowsOptions) {
+    this.#options = options;
+  }
+
+  open(queryId: string): Promise<void> {
+    return this.#alter(queryId, () => undefined);
+  }
+
+  read(queryId: string): Promise<SourceRows> {
+    const kept = this.#kept(queryId);
+    return kept.inTurn(async () => {
+      const { head, rows } = (kept.copy = await kept.log.load(kept.copy));
+      const fault =
+        faultOf(head.history) ?? (rows.owed > 0 ? "a row was changed or deleted that was never added" : undefined);
+      if (fault) throw new ReadError("incomplete", `The rows are not whole: ${fault}.`);
+      const found: string[] = [];
+      let bytes = 1;
+      for (const row of rows.rows()) {
+        if ((bytes += Buffer.byteLength(row) + 1) > this.#options.bytesMax) throw tooLarge(this.#options.bytesMax);
+        found.push(row);
+      }
+      return { rows: found, sequence: head.history.sequence };
+    });
+  }
+
+  take(event: PackedEvent): Promise<void> {
+    const changes = event.kind === "change" ? changesOf(event) : [];
+    const fingerprint = fingerprintOf(event, changes);
+    return this.#alter(event.queryId, (copy) => {
+      const { history } = copy.head;
+      const arrival = record(history, event, fingerprint, this.#options.isFedByDrasi);
+      if (arrival === "repeat") return undefined;
+      if (arrival !== "restart" && (history.phase === "whole" || history.phase === "bootstrapping")) {
+        const lines = copy.rows.apply(changes, event.sequence, arrival === "late");
+        if (copy.rows.characters <= keptToReadRatio * this.#options.bytesMax) return lines;
+        history.phase = "overflowed";
+      }
+      copy.rows = new RowSet();
+      return "replaced";
+    });
+  }
+
+  async miss(queryId: string): Promise<void> {
+    // Any other sender is told of the refusal, and the event is then no part of the query's history.
+    if (!this.#options.isFedByDrasi) return;
+    await this.#alter(queryId, ({ head }) => {
+      head.history.phase = "missed";
+      return "";
+    });
+  }
+
+  /** `change` gives what `RowLog.commit` takes, or nothing if there is nothing to store. */
+  #alter(queryId: string, change: (copy: Copy) => string | undefined): Promise<void> {
+    const kept = this.#kept(queryId);
+    return kept.inTurn(async () => {
+      const copy = kept.copy ?? (await kept.log.load(undefined));
+      kept.copy = undefined;
+      const lines = change(copy);
+      if (lines !== undefined) await kept.log.commit(copy, lines);
+      kept.copy = copy;
+    });
+  }
+
+  #kept(queryId: string): Kept {
+    const { storage, isFedByDrasi } = this.#options;
+    const kept = this.#queries.get(queryId) ?? {
+      log: new RowLog(storage, queryId, () => newHistory(isFedByDrasi ? "unseen" : "whole")),
+      inTurn: pLimit(1),
+      copy: undefined,
+    };
+    this.#queries.set(queryId, kept);
+    return kept;
+  }
+}

@@ -1,0 +1,120 @@
+import { decodeJson, encodeJson, type JsonValue } from "@drasi-agent-router/contracts";
+import type { ChangeEvent } from "@drasi-agent-router/reaction";
+
+type Row = Record<string, JsonValue>;
+
+/** Rows are JSON with sorted keys, so equal rows are equal text. */
+export interface RowChange {
+  readonly before?: string | undefined;
+  readonly after?: string | undefined;
+  /** For an aggregate, the values that it is grouped by. */
+  readonly group?: string | undefined;
+}
+
+interface Results {
+  addedResults: Row[];
+  updatedResults: { before: Row | null; after: Row; grouping_keys?: JsonValue; groupingKeys?: JsonValue }[];
+  deletedResults: Row[];
+}
+
+const textOf = (value: JsonValue): string => encodeJson(value, { sortKeys: true });
+
+export function changesOf(event: ChangeEvent): RowChange[] {
+  const results = decodeJson(event.content.toString()) as unknown as Results;
+  const updates = results.updatedResults.map(({ before, after, grouping_keys, groupingKeys }) => {
+    const keys = grouping_keys ?? groupingKeys;
+    const valueOf = (key: JsonValue): JsonValue =>
+      typeof key === "string" && Object.hasOwn(after, key) ? (after[key] ?? null) : null;
+    return {
+      before: before ? textOf(before) : undefined,
+      after: textOf(after),
+      group: Array.isArray(keys) ? textOf(keys.map(valueOf)) : undefined,
+    };
+  });
+  return [
+    ...results.addedResults.map((row) => ({ after: textOf(row) })),
+    ...updates,
+    ...results.deletedResults.map((row) => ({ before: textOf(row) })),
+  ];
+}
+
+/**
+ * A query's rows. Plain rows are counted, since equal ones may repeat, and a removal that comes before its row counts
+ * below zero. An aggregate has one row a group. Each alteration is a line of text, and the lines rebuild the set.
+ */
+export class RowSet {
+  readonly #counts = new Map<string, number>();
+  readonly #groups = new Map<string, { row: string; sequence: string }>();
+  readonly #groupOfRow = new Map<string, string>();
+  /** About the length of `lines()`. */
+  characters = 0;
+  /** How many distinct rows were removed more often than they were added. */
+  owed = 0;
+
+  /** Gives the lines for what it did. An event that `isLate` leaves a group as a later one set it. */
+  apply(changes: readonly RowChange[], sequence: string, isLate: boolean): string {
+    let lines = "";
+    const write = (line: string): void => {
+      this.replay(line);
+      lines += `${line}\n`;
+    };
+    const count = (row: string, step: number): void => write(`${(this.#counts.get(row) ?? 0) + step}\t${row}`);
+    for (const { before, after, group } of changes) {
+      if (group !== undefined) {
+        const held = this.#groups.get(group);
+        if (!held && before && (this.#counts.get(before) ?? 0) > 0) count(before, -1);
+        if (!(held && isLate && BigInt(held.sequence) > BigInt(sequence))) write(`${sequence}\t${after}\t${group}`);
+        continue;
+      }
+      const ended = before && this.#groupOfRow.get(before);
+      if (ended) write(`${sequence}\t\t${ended}`);
+      else if (before) count(before, -1);
+      if (after) count(after, 1);
+    }
+    return lines;
+  }
+
+  /** A line is `count, row` or `sequence, row, group`, with tabs between, which JSON text never holds. */
+  replay(line: string): void {
+    const [number = "", row = "", group] = line.split("\t");
+    if (group === undefined) this.#setCount(row, Number(number));
+    else this.#setGroup(group, row, number);
+  }
+
+  lines(): string {
+    const counted = Array.from(this.#counts, ([row, count]) => `${count}\t${row}\n`);
+    const grouped = Array.from(this.#groups, ([group, { row, sequence }]) => `${sequence}\t${row}\t${group}\n`);
+    return counted.join("") + grouped.join("");
+  }
+
+  *rows(): Generator<string> {
+    for (const [row, count] of this.#counts) for (let copy = 0; copy < count; copy++) yield row;
+    for (const { row } of this.#groups.values()) yield row;
+  }
+
+  #setCount(row: string, count: number): void {
+    const held = this.#counts.get(row) ?? 0;
+    this.owed += Number(count < 0) - Number(held < 0);
+    this.characters += (Number(count !== 0) - Number(held !== 0)) * (row.length + 3);
+    if (count === 0) this.#counts.delete(row);
+    else this.#counts.set(ownCopy(row), count);
+  }
+
+  #setGroup(group: string, row: string, sequence: string): void {
+    const held = this.#groups.get(group);
+    if (held) {
+      this.#groupOfRow.delete(held.row);
+      this.characters -= held.row.length + held.sequence.length + group.length + 3;
+    }
+    if (row === "") return void this.#groups.delete(group);
+    [group, row] = [ownCopy(group), ownCopy(row)];
+    this.#groups.set(group, { row, sequence: ownCopy(sequence) });
+    this.#groupOfRow.set(row, group);
+    this.characters += row.length + sequence.length + group.length + 3;
+  }
+}
+
+/** V8 keeps all of a long string alive for as long as one slice of it is. */
+function ownCopy(text: string): string {
+  return Buffer.from(text).toString();
+}
