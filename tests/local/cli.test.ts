@@ -45,7 +45,7 @@ function fileWith(content, name = "events.jsonl") {
   return path;
 }
 
-test.each(["serve", "emit"])("%s --help has an example", async (command) => {
+test.each(["serve", "mcp-reaction", "emit"])("%s --help has an example", async (command) => {
   const { code, stdout } = await run([command, "--help"]);
   expect([code, stdout]).toEqual([0, expect.stringContaining(`\n  drasi-agent-router ${command} --`)]);
 });

@@ -184,9 +184,7 @@ export class QueryFeed implements Feed {
   }
 }
 
-function* rowsOf(
-  event: PackedEvent,
-): Generator<{
+function* rowsOf(event: PackedEvent): Generator<{
   operation: Notice["operation"];
   position: number;
   before: string | undefined;

@@ -23,7 +23,7 @@ const argumentCounts = new Map([
   ["lookup", 2],
 ]);
 const roots = ["before", "after", "queryId"];
-const tag = /\{\{~?!--.*?--~?\}\}|\{\{~?![^]*?\}\}|(\{\{+)((?:"[^"]*"|'[^']*'|[^"'}])*)(\}\}+)/gs;
+const tag = /\{\{~?!--.*?--~?\}\}|\{\{~?![^]*?\}\}|(\{\{+)((?:"[^"]*"|'[^']*'|\[[^\]]*\]|[^"'[}])*)(\}\}+)/gs;
 
 /** Parses a template, and makes each `{{x}}` a call of the helper `$value`, or of `$name` for `@key` and `@index`. */
 export function parseTemplate(source: string): Program {
