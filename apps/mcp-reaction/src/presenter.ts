@@ -1,4 +1,5 @@
 import { decodeJson, encodeJson, JsonNumber, type JsonValue } from "@drasi-agent-router/contracts";
+import type { Logger } from "@drasi-agent-router/runtime";
 import type { Notice } from "./feed.ts";
 import type { QueryConfig } from "./query-config.ts";
 import { compileTemplate, type Template } from "./templates/template.ts";
@@ -12,8 +13,11 @@ export class Presenter {
   readonly #redacted: ReadonlySet<string>;
   readonly #provenance: Record<string, string> | undefined;
   readonly #templates = new Map<Notice["operation"], Template>();
+  readonly #log: Logger;
+  #hasSeenRow = false;
 
-  constructor(queryId: string, config: QueryConfig) {
+  constructor(queryId: string, config: QueryConfig, log: Logger) {
+    this.#log = log;
     this.#queryId = queryId;
     this.#redacted = new Set(config.redact?.map((column) => column.toLowerCase()));
     this.#provenance = config.provenance;
@@ -48,9 +52,23 @@ export class Presenter {
     if (text === undefined) return undefined;
     const row = decodeJson(text) as Record<string, JsonValue>;
     if (this.#redacted.size > 0) {
+      if (!this.#hasSeenRow) this.#warnOfAbsent(row);
       for (const column of Object.keys(row)) if (this.#redacted.has(column.toLowerCase())) delete row[column];
     }
     return this.#tagged(row);
+  }
+
+  /** A misspelled name would otherwise let its column through in silence. */
+  #warnOfAbsent(row: object): void {
+    this.#hasSeenRow = true;
+    const columns = new Set(Object.keys(row).map((column) => column.toLowerCase()));
+    for (const column of this.#redacted) {
+      if (columns.has(column)) continue;
+      this.#log.warn(
+        { queryId: this.#queryId, column },
+        "redact names a column that the query's first row lacks. Check its spelling.",
+      );
+    }
   }
 
   /** Replaces a column of the same name, so that a row cannot vouch for itself. */

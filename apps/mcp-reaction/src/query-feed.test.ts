@@ -59,6 +59,12 @@ test("reads, notifications and templates all get the row redacted and tagged", a
   expect(templated.told).toEqual([`added {"phone":null,"row":${shown},"_provenance":{"note":"customer"}}`]);
 });
 
+test("a redacted name that matches no column is logged once", async () => {
+  const { feed, log } = setUp({ redact: ["phone.", "N"] });
+  await feed.onEvent(all);
+  expect(log.lines).toMatchObject([{ level: "warn", fields: { queryId: "q", column: "phone." } }]);
+});
+
 test("a row that cannot be rendered is a gap and a log line, and the others go out", async () => {
   const { feed, told, log } = setUp({ added: { template: "[{{#each after.list}}{{this}}{{/each}}]" } });
   const event = change(1, { after: '{"list":["PRIVATE","PRIVATE"]}' }, { after: '{"list":[1]}' });

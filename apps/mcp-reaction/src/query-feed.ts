@@ -67,7 +67,7 @@ export class QueryFeed implements Feed {
     this.#shown = new Map();
     this.queries.clear();
     for (const [id, config] of this.#options.configs) {
-      this.#shown.set(id, { config, presenter: new Presenter(id, config) });
+      this.#shown.set(id, { config, presenter: new Presenter(id, config, this.#options.log) });
       this.queries.set(id, { id, title: config.title ?? id, description: config.description, allow: config.allow });
     }
     for (const listener of this.#listeners) listener.onQueriesChanged();

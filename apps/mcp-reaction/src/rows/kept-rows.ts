@@ -3,7 +3,7 @@ import type { Storage } from "@drasi-agent-router/runtime";
 import pLimit, { type LimitFunction } from "p-limit";
 import { ReadError } from "../feed.ts";
 import { faultOf, fingerprintOf, newHistory, record } from "./history.ts";
-import { type Copy, RowLog } from "./row-log.ts";
+import { type Alteration, type Copy, RowLog } from "./row-log.ts";
 import { changesOf, RowSet } from "./row-set.ts";
 import { type RowSource, type SourceRows, tooLarge } from "./row-source.ts";
 
@@ -62,7 +62,7 @@ export class KeptRows implements RowSource {
       if (arrival === "repeat") return undefined;
       if (arrival !== "restart" && (history.phase === "whole" || history.phase === "bootstrapping")) {
         const lines = copy.rows.apply(changes, event.sequence, arrival === "late");
-        if (copy.rows.characters <= keptToReadRatio * this.#options.bytesMax) return lines;
+        if (copy.rows.characters <= keptToReadRatio * this.#options.bytesMax) return { lines };
         history.phase = "overflowed";
       }
       copy.rows = new RowSet();
@@ -75,18 +75,18 @@ export class KeptRows implements RowSource {
     if (!this.#options.isFedByDrasi) return;
     await this.#alter(queryId, ({ head }) => {
       head.history.phase = "missed";
-      return "";
+      return { lines: "" };
     });
   }
 
-  /** `change` gives what `RowLog.commit` takes, or nothing if there is nothing to store. */
-  #alter(queryId: string, change: (copy: Copy) => string | undefined): Promise<void> {
+  /** `change` gives nothing if there is nothing to store. */
+  #alter(queryId: string, change: (copy: Copy) => Alteration | undefined): Promise<void> {
     const kept = this.#kept(queryId);
     return kept.inTurn(async () => {
       const copy = kept.copy ?? (await kept.log.load(undefined));
       kept.copy = undefined;
-      const lines = change(copy);
-      if (lines !== undefined) await kept.log.commit(copy, lines);
+      const alteration = change(copy);
+      if (alteration) await kept.log.commit(copy, alteration);
       kept.copy = copy;
     });
   }

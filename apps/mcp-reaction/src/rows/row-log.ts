@@ -30,6 +30,8 @@ export interface Copy {
   pagedCharacters: number;
 }
 
+export type Alteration = { readonly lines: string } | "replaced";
+
 const headFormat: DocumentFormat<Head> = {
   name: "head of a query's rows",
   version: 1,
@@ -82,11 +84,12 @@ export class RowLog {
     return { head, rows, pages: pages.reverse(), pagedCharacters: paged.length };
   }
 
-  /** Stores `copy`, whose rows have had `lines` applied, or were replaced. After a rejection it must not be used. */
-  async commit(copy: Copy, lines: string | "replaced"): Promise<void> {
+  /** Stores `copy`, whose rows have been altered. After a rejection it must not be used. */
+  async commit(copy: Copy, alteration: Alteration): Promise<void> {
     const { head, rows } = copy;
+    const lines = alteration === "replaced" ? "" : alteration.lines;
     const logged = copy.pagedCharacters + head.open.length + lines.length;
-    const isAfresh = lines === "replaced" || logged > 2 * rows.characters + slackCharacters;
+    const isAfresh = alteration === "replaced" || logged > 2 * rows.characters + slackCharacters;
     const retired = isAfresh ? copy.pages.splice(0) : [];
     if (isAfresh) copy.pagedCharacters = 0;
     let open = isAfresh ? rows.lines() : head.open + lines;

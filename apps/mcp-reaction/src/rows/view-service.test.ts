@@ -16,7 +16,7 @@ async function mock(answer, { container = "c1", bytesMax = 1000 } = {}) {
     else answer(response, clock);
   }).listen(0, "127.0.0.1");
   await once(server, "listening");
-  onTestFinished(() => void server.close().closeAllConnections());
+  onTestFinished(() => server.close().closeAllConnections());
   const url = `http://127.0.0.1:${server.address().port}`;
   const clock = manualClock();
   return {

@@ -107,7 +107,7 @@ export function* possibleOutlines(statements: readonly hbs.AST.Statement[]): Gen
   const head = (at === -1 ? statements : statements.slice(0, at)).map(textOf).join("");
   if (at === -1) return yield head;
   const { path, program, inverse } = statements[at] as hbs.AST.BlockStatement;
-  const [body = [], otherwise = []] = [program?.body, inverse?.body];
+  const [body, otherwise] = [program?.body ?? [], inverse?.body ?? []];
   for (const branch of path.original === "each" ? [otherwise, body, [...body, ...body]] : [body, otherwise]) {
     for (const rest of possibleOutlines([...branch, ...statements.slice(at + 1)])) yield head + rest;
   }

@@ -39,7 +39,7 @@ describe("any row survives", () => {
   const check = (source, expected) => {
     const template = compileTemplate(source);
     const holds = (row) =>
-      void expect(template({ before: undefined, after: decodeJson(encodeJson(row)), queryId: "q" })).toBe(
+      expect(template({ before: undefined, after: decodeJson(encodeJson(row)), queryId: "q" })).toBe(
         encodeJson(expected(row)),
       );
     fc.assert(fc.property(rows, holds), { seed: 6, numRuns: 1000 });
