@@ -11,6 +11,7 @@ const sections: Record<string, () => Promise<{ run: Section }>> = {
   limits: () => import("./router/limits.ts"),
   admission: () => import("./consumer/admission.ts"),
   backlog: () => import("./consumer/backlog.ts"),
+  mcp: () => import("./mcp/live.ts"),
 };
 
 const asked = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(sections);

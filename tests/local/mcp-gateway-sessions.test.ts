@@ -170,3 +170,19 @@ test("odd query IDs stay text, and one called resources is not told twice", asyn
   await gists(stream).toEqual([1, 2, 2]);
   expect(stream.heard()[2]?.method).toBe('notifications/a "b"\nc/added');
 });
+
+test("a 2024-11-05 client that asks and never takes its answers is closed", async () => {
+  const rig = await startGateway(testScope(), { bufferBytesMax: 1_000_000 });
+  rig.read = async () => ({ json: `["${"x".repeat(2_000_000)}"]`, sequence: undefined });
+  const { events, response } = await new RawClient(rig.url).open();
+  const client = new RawClient(rig.url + (await eventually(() => events[0])).data);
+  const read = JSON.stringify({ jsonrpc: "2.0", id: 1, method: "resources/read", params: { uri: uriOf("parcels") } });
+  const status = async () => (await client.send("POST", {}, read)).resume().statusCode;
+  expect(await status()).toBe(202);
+  await expect.poll(() => events[1]?.data.length).toBeGreaterThan(2_000_000);
+  response.pause();
+  await eventually(async () => (await status()) === 404);
+  expect(rig.log.lines.map(({ fields }) => fields)).toContainEqual(
+    expect.objectContaining({ audit: "close", reason: "stalled" }),
+  );
+});

@@ -71,7 +71,7 @@ export interface Official {
   readonly client: Client | v2.Client;
   readonly heard: Heard[];
   /** Resolves with a function that unsubscribes. */
-  subscribe(queryId: string): Promise<() => Promise<unknown>>;
+  readonly subscribe: (queryId: string) => Promise<() => Promise<unknown>>;
 }
 
 /** An official client. Its standard handlers strip `operation` and `data`, so all goes to its fallback. */
@@ -93,7 +93,7 @@ export async function connectOfficial(
     if (!method.endsWith("/acknowledged")) heard.push({ method, params } as Heard);
   };
   scope.defer(() => client.close());
-  const headers = token ? { authorization: `Bearer ${token}` } : {};
+  const headers: Record<string, string> = token ? { authorization: `Bearer ${token}` } : {};
   await client.connect(new Transport(new URL(url), { requestInit: { headers } }) as never);
   async function subscribe(queryId: string): Promise<() => Promise<unknown>> {
     const uri = uriOf(queryId);

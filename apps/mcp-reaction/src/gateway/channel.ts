@@ -10,7 +10,7 @@ export interface Subscriber {
 }
 
 /** A long event goes out in runs of about this size, and sockets get a turn between them. */
-const runBytesMax = 64 * 1024;
+const runBytesMax = 256 * 1024;
 
 /** One query's subscribers, and the numbering of its notifications. */
 export class Channel {

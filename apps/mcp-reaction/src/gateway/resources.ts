@@ -62,10 +62,9 @@ async function read(hub: Hub, principal: Principal, uri: string): Promise<ReadRe
   const queryId = findQuery(hub, principal, uri);
   hub.log.info({ audit: "read", principal: principal.name, queryId }, "MCP audit");
   const { json, sequence } = await hub.feed.read(queryId).catch((error: unknown) => {
-    hub.log.warn({ queryId, error: describeError(error) }, "A read failed");
-    throw error instanceof ReadError
-      ? new ProtocolError(INTERNAL_ERROR, error.message, { reason: error.code })
-      : new ProtocolError(INTERNAL_ERROR, "The query could not be read.");
+    if (error instanceof ReadError) throw new ProtocolError(INTERNAL_ERROR, error.message, { reason: error.code });
+    hub.log.error({ queryId, cause: describeError(error) }, "Could not read a query's rows.");
+    throw new ProtocolError(INTERNAL_ERROR, "The query could not be read.");
   });
   // Access may have been taken away during the read.
   findQuery(hub, principal, uri);

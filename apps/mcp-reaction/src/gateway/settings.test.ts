@@ -37,6 +37,7 @@ test.each([
   [{ MCP_ALLOWED_HOSTS: "https://a.test" }, "MCP_ALLOWED_HOSTS"],
   [{ MCP_ALLOWED_ORIGINS: "a.test" }, "MCP_ALLOWED_ORIGINS"],
   [{ MCP_TLS_KEY_FILE: "key.pem" }, "MCP_TLS_CERT_FILE"],
+  [{ mcp_tls_cert_file: "cert.pem" }, "spelled exactly"],
   [{ MCP_AUTH_TOKEN: "" }, "MCP_AUTH_TOKEN is empty"],
   [{ mcp_auth_token: token }, "mcp_auth_token is not one of"],
   [{ MCP_AUTH_TOKEN: token.slice(1) }, "16 or more"],

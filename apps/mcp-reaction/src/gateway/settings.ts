@@ -1,7 +1,6 @@
 import { readFileSync } from "node:fs";
+import { type Environment, optionalVariable, wholeNumberVariable } from "@drasi-agent-router/reaction";
 import { ConfigError } from "@drasi-agent-router/runtime";
-
-type Environment = Readonly<Record<string, string | undefined>>;
 
 export interface JwtSettings {
   readonly issuer: string;
@@ -99,11 +98,12 @@ function urlOf(variable: string, text: string, wanted: string): URL {
 
 /** Throws a `ConfigError` that names the variable. */
 export function readGatewaySettings(environment: Environment): GatewaySettings {
-  const text = (name: string): string | undefined => environment[name]?.trim() || undefined;
-  const number = (name: string): number | undefined => (text(name) === undefined ? undefined : Number(text(name)));
+  const text = (name: string): string | undefined => optionalVariable(environment, name);
+  const number = (name: string): number | undefined => wholeNumberVariable(environment, name);
   return completeSettings({
     ...Object.fromEntries(Object.entries(limits).map(([option, [variable]]) => [option, number(variable)])),
-    port: number("port") ?? 3000,
+    // Many hosts set PORT for ends of their own, so it is not taken for a misspelling.
+    port: Number(environment.port?.trim() || 3000),
     host: text("MCP_LISTEN_ADDRESS") ?? "127.0.0.1",
     twins: (text("MCP_TWINS")?.toLowerCase() ?? "sse") as GatewaySettings["twins"],
     allowedHosts: listOf(text("MCP_ALLOWED_HOSTS")),
@@ -118,7 +118,8 @@ function listOf(text = ""): string[] {
 }
 
 function readTls(environment: Environment): GatewaySettings["tls"] {
-  if (environment.MCP_TLS_CERT_FILE === undefined && environment.MCP_TLS_KEY_FILE === undefined) return undefined;
+  const isSet = (name: string): boolean => (optionalVariable(environment, name) ?? environment[name]) !== undefined;
+  if (!isSet("MCP_TLS_CERT_FILE") && !isSet("MCP_TLS_KEY_FILE")) return undefined;
   function read(variable: string): string {
     try {
       return readFileSync(environment[variable]?.trim() ?? "", "utf8").replace(/^\uFEFF/, "");
