@@ -38,10 +38,10 @@ describe("any row survives", () => {
     .map(([others, field]) => ({ ...others, field }));
   const check = (source, expected) => {
     const template = compileTemplate(source);
-    const holds = (row) =>
-      expect(template({ before: undefined, after: decodeJson(encodeJson(row)), queryId: "q" })).toBe(
-        encodeJson(expected(row)),
-      );
+    const holds = (row) => {
+      const json = template({ before: undefined, after: decodeJson(encodeJson(row)), queryId: "q" });
+      expect(json).toBe(encodeJson(expected(row)));
+    };
     fc.assert(fc.property(rows, holds), { seed: 6, numRuns: 1000 });
   };
 
