@@ -85,8 +85,9 @@ export class Subscriptions {
       () => undefined,
       (error: unknown) => error,
     );
-    const cached = hasCode(failure, "unknown_query", "not_running") ? undefined : follower?.snapshot();
+    const cached = hasCode(failure, "not_running") ? undefined : follower?.snapshot();
     if (cached) return failure ? { ...cached, stale: true } : cached;
+    if (failure && !hasCode(failure, "unreachable", "unauthorized")) throw failure;
     const { rows } = await this.link.request(async (session) =>
       session.read(await this.link.resolve(session, queryId)),
     );

@@ -56,14 +56,12 @@ export function liveTools(settings: Settings, host: ToolHost, options: LiveToolO
       run: (input) =>
         reported(async () => {
           const all = await host.discover();
-          const queries = all
-            .slice(input.offset, input.offset + pageSize)
-            .map(({ id, title, description }) => ({
-              query_id: id,
-              title,
-              description,
-              subscribed: host.isSubscribed(id),
-            }));
+          const queries = all.slice(input.offset, input.offset + pageSize).map(({ id, title, description }) => ({
+            query_id: id,
+            title,
+            description,
+            subscribed: host.isSubscribed(id),
+          }));
           return { ok: true, total: all.length, queries };
         }),
     }),

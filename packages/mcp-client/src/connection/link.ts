@@ -56,15 +56,10 @@ export class Link {
     await this.#running;
   }
 
-  /** As the server last listed it. */
-  uriOf(queryId: string): string | undefined {
-    return this.#uris.get(queryId);
-  }
-
   /** The URI to ask for: a query may be newer than the last list. */
   async resolve(session: Session, queryId: string): Promise<string> {
     if (!this.#uris.has(queryId)) await this.discover(session);
-    const uri = this.uriOf(queryId);
+    const uri = this.#uris.get(queryId);
     if (uri) return uri;
     throw new LiveClientError("unknown_query", "The server has no such query, or none that this client may see.");
   }

@@ -1,6 +1,7 @@
 import type { JsonValue } from "@drasi-agent-router/contracts";
 import { Alarm, backoffMs, freshReads } from "@drasi-agent-router/runtime";
 import type { Change, GapReason } from "../change.ts";
+import { hasCode } from "../client-error.ts";
 import type { Position } from "../connection/notification.ts";
 import type { Session } from "../connection/session.ts";
 import { RecoveryBudget } from "../deadline.ts";
@@ -73,15 +74,16 @@ export class Follower {
 
   connected(session: Session): void {
     this.#enter({ status: "subscribing", session });
+    this.#dueIn(0);
   }
 
   disconnected(): void {
     this.#enter({ status: "offline" });
   }
 
-  /** A query that the server had lost may be back. */
+  /** The query may have gone, or come back. */
   queriesChanged(): void {
-    if (this.#state.status === "subscribing") this.#dueIn(0);
+    this.#dueIn(0);
   }
 
   stop(): void {
@@ -121,6 +123,9 @@ export class Follower {
     const startedMs = clock.now();
     this.#dueMs = Infinity;
     const read = await state.session.read(this.uri).catch((error: unknown) => {
+      // The server's subscription may have gone with the query.
+      if (state === this.#state && hasCode(error, "unknown_query"))
+        this.#enter({ status: "subscribing", session: state.session });
       this.#retryLater();
       throw error;
     });
@@ -142,7 +147,7 @@ export class Follower {
     this.#result.gap(this.#settings.clock.now());
     if ("session" in state) this.#budget.begin();
     else this.#budget.end();
-    this.#dueMs = state.status === "subscribing" ? 0 : Infinity;
+    this.#dueMs = Infinity;
     this.#alarm.ring();
   }
 

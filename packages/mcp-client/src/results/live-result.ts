@@ -60,7 +60,8 @@ export class LiveResult {
 
   gap(nowMs: number): void {
     this.#isBehind = true;
-    this.#doubtMs = this.#gapMs = nowMs;
+    this.#doubtMs = nowMs;
+    if (this.#rows) this.#gapMs = nowMs;
     this.#recent = [];
     this.#position = undefined;
     this.#giveUpRetold();
@@ -89,11 +90,17 @@ export class LiveResult {
       this.#recent = [];
       this.#doubtMs = nowMs;
     }
+    // The first change after a gap may reuse the sequence of one that was missed.
+    if (!previous && this.#doubtMs !== undefined) this.#doubtMs = nowMs;
     const rowChange = holdChange(change, this.#columns);
     if (this.#recent.push({ sequence, change: rowChange }) > recentChangesMax)
       this.#recent.splice(0, recentChangesMax / 2);
     if (this.#readSequence === undefined || sequence > this.#readSequence) {
       const fits = this.#rows?.apply(rowChange);
+      // Handlers take a deletion to end its key, though a missed change may have left another row under it.
+      const { before, after } = rowChange;
+      if (before && before.key !== after?.key && before.key !== before.identity && this.#rows?.withKey(before.key))
+        this.#markUntold({ before });
       if (!fits || this.#readSequence === undefined) this.#doubtMs = nowMs;
       return;
     }
@@ -116,7 +123,9 @@ export class LiveResult {
     const target = new RowSet(rows.map((row) => hold(row, this.#columns)));
     const later = this.#recent.filter((each) => sequence !== undefined && each.sequence > sequence);
     const fits = later.map(({ change }) => target.apply(change)).every(Boolean);
-    const isNews = this.#gapMs !== undefined || this.#doubtMs === undefined || this.#recent.length > 0;
+    // Otherwise a difference may just be a change that was notified and could not be placed.
+    const isPlaced = !this.#hasUnapplied && (sequence !== undefined || this.#recent.length === 0);
+    const isNews = isPlaced || this.#gapMs !== undefined || this.#doubtMs === undefined;
     const differences = isNews && this.#columns.length > 0 ? [...(this.#rows?.changesTo(target) ?? [])] : [];
     if (isConfirming && this.#doubtMs !== undefined) this.#giveUpRetold();
     const changes = [...differences, ...this.#restated(target, differences)];

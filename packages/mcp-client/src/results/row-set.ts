@@ -70,7 +70,7 @@ export class RowSet {
       const [gone, come] = [without(held, wanted), without(wanted, held)];
       for (const before of gone) {
         // While its key has another row, a deletion would tell handlers that the key is gone.
-        const survivor = wanted.at(-1)?.identity === before.identity ? undefined : wanted.at(-1);
+        const survivor = key === before.identity ? undefined : wanted.at(-1);
         yield { before, after: come.pop() ?? survivor };
       }
       for (const after of come) yield { after };
