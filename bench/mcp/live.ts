@@ -99,7 +99,7 @@ async function compareThroughput(
     };
     const turns = { ours: turn("ours"), bare: turn("bare") };
     await interleave(1, turns);
-    const results = await interleave(9, turns);
+    const results = await interleave(7, turns);
     const figures = (name: "ours" | "bare", figure: "wall" | "cpu"): number[] =>
       results[name].map((each) => each[figure]);
     const ratio = (figure: "wall" | "cpu"): number => medianRatio(figures("ours", figure), figures("bare", figure));
@@ -130,7 +130,7 @@ async function compareStall(report: Report, ours: Server, load: Load): Promise<v
     for (let count = 0; count < 10; count++) waitsMs.push(await ours.audience.hear(load.ours, load.bytes));
     return percentile(waitsMs.flat(), 99);
   };
-  const { without, beside } = await interleave(61, {
+  const { without, beside } = await interleave(41, {
     without: turn("resources/unsubscribe"),
     beside: turn("resources/subscribe"),
   });
