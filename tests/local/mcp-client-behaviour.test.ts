@@ -138,13 +138,16 @@ describe("the connection", () => {
 });
 
 describe("the rows", () => {
-  test("keep their digits, follow notifications with no read, and cannot be altered by a handler", async () => {
+  test("keep their digits, need no read after the first change, and cannot be altered by a handler", async () => {
     const row = { id: 9007199254740993n, kg: new JsonNumber("25.0") };
     const { server, client, clock, flush } = await following({ onAdded: (_, data) => delete data.id }, [row]);
-    server.notify("parcels", "added", row);
-    await flush();
-    await clock.advance(600_000);
-    expect([client.cached("parcels").rows, server.count("resources/read")]).toEqual([[row, row], 2]);
+    server.read = async () => ({ rows: [row, row], sequence: 1 });
+    for (const waitMs of [5_000, 600_000]) {
+      server.notify("parcels", "added", row);
+      await flush();
+      await clock.advance(waitMs);
+    }
+    expect([client.cached("parcels").rows, server.count("resources/read")]).toEqual([[row, row, row], 3]);
   });
 
   test("a read that lags the last notification is made again, and is never used", async () => {

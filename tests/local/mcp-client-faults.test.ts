@@ -5,8 +5,8 @@ import { liveRig } from "../support/scripted-reaction.ts";
 
 const sorted = (rows) => rows.map((row) => JSON.stringify(row)).sort();
 const kinds = ["keyed", "equal rows", "templated", "reads without a sequence"];
-// The last three found a key that handlers lost, and a sequence that was reused across a gap.
-const seeds = new Set([...Array(Number(process.env.SEEDS ?? 25)).keys(), 43, 185, 523]);
+// The last four are rare: a key held twice, a lost first notification, and a sequence reused across a gap.
+const seeds = new Set([...Array(Number(process.env.SEEDS ?? 25)).keys(), 43, 163, 185, 523]);
 const cases = kinds.flatMap((kind) => [...seeds].map((seed) => [kind, seed]));
 
 /** A source whose view lags by up to 4 s, and whose notifications wait in a network. */

@@ -24,7 +24,9 @@ export async function readEvents(
   const parser = createParser({
     maxBufferSize: settings.limits.notificationCharactersMax,
     onComment: watch.heartbeat,
-    onEvent: ({ event = "message", data }) => void (event === "message" && data && events.push(data)),
+    onEvent({ event = "message", data }) {
+      if (event === "message" && data) events.push(data);
+    },
     onError({ type }) {
       if (type === "max-buffer-size-exceeded")
         throw new LiveClientError("bad_message", "A notification was longer than notificationCharactersMax.");

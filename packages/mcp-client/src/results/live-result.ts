@@ -90,8 +90,8 @@ export class LiveResult {
       this.#recent = [];
       this.#doubtMs = nowMs;
     }
-    // The first change after a gap may reuse the sequence of one that was missed.
-    if (!previous && this.#doubtMs !== undefined) this.#doubtMs = nowMs;
+    // Nothing shows what came just before the first change: one may have been lost, or have had the same sequence.
+    if (!previous) this.#doubtMs = nowMs;
     const rowChange = holdChange(change, this.#columns);
     if (this.#recent.push({ sequence, change: rowChange }) > recentChangesMax)
       this.#recent.splice(0, recentChangesMax / 2);
