@@ -1,8 +1,8 @@
 import type { AgentOptions } from "drasi-agent-router/consumer";
 import { z } from "zod";
 
-const Parcel = z.object({ parcelId: z.int(), depot: z.string(), weightKg: z.number() });
-type Parcel = z.infer<typeof Parcel>;
+type Parcel = { parcelId: number; depot: string; weightKg: number };
+const Parcel: z.ZodType<Parcel> = z.object({ parcelId: z.int(), depot: z.string(), weightKg: z.number() });
 
 /** A wake can run twice, so booking a parcel again must do no harm. */
 export type BookVan = (booking: { depot: string; parcelId: number }) => Promise<void>;

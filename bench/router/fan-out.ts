@@ -38,6 +38,7 @@ const shapes: readonly Shape[] = [
 ];
 
 const routerId = "bench/router";
+const unwatched = "ours, no record or metrics";
 const turnMs = 150;
 const warmUpMs = 2_000;
 /** Senders that make a call for each delivery get the event cut to this many, or they would take minutes. */
@@ -59,7 +60,7 @@ interface Turn {
 
 interface Cast {
   readonly stage: Stage;
-  readonly senders: Record<"sequential" | "ours" | "replica" | "http" | "single", Sender>;
+  readonly senders: Record<"sequential" | "ours" | "unwatched" | "replica" | "http" | "single", Sender>;
   startBaseline(plan: Plan): Promise<Sender>;
 }
 
@@ -84,6 +85,7 @@ export async function run(scope: Scope, report: Report, filter: string): Promise
   const senders = {
     sequential: await startBaseline({ sender: "sequential", httpPort, broker, routerId, subscribers }),
     ours: await stage.startRouter(routerId),
+    unwatched: await stage.startRouter(routerId, { DECISIONS_MAX: "0", SERVE_METRICS: "false" }),
     replica: await stage.startRouter(routerId, { REPLICAS: "true" }),
     http: await stage.startRouter(routerId, { DAPR_GRPC_PORT: "" }),
     single: await stage.startRouter(routerId, { BULK_PUBLISH: "false" }),
@@ -132,6 +134,7 @@ async function prepare(
         ? posting(await cast.startBaseline({ sender: "ceiling", httpPort, queryId: shape.id, load, way }))
         : { process, rows: shape.rows, send: bare.send },
     ours,
+    ...(shape.wanted && { [unwatched]: posting(senders.unwatched) }),
     "ours, replica mode": posting(senders.replica),
     ...(shape.rows > 1 && {
       "ours, bulk over HTTP": posting(senders.http),
@@ -181,6 +184,7 @@ function print(
   const { ofCeiling, timesSequential } = shape.wanted ?? {};
   const oursOver = (name: string): number => medianRatio(rates("ours"), rates(name));
   if (ofCeiling) report.target(`${shape.title}, of the ceiling`, oursOver("ceiling"), { atLeast: ofCeiling });
+  if (shape.wanted) report.target(`${shape.title}, with the record and metrics`, oursOver(unwatched), { atLeast: 0.9 });
   if (timesSequential)
     report.target(`${shape.title}, × sequential`, oursOver("sequential"), { atLeast: timesSequential });
 }

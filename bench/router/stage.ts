@@ -63,7 +63,8 @@ export class Stage {
     this.sidecar = parts.sidecar;
     this.#command = parts.command;
     this.#queryConfigPath = scope.directory();
-    for (const id of parts.queryIds) writeFileSync(join(this.#queryConfigPath, id), "title: T\ndescription: D\n");
+    for (const id of parts.queryIds)
+      writeFileSync(join(this.#queryConfigPath, id), "title: T\ndescription: D\nkey: [parcelId]\n");
   }
 
   /** Subscribes through a router in this process, a few buckets at a time, so that a bucket's rules share a write. */

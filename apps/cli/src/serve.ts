@@ -30,6 +30,7 @@ function onDapr(settings: ServeFlags & ServeSettings, log: Logger): Router {
   const { routerId, inboundBroker, egressBroker, stateStoreName, queryConfigPath } = readDaprSettings(process.env);
   const backend = dapr({ pubsubName: egressBroker, stateStoreName, port, host, bulk: bulkPublish });
   return createRouter({
+    ...settings.operator,
     routerId,
     backend,
     inboundBroker,
@@ -44,5 +45,13 @@ function onFile(path: string, settings: ServeFlags & ServeSettings, log: Logger)
   const { port, host, queries, replicas, outbox } = settings;
   const queryConfigPath = embeddedQueries(path, queries, log);
   const routerId = process.env.routerId || "local/router";
-  return createRouter({ routerId, backend: embedded({ path, port, host }), queryConfigPath, replicas, outbox, log });
+  return createRouter({
+    ...settings.operator,
+    routerId,
+    backend: embedded({ path, port, host }),
+    queryConfigPath,
+    replicas,
+    outbox,
+    log,
+  });
 }

@@ -1,14 +1,14 @@
-import { querySubscription, unknownQueryRoute } from "@drasi-agent-router/reaction";
+import { type QuerySource, querySubscription, unknownQueryRoute, warnOfExtensions } from "@drasi-agent-router/reaction";
 import { type Backend, type Logger, type Subscription, silentLogger } from "@drasi-agent-router/runtime";
 import { createGateway } from "./gateway/gateway.ts";
 import type { GatewaySettings } from "./gateway/settings.ts";
-import { loadQueries, type QuerySource } from "./query-config.ts";
+import { loadQueries, type QueryConfig } from "./query-config.ts";
 import { QueryFeed } from "./query-feed.ts";
 import { KeptRows } from "./rows/kept-rows.ts";
 import { defaultReadLimits, type RowSource } from "./rows/row-source.ts";
 import { type ViewServiceAddress, viewService } from "./rows/view-service.ts";
 
-export type McpReactionOptions = QuerySource & {
+export type McpReactionOptions = QuerySource<QueryConfig> & {
   /** Its own broker is the one on which Drasi publishes. */
   readonly backend: Backend;
   readonly gateway?: Partial<GatewaySettings> | undefined;
@@ -69,10 +69,7 @@ export function createMcpReaction(options: McpReactionOptions): McpReaction {
       const subscribe = (queryId: string): boolean => tenancy.subscribe(subscriptionTo(queryId));
       watch?.start({ clock, log, subscribe, onChange: () => feed.followConfigs() });
       if (configs.size === 0) log.warn({}, "The MCP reaction has no queries.");
-      for (const queryId of configs.keys()) {
-        if (!/\.(ya?ml|json|txt)$/i.test(queryId)) continue;
-        log.warn({ queryId }, "A query's ID is its whole file name. Drop the extension unless it is part of the ID.");
-      }
+      warnOfExtensions(log, configs.keys());
       const rowsFrom = options.viewService ? "view-service" : "events";
       log.info(
         { url: gateway.url, eventsUrl: backend.url, queries: configs.size, rowsFrom },

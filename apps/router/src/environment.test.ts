@@ -3,11 +3,21 @@ import { readServeSettings } from "./environment.ts";
 
 test("reads the optional settings, and ignores what shells and Kubernetes set", () => {
   const unset = { HOST: "laptop", ROUTER_SERVICE_HOST: "10.0.0.1", REPLICAS: "" };
-  expect(readServeSettings(unset)).toEqual({ replicas: false, bulkPublish: true, host: undefined, outbox: {} });
+  expect(readServeSettings(unset)).toEqual({
+    replicas: false,
+    bulkPublish: true,
+    host: undefined,
+    operator: {},
+    outbox: {},
+  });
   const settings = readServeSettings({
     REPLICAS: "True\r",
     BULK_PUBLISH: "false",
     LISTEN_ADDRESS: "::1",
+    ADMIN_TOKEN: "t\n",
+    RESTRICT_CALLERS: "true",
+    DECISIONS_MAX: "0",
+    SERVE_METRICS: "false",
     PUBLISH_TIMEOUT_MS: " 1",
     OUTBOX_ITEMS_MAX: "2",
     OUTBOX_BYTES_MAX: "3",
@@ -16,7 +26,8 @@ test("reads the optional settings, and ignores what shells and Kubernetes set", 
     OUTBOX_TOTAL_BYTES_MAX: "6",
   });
   const outbox = { publishTimeoutMs: 1, itemsMax: 2, bytesMax: 3, ageMsMax: 4, totalItemsMax: 5, totalBytesMax: 6 };
-  expect(settings).toEqual({ replicas: true, bulkPublish: false, host: "::1", outbox });
+  const operator = { adminToken: "t", restrictCallers: true, decisionsMax: 0, metrics: false };
+  expect(settings).toEqual({ replicas: true, bulkPublish: false, host: "::1", operator, outbox });
 });
 
 test.each([

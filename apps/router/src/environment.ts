@@ -8,6 +8,7 @@ import {
   wholeNumberVariable,
 } from "@drasi-agent-router/reaction";
 import { ConfigError } from "@drasi-agent-router/runtime";
+import type { OperatorOptions } from "./operations/operator-options.ts";
 
 /** What Drasi and a Reaction's properties tell a router that runs beside a sidecar. */
 export interface DaprSettings {
@@ -45,6 +46,7 @@ export interface ServeSettings {
   readonly replicas: boolean;
   readonly bulkPublish: boolean;
   readonly host: string | undefined;
+  readonly operator: OperatorOptions;
   readonly outbox: Partial<Record<keyof typeof outboxVariables, number>>;
 }
 
@@ -68,6 +70,12 @@ export function readServeSettings(environment: Environment): ServeSettings {
     bulkPublish: flagVariable(environment, "BULK_PUBLISH") ?? true,
     // Some shells set HOST, and Kubernetes sets names that end in _HOST and _PORT for every service.
     host: optionalVariable(environment, "LISTEN_ADDRESS"),
+    operator: {
+      adminToken: optionalVariable(environment, "ADMIN_TOKEN"),
+      restrictCallers: flagVariable(environment, "RESTRICT_CALLERS"),
+      decisionsMax: environment.DECISIONS_MAX?.trim() === "0" ? 0 : wholeNumberVariable(environment, "DECISIONS_MAX"),
+      metrics: flagVariable(environment, "SERVE_METRICS"),
+    },
     outbox: Object.fromEntries(limits.filter(([, value]) => value !== undefined)),
   };
 }

@@ -34,7 +34,9 @@ const toolList = [
 ] as const;
 
 /** Stateless streamable HTTP: each request gets a server of its own, and one JSON body in answer. */
-export function mcpRoutes(callTool: (name: string, args: unknown) => Promise<ToolAnswer>): Route[] {
+export function mcpRoutes(
+  callTool: (name: string, args: unknown, request: Pick<HttpRequest, "headers">) => Promise<ToolAnswer>,
+): Route[] {
   const tools = toolList.map(({ model, ...tool }) => ({
     ...tool,
     inputSchema: resolvedSchema(`${model}Request`) as Tool["inputSchema"],
@@ -44,7 +46,9 @@ export function mcpRoutes(callTool: (name: string, args: unknown) => Promise<Too
   function createServer(): Server {
     const server = new Server({ name: manifest.name, version: manifest.version }, { capabilities: { tools: {} } });
     server.setRequestHandler("tools/list", () => ({ tools }));
-    server.setRequestHandler("tools/call", ({ params }) => callTool(params.name, params.arguments ?? {}));
+    server.setRequestHandler("tools/call", ({ params }, { http }) =>
+      callTool(params.name, params.arguments ?? {}, { headers: Object.fromEntries(http?.req?.headers ?? []) }),
+    );
     return server;
   }
 
@@ -81,7 +85,7 @@ function toWebRequest({ headers, body }: HttpRequest): Request {
   // The answer is always JSON, so a caller need not also accept a stream.
   const passed = new Headers({ accept: "application/json, text/event-stream" });
   for (const [name, value] of Object.entries(headers)) {
-    if (name === "content-type" || name.startsWith("mcp-")) passed.set(name, String(value));
+    if (/^(content-type$|mcp-|dapr-caller-)/.test(name)) passed.set(name, String(value));
   }
   return new Request("http://localhost/mcp", { method: "POST", headers: passed, body });
 }

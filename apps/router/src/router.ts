@@ -1,13 +1,18 @@
 import { routerDeadLetterTopic } from "@drasi-agent-router/contracts";
 import {
+  type QuerySource,
   querySubscription,
   readPackedEvent,
   SequenceWatch,
   unknownQuery,
   unknownQueryRoute,
+  warnOfExtensions,
 } from "@drasi-agent-router/reaction";
 import {
   type Backend,
+  DeadLetterDesk,
+  deadLetterRoutes,
+  guarded,
   jsonResponse,
   type Logger,
   type Route,
@@ -15,8 +20,8 @@ import {
   silentLogger,
   type ToolResult,
 } from "@drasi-agent-router/runtime";
-import { adminRoutes } from "./admin-routes.ts";
-import { type Catalog, loadCatalog, type QuerySource } from "./catalog.ts";
+import { identify } from "./access.ts";
+import { type Catalog, loadCatalog, type QueryConfig } from "./catalog.ts";
 import { DeadLetterOffice } from "./delivery/dead-letter-office.ts";
 import { DroppedEvents } from "./delivery/dropped-events.ts";
 import { HandOff } from "./delivery/hand-off.ts";
@@ -24,23 +29,32 @@ import { type OutboxLimits, readOutboxLimits } from "./delivery/outbox-limits.ts
 import { Outboxes } from "./delivery/outboxes.ts";
 import { Envelopes } from "./envelopes.ts";
 import { checkRouterId } from "./environment.ts";
-import { fanOut } from "./fan-out.ts";
+import { type FanOutParts, fanOut } from "./fan-out.ts";
 import { mcpRoutes } from "./mcp-routes.ts";
+import { Decisions } from "./operations/decisions.ts";
+import { insightRoutes } from "./operations/insight-routes.ts";
+import { letterBoxes } from "./operations/letter-boxes.ts";
+import { RouterMetrics } from "./operations/metrics.ts";
+import { type OperatorOptions, readOperatorOptions } from "./operations/operator-options.ts";
+import type { RouterParts } from "./operations/router-parts.ts";
+import { ruleRoutes } from "./operations/rule-routes.ts";
+import { subscriberRoutes } from "./operations/subscriber-routes.ts";
 import { RuleBook } from "./rules/rule-book.ts";
-import { callTool, type ToolAnswer } from "./tools.ts";
+import { callTool } from "./tools.ts";
 
-export type RouterOptions = QuerySource & {
-  /** `<namespace>/<app-id>`. On Dapr it must be the real ones. */
-  readonly routerId: string;
-  /** Its own broker holds the inboxes. */
-  readonly backend: Backend;
-  /** The broker on which Drasi publishes, if not the backend's own. */
-  readonly inboundBroker?: string | undefined;
-  /** Lets several routers share one router ID. Every one of them must set it. */
-  readonly replicas?: boolean | undefined;
-  readonly outbox?: Partial<OutboxLimits> | undefined;
-  readonly log?: Logger | undefined;
-};
+export type RouterOptions = QuerySource<QueryConfig> &
+  OperatorOptions & {
+    /** `<namespace>/<app-id>`. On Dapr it must be the real ones. */
+    readonly routerId: string;
+    /** Its own broker holds the inboxes. */
+    readonly backend: Backend;
+    /** The broker on which Drasi publishes, if not the backend's own. */
+    readonly inboundBroker?: string | undefined;
+    /** Lets several routers share one router ID. Every one of them must set it. */
+    readonly replicas?: boolean | undefined;
+    readonly outbox?: Partial<OutboxLimits> | undefined;
+    readonly log?: Logger | undefined;
+  };
 
 export interface Router {
   /** Where the router listens, once it does. */
@@ -53,53 +67,45 @@ export interface Router {
   callTool(name: string, args?: unknown): Promise<ToolResult>;
 }
 
-/** Throws a `ConfigError` for a bad router ID or query. */
+/** Throws a `ConfigError` for a bad router ID, option or query. */
 export function createRouter(options: RouterOptions): Router {
-  const { backend, log = silentLogger } = options;
-  const routerId = checkRouterId(options.routerId);
-  const { catalog, queryWatch } = loadCatalog(options);
-  const rules = new RuleBook({ routerId, storage: backend, log, replicas: options.replicas });
-  const call = (name: string, args: unknown = {}): Promise<ToolAnswer> =>
-    callTool({ routerId, catalog, rules }, name, args);
-  const envelopes = new Envelopes({ routerId, brokerName: backend.brokerName });
-  const limits = readOutboxLimits(options.outbox);
-  const deadLetters = new DeadLetterOffice({ storage: backend, routerId, log });
-  const outboxes = new Outboxes({ routerId, backend, limits, rules, deadLetters, log });
-  const handOff = new HandOff({ backend, outboxes, publishTimeoutMs: limits.publishTimeoutMs, log });
-  const routing = { rules, sequences: new SequenceWatch(), envelopes, handOff, clock: backend.clock, log };
-  const dropped = new DroppedEvents({
-    routerId,
-    broker: options.inboundBroker,
-    deadLetters: deadLetters.packedEvents,
-    clock: backend.clock,
-    log,
-    async route(queryId = "", body) {
-      const config = catalog.get(queryId);
-      const event = config ? readPackedEvent(body, queryId, config) : unknownQuery;
-      return event.kind === "refused" ? event : fanOut(event, routing);
-    },
-  });
-  const deadLetterTopic = routerDeadLetterTopic(routerId);
+  const { backend, inboundBroker: broker, log = silentLogger } = options;
+  const { configs: catalog, watch: queryWatch } = loadCatalog(options);
+  const { adminToken, restrictCallers, decisionsMax, hasMetrics } = readOperatorOptions(options);
+  const metrics = hasMetrics ? new RouterMetrics(() => parts) : undefined;
+  const decisions = new Decisions(backend, { decisionsMax, onDecision: (decision) => metrics?.count(decision) });
+  const parts = assemble(options, { catalog, decisions, log });
+  const { routerId, rules, outboxes } = parts;
+
+  const dropped = new DroppedEvents({ ...parts, broker, deadLetters: parts.deadLetters.packedEvents });
   const subscriptionTo = (queryId: string): Subscription =>
     querySubscription({
       queryId,
-      broker: options.inboundBroker,
-      deadLetterTopic,
+      broker,
+      deadLetterTopic: routerDeadLetterTopic(routerId),
       config: () => catalog.get(queryId),
-      onEvent: (event) => fanOut(event, routing),
+      onEvent: (event) => fanOut(event, parts),
       onRefusal: (refusal, body) => dropped.refused(queryId, refusal, body),
     });
-
+  const tools = { routerId, catalog, rules, restrictCallers };
+  const adminRoutes = [
+    ...ruleRoutes(parts, { restrictCallers: restrictCallers && adminToken === undefined }),
+    ...insightRoutes(parts),
+    ...subscriberRoutes(parts),
+    ...deadLetterRoutes(new DeadLetterDesk(() => letterBoxes(parts), backend.clock)),
+  ];
   const tenancy = backend.register({
     subscriptions: [dropped.subscription(), ...Array.from(catalog.keys(), subscriptionTo)],
     routes: [
-      ...mcpRoutes(call),
-      ...adminRoutes({ routerId, rules }),
+      ...mcpRoutes((name, args, request) => callTool({ ...tools, caller: identify(request, backend) }, name, args)),
+      ...guarded(adminRoutes, { token: adminToken, isLocal: backend.isLocal, log }),
       readyRoute,
       unknownQueryRoute((refusal, body) => dropped.refused(undefined, refusal, body)),
     ],
+    metrics: metrics?.registry,
     async prepare() {
       await rules.open();
+      rules.table.onChange = (kind, rule) => decisions.note({ kind, rule });
       await outboxes.load();
     },
   });
@@ -108,20 +114,57 @@ export function createRouter(options: RouterOptions): Router {
     get url() {
       return backend.url;
     },
-    callTool: call,
+    callTool: (name, args = {}) => callTool({ ...tools, caller: "local" }, name, args),
     async start() {
       await tenancy.start();
       const warn = (): void => warnOfOddQueries(log, catalog, rules);
       const subscribe = (queryId: string): boolean => tenancy.subscribe(subscriptionTo(queryId));
       warn();
       queryWatch?.start({ clock: backend.clock, log, subscribe, onChange: warn });
-      log.info({ routerId, url: backend.url, queries: catalog.size, rules: rules.table.size }, "The router is ready.");
+      const sizes = { queries: catalog.size, rules: rules.table.size };
+      log.info(
+        { routerId, url: backend.url, ...sizes, hasAdminToken: adminToken !== undefined },
+        "The router is ready.",
+      );
     },
     stop() {
       queryWatch?.stop();
       return tenancy.stop(() => outboxes.close().then(() => rules.close()));
     },
   };
+}
+
+function assemble(
+  options: RouterOptions,
+  given: Pick<FanOutParts, "catalog" | "decisions" | "log">,
+): RouterParts & FanOutParts {
+  const { backend, replicas = false } = options;
+  const { catalog, decisions, log } = given;
+  const routerId = checkRouterId(options.routerId);
+  const limits = readOutboxLimits(options.outbox);
+  const rules = new RuleBook({ routerId, storage: backend, log, replicas });
+  const deadLetters = new DeadLetterOffice({ storage: backend, routerId, decisions, log });
+  const outboxes = new Outboxes({ routerId, backend, limits, rules, deadLetters, decisions, log });
+  const parts: RouterParts & FanOutParts = {
+    ...given,
+    routerId,
+    replicas,
+    backend,
+    limits,
+    rules,
+    deadLetters,
+    outboxes,
+    clock: backend.clock,
+    sequences: new SequenceWatch(),
+    envelopes: new Envelopes({ routerId, brokerName: backend.brokerName }),
+    handOff: new HandOff({ backend, outboxes, publishTimeoutMs: limits.publishTimeoutMs, decisions, log }),
+    async route(queryId = "", body, { dryRun = false } = {}) {
+      const config = catalog.get(queryId);
+      const event = config ? readPackedEvent(body, queryId, config) : unknownQuery;
+      return event.kind === "refused" ? event : dryRun ? { kind: "handled" } : fanOut(event, parts);
+    },
+  };
+  return parts;
 }
 
 /** The backend answers 503 `not_ready` on every route of a tenant that has not started, or is stopping. */
@@ -133,10 +176,7 @@ const readyRoute: Route = {
 
 function warnOfOddQueries(log: Logger, catalog: Catalog, rules: RuleBook): void {
   if (catalog.size === 0) log.warn({}, "The router has no queries, so no agent can subscribe.");
-  for (const queryId of catalog.keys()) {
-    if (!/\.(ya?ml|json|txt)$/i.test(queryId)) continue;
-    log.warn({ queryId }, "A query's ID is its whole file name. Drop the extension unless it is part of the ID.");
-  }
+  warnOfExtensions(log, catalog.keys());
   for (const queryId of rules.table.queryIds()) {
     if (!catalog.has(queryId)) log.warn({ queryId }, "Rules are kept for a query that is no longer in the catalog.");
   }

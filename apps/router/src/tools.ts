@@ -8,6 +8,7 @@ import {
   UnsubscribeRequest,
   type UnsubscribeResponse,
 } from "@drasi-agent-router/contracts";
+import { type Caller, isAllowed, maySee, requireOwnApp } from "./access.ts";
 import { type Catalog, catalogEntries } from "./catalog.ts";
 import { packOperations, RuleError, unpackOperations } from "./rules/rule.ts";
 import type { RuleBook } from "./rules/rule-book.ts";
@@ -16,6 +17,8 @@ export interface ToolParts {
   readonly routerId: string;
   readonly catalog: Catalog;
   readonly rules: RuleBook;
+  readonly caller: Caller;
+  readonly restrictCallers: boolean;
 }
 
 export type ToolAnswer = {
@@ -35,7 +38,7 @@ export async function callTool(parts: ToolParts, name: string, args: unknown): P
 }
 
 /** Throws again what is neither the caller's fault nor the store's. */
-export function failureOf(error: unknown): { code: RuleError["code"]; message: string } {
+function failureOf(error: unknown): { code: RuleError["code"]; message: string } {
   if (error instanceof RuleError) return { code: error.code, message: error.message };
   if (error instanceof ContractError) return { code: "invalid_arguments", message: error.message };
   throw error;
@@ -45,7 +48,11 @@ async function run(parts: ToolParts, name: string, args: unknown): Promise<Recor
   switch (name) {
     case "list_queries":
       parse(ListQueriesRequest, args);
-      return { protocol_version: 1, router_id: parts.routerId, queries: catalogEntries(parts.catalog) };
+      return {
+        protocol_version: 1,
+        router_id: parts.routerId,
+        queries: catalogEntries([...parts.catalog].filter(([, config]) => maySee(parts.caller, config))),
+      };
     case "subscribe":
       return subscribe(parts, parse(SubscribeRequest, args));
     case "unsubscribe":
@@ -56,11 +63,15 @@ async function run(parts: ToolParts, name: string, args: unknown): Promise<Recor
 }
 
 async function subscribe(
-  { routerId, catalog, rules }: ToolParts,
+  { routerId, catalog, rules, caller, restrictCallers }: ToolParts,
   request: SubscribeRequest,
 ): Promise<SubscribeResponse> {
   const { query_id: queryId, subscriber, subscription_incarnation: incarnation } = request;
-  if (!catalog.has(queryId)) throw new RuleError("unknown_query", "This router has no such query. See list_queries.");
+  if (restrictCallers) requireOwnApp(caller, subscriber);
+  const config = catalog.get(queryId);
+  if (!config || !maySee(caller, config) || !isAllowed(config, subscriber.app_id)) {
+    throw new RuleError("unknown_query", "This router has no such query. See list_queries.");
+  }
   const operations = packOperations(request.operations);
   const topic = agentInboxTopic(routerId, subscriber);
   return {
@@ -72,7 +83,11 @@ async function subscribe(
   };
 }
 
-async function unsubscribe({ rules }: ToolParts, request: UnsubscribeRequest): Promise<UnsubscribeResponse> {
+async function unsubscribe(
+  { rules, caller, restrictCallers }: ToolParts,
+  request: UnsubscribeRequest,
+): Promise<UnsubscribeResponse> {
   const { query_id: queryId, subscriber, subscription_incarnation: incarnation } = request;
+  if (restrictCallers) requireOwnApp(caller, subscriber);
   return { query_id: queryId, removed: await rules.remove({ queryId, subscriber, incarnation }) };
 }

@@ -19,8 +19,15 @@ export {
   type PackedEvent,
   type TraceContext,
 } from "./packed-event.ts";
-export { checkQueryConfig, readQueryFiles } from "./query-files.ts";
+export {
+  type LoadedQueries,
+  loadQuerySource,
+  nameSetting,
+  namesSetting,
+  type QuerySource,
+  textSetting,
+  warnOfExtensions,
+} from "./query-source.ts";
 export { eventRoute, type Outcome, querySubscription, unknownQueryRoute } from "./query-subscription.ts";
-export { QueryWatch, type QueryWatchOptions } from "./query-watch.ts";
 export { intakeLimits, type Refusal, type RefusalReason, unknownQuery } from "./refusal.ts";
 export { SequenceWatch } from "./sequence-watch.ts";

@@ -1,4 +1,4 @@
-import { type Disposition, jsonResponse, type Route, type Subscription } from "@drasi-agent-router/runtime";
+import { callerOf, type Disposition, jsonResponse, type Route, type Subscription } from "@drasi-agent-router/runtime";
 import { type IntakeOptions, readPackedEvent, resultsTopic } from "./intake.ts";
 import type { PackedEvent } from "./packed-event.ts";
 import { intakeLimits, type Refusal, tooLarge, unknownQuery } from "./refusal.ts";
@@ -55,8 +55,9 @@ export function unknownQueryRoute(onRefusal: (refused: Refusal, body: Buffer) =>
     method: "POST",
     path: `${eventRoutePrefix}*`,
     bodyBytesMax: intakeLimits.eventBytesMax,
-    async handle({ body }) {
-      await onRefusal(unknownQuery, body);
+    async handle(request) {
+      // What another app sent must not become a dead letter, which an operator might redrive.
+      if (callerOf(request) === undefined) await onRefusal(unknownQuery, request.body);
       return jsonResponse(200, { status: "DROP" });
     },
   };

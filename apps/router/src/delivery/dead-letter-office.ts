@@ -1,5 +1,6 @@
 import type { Subscriber } from "@drasi-agent-router/contracts";
 import { DeadLetters, type Logger, type NewDeadLetter, type Storage } from "@drasi-agent-router/runtime";
+import type { Decisions } from "../operations/decisions.ts";
 import { subscriberKey } from "../rules/rule.ts";
 import { InboxRegistry, routerKey } from "./inbox-registry.ts";
 import { deadLetterBounds } from "./outbox-limits.ts";
@@ -14,12 +15,19 @@ export class DeadLetterOffice {
   readonly packedEvents: DeadLetters;
   readonly #storage: Storage;
   readonly #routerId: string;
+  readonly #decisions: Decisions;
   readonly #log: Logger;
   readonly #registry: InboxRegistry;
 
-  constructor({ storage, routerId, log }: { storage: Storage; routerId: string; log: Logger }) {
+  constructor({
+    storage,
+    routerId,
+    decisions,
+    log,
+  }: { storage: Storage; routerId: string; decisions: Decisions; log: Logger }) {
     this.#storage = storage;
     this.#routerId = routerId;
+    this.#decisions = decisions;
     this.#log = log;
     this.#registry = new InboxRegistry(storage, routerId, "dead-inboxes");
     this.packedEvents = this.of("packed-events");
@@ -38,7 +46,11 @@ export class DeadLetterOffice {
   async record({ inbox, subscriber }: Recipient, letters: readonly NewDeadLetter[]): Promise<void> {
     await this.#registry.enter({ inbox, subscriber, generation: 0 });
     await this.of(inbox).record(letters.map((letter) => ({ ...letter, recipient: inbox })));
-    const fields = { subscriber: subscriberKey(subscriber), inbox, count: letters.length, reason: letters[0]?.reason };
-    this.#log.error(fields, "Made dead letters of deliveries.");
+    for (const reason of new Set(letters.map((letter) => letter.reason))) {
+      const eventIds = letters.filter((letter) => letter.reason === reason).map(({ eventId = "" }) => eventId);
+      this.#decisions.note({ kind: "dead_letter", subscriber, eventIds, reason });
+      const fields = { subscriber: subscriberKey(subscriber), inbox, count: eventIds.length, reason };
+      this.#log.error(fields, "Made dead letters of deliveries.");
+    }
   }
 }

@@ -1,4 +1,5 @@
 import { Lease, type NewDeadLetter, type QueueItem } from "@drasi-agent-router/runtime";
+import type { Decisions } from "../operations/decisions.ts";
 import { type Rule, subscriberKey } from "../rules/rule.ts";
 import type { RuleBook } from "../rules/rule-book.ts";
 import { publishCall } from "./calls.ts";
@@ -7,6 +8,7 @@ import type { Outbox, OutboxParts, OutboxState } from "./outbox.ts";
 
 export interface DrainParts extends OutboxParts {
   readonly rules: RuleBook;
+  readonly decisions: Decisions;
   /** Names this process in leases. */
   readonly holder: string;
   readonly stopping: AbortSignal;
@@ -30,10 +32,12 @@ const lastLapItemsMax = 50;
 export async function drain(outbox: Outbox, parts: DrainParts): Promise<DrainResult> {
   const { queue } = outbox;
   const lease = await Lease.take(queue, { holder: parts.holder, durationMs: leaseMs, stopping: parts.stopping });
+  outbox.oldestAt = undefined;
   if (!lease) return "elsewhere";
   try {
     for (let pages = 0; pages < pagesPerTurnMax && !lease.ended.aborted && !parts.stopping.aborted; pages++) {
       const items = await queue.scan(-1, pageBounds);
+      outbox.oldestAt = items[0]?.at;
       if (items.length === 0) break;
       const page = new Page(outbox, parts, lease);
       const isBlocked = await page.work(items.map((item) => ({ ...readHeldDelivery(item.text), item })));
@@ -89,7 +93,7 @@ class Page {
   }
 
   async commit(): Promise<void> {
-    const { deadLetters, log } = this.#parts;
+    const { deadLetters, decisions, log } = this.#parts;
     const { inbox, subscriber } = this.#outbox;
     if (this.#fates.size === 0) return;
     if (this.#letters.length > 0) await deadLetters.record(this.#outbox, this.#letters);
@@ -100,9 +104,15 @@ class Page {
         for (const { id } of finished) counts[fates.get(id) ?? "sent"]++;
       },
     });
-    const count = [...fates.values()].filter((fate) => fate === "discarded").length;
-    if (count > 0)
-      log.info({ subscriber: subscriberKey(subscriber), inbox, count }, "Discarded deliveries of a removed rule.");
+    const eventIds = [...this.#fates].flatMap(([{ text }, fate]) =>
+      fate === "discarded" ? readHeldDelivery(text).eventId : [],
+    );
+    if (eventIds.length === 0) return;
+    decisions.note({ kind: "discarded", subscriber, eventIds, reason: "stale_incarnation" });
+    log.info(
+      { subscriber: subscriberKey(subscriber), inbox, count: eventIds.length },
+      "Discarded deliveries of a removed rule.",
+    );
   }
 
   /** Resolves with whether every delivery has left. */

@@ -10,15 +10,17 @@ import {
   type Subscription,
   sleep,
 } from "@drasi-agent-router/runtime";
+import type { Decisions } from "../operations/decisions.ts";
 
 export interface DroppedEventsParts {
   readonly routerId: string;
   readonly broker: string | undefined;
   readonly deadLetters: DeadLetters;
+  readonly decisions: Decisions;
   readonly clock: Clock;
   readonly log: Logger;
-  /** Takes a message in as its query's own route would. */
-  route(queryId: string | undefined, body: Buffer): Promise<Outcome>;
+  /** Takes a message in as its query's own route would. A dry run only checks it. */
+  readonly route: (queryId: string | undefined, body: Buffer, options?: { dryRun?: boolean }) => Promise<Outcome>;
 }
 
 /** A refusal is quick, so a longer message is recorded only when the broker's copy arrives. */
@@ -38,6 +40,7 @@ export class DroppedEvents {
   async refused(queryId: string | undefined, refusal: Refusal, body: Buffer | undefined): Promise<void> {
     const { reason, detail, sequence } = refusal;
     this.#parts.log.warn({ queryId, sequence, reason, detail }, "Dropped a packed event.");
+    this.#parts.decisions.note({ kind: "dropped", queryId, reason });
     if (body && body.length > recordAtOnceBytesMax) return;
     await this.#record({ queryId: queryId ?? (body && identifyMessage(body).queryId), reason, detail }, body);
   }
@@ -64,6 +67,7 @@ export class DroppedEvents {
       if (outcome.kind === "refused")
         return this.#record({ queryId, reason: outcome.reason, detail: outcome.detail }, body);
       if (intakes === intakesMax) {
+        this.#parts.decisions.note({ kind: "dropped", queryId, reason: outcome.reason });
         return this.#record(
           { queryId, reason: outcome.reason, detail: "The broker gave up on it, and so did we." },
           body,

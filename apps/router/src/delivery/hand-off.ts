@@ -1,5 +1,6 @@
 import { backoffMs, type Backend, describeError, type Logger, sleep } from "@drasi-agent-router/runtime";
 import type { InboxBatch } from "../envelopes.ts";
+import type { Decisions } from "../operations/decisions.ts";
 import { subscriberKey } from "../rules/rule.ts";
 import { charactersPerCallMax, inCalls, publishCall } from "./calls.ts";
 import type { Outboxes } from "./outboxes.ts";
@@ -15,6 +16,7 @@ export interface HandOffParts {
   readonly backend: Pick<Backend, "publisher" | "clock" | "random">;
   readonly outboxes: Outboxes;
   readonly publishTimeoutMs: number;
+  readonly decisions: Decisions;
   readonly log: Logger;
 }
 
@@ -91,6 +93,11 @@ export class HandOff {
         const failure = await publishCall(this.#parts.backend.publisher, batch.inbox, call, this.#options);
         if (failure) {
           if (failure.code === "timeout") this.#slotsTimedOut += weight;
+          this.#parts.decisions.note({
+            kind: "publish_failed",
+            subscriber: batch.rule.subscriber,
+            reason: failure.code,
+          });
           this.#parts.log.warn({ ...about(batch), cause: failure.cause }, "An inbox did not take its deliveries.");
           if (left !== everything) return left;
           return { failed: new Set(failure.indexes.map((index) => done + index)), from: done + call.length };

@@ -27,6 +27,11 @@ export function readHeldDelivery(message: string): HeldDelivery {
   return { id, packedEvent, eventId, incarnation, queryId: event.payload.source.queryId };
 }
 
+/** Some brokers drop a CloudEvent whose `id` they have seen. The splicer puts that first but for `specversion`. */
+export function underNewId(message: string, token: string): string {
+  return message.replace('"id":"', `"id":"${token}-`);
+}
+
 export type OutboxFailure = "outbox_full" | "outboxes_full" | "outbox_expired" | "too_large";
 
 export function deadLetterOf(message: string, reason: OutboxFailure, detail: string): NewDeadLetter {

@@ -53,6 +53,8 @@ export class Outbox implements Recipient {
   readonly queue: DurableQueue<OutboxState>;
   /** Why the inbox last failed, for operators. */
   lastError: string | undefined;
+  /** When its first delivery was put in, as of this process's last turn at draining it. */
+  oldestAt: number | undefined;
   readonly #parts: OutboxParts;
   #enteredGeneration: number | undefined;
   #holding = 0;

@@ -76,6 +76,7 @@ export class RuleBook {
     const { queryId, subscriber, incarnation } = rule;
     try {
       const status = await this.#change(subscriber, (entry) => {
+        if (entry.retired_at_ms !== undefined) throw retired();
         const held = entry.rules.find(([id]) => id === queryId);
         if (held) {
           requireIncarnation(held[2], incarnation);
@@ -92,6 +93,14 @@ export class RuleBook {
     } finally {
       this.#creating.delete(rule);
     }
+  }
+
+  /** What `put` would do, limits aside, going by the table. */
+  foresee(rule: Rule): "created" | "updated" {
+    if (this.table.isRetired(rule.subscriber)) throw retired();
+    const [held] = this.list(rule);
+    if (held) requireIncarnation(held.incarnation, rule.incarnation);
+    return held ? "updated" : "created";
   }
 
   /** Without an incarnation, removes the rule whichever it has. */
@@ -112,6 +121,19 @@ export class RuleBook {
     const count = await this.#change(subscriber, (entry) => entry.rules.splice(0).length);
     if (count > 0) this.#log.info({ subscriber: subscriberKey(subscriber), count }, "Subscriber's rules removed.");
     return count;
+  }
+
+  /** Removes a subscriber's rules and refuses new ones, in one write. Resolves with how many there were. */
+  retire(subscriber: Subscriber, nowMs: number): Promise<number> {
+    return this.#change(subscriber, (entry) => {
+      entry.retired_at_ms ??= nowMs;
+      return entry.rules.splice(0).length;
+    });
+  }
+
+  /** Resolves with whether it was retired. */
+  allow(subscriber: Subscriber): Promise<boolean> {
+    return this.#change(subscriber, (entry) => entry.retired_at_ms !== undefined && delete entry.retired_at_ms);
   }
 
   #makeRoom(rule: Rule, entry: SubscriberEntry): void {
@@ -148,8 +170,12 @@ export class RuleBook {
 
 function requireIncarnation(held: string, given: string): void {
   if (held === given) return;
-  const remedy = "Unsubscribe with that incarnation, or ask an operator to remove the rule.";
+  const remedy = 'Unsubscribe with that incarnation, or have an operator run "drasi-agent-router rules remove".';
   throw new RuleError("incarnation_conflict", `The rule belongs to another incarnation. ${remedy}`);
+}
+
+function retired(): RuleError {
+  return new RuleError("invalid_arguments", "An operator has retired this agent, and must allow it again first.");
 }
 
 function overLimit(message: string): RuleError {

@@ -11,6 +11,8 @@ import {
 } from "@drasi-agent-router/runtime";
 import pLimit from "p-limit";
 import { ChangeRecord } from "./change-record.ts";
+import { storedPythonRules } from "./python-rules.ts";
+import { type Rule, subscriberKey } from "./rule.ts";
 import {
   auditBucket,
   type Bucket,
@@ -73,6 +75,8 @@ export class RuleBuckets {
     const buckets = new RuleBuckets(options, layout?.bucket_count ?? newBucketCount);
     await buckets.#load();
     if (!layout) {
+      const pythonRules = await storedPythonRules(routerId, storage.state);
+      if (pythonRules) await buckets.#takeOver(pythonRules);
       await manifest.update((draft) => {
         draft.layout ??= { router_id: routerId, bucket_count: newBucketCount };
       });
@@ -161,6 +165,29 @@ export class RuleBuckets {
     await readEach([...this.#documents.entries()], async ([index, document]) => {
       auditBucket(await document.read(), { key: ruleKey(this.#options.routerId, index), index, bucketCount });
     });
+  }
+
+  /**
+   * Leaves the fences at zero, and so does the same however often it is begun again. A bucket that has served
+   * a request is left alone, since a slow replica must not bring back a rule that another has since removed.
+   */
+  async #takeOver(rules: readonly Rule[]): Promise<void> {
+    const buckets = this.#documents.map(() => new Map<string, SubscriberEntry>());
+    for (const { subscriber, queryId, operations, incarnation } of rules) {
+      const [entries, key] = [buckets[this.indexOf(subscriber)], subscriberKey(subscriber)];
+      const entry = entries?.get(key) ?? {
+        id: [subscriber.namespace, subscriber.app_id, subscriber.agent_name],
+        rules: [],
+      };
+      entry.rules.push([queryId, operations, incarnation]);
+      entries?.set(key, entry);
+    }
+    await readEach([...this.#documents.entries()], ([index, document]) =>
+      document.update((bucket) => {
+        if (bucket.fence === 0) bucket.subscribers = [...(buckets[index]?.values() ?? [])];
+      }),
+    );
+    this.#options.log.info({ rules: rules.length }, "Took over the Python router's rules. Its document is unchanged.");
   }
 
   /** Finds the change of a replica that died between its two writes, if no one retries it and no replica starts. */

@@ -5,10 +5,14 @@ import { type Bucket, type SubscriberEntry, subscriberOf } from "./rule-format.t
 
 /** The rules as last seen in the store, indexed for routing. */
 export class RuleTable {
+  /** A rule that is altered is removed, and then added. */
+  onChange: ((kind: "rule_added" | "rule_removed", rule: Rule) => void) | undefined;
   /** By bucket, then by subscriber key. */
   readonly #buckets = new Map<number, Map<string, readonly Rule[]>>();
   /** By query, then by set of operations, of which there are seven. */
   readonly #queries = new Map<string, Map<string, Set<Rule>>>();
+  /** By subscriber key. */
+  readonly #retired = new Map<string, Subscriber>();
   #size = 0;
 
   get size(): number {
@@ -32,6 +36,16 @@ export class RuleTable {
     return this.#buckets.get(index)?.get(subscriberKey(subscriber)) ?? [];
   }
 
+  isRetired(subscriber: Subscriber): boolean {
+    return this.#retired.has(subscriberKey(subscriber));
+  }
+
+  /** Those that have a rule or are retired, each with its key. */
+  subscribers(): [string, Subscriber][] {
+    const entries = [...this.#buckets.values()].flatMap((bucket) => [...bucket]);
+    return entries.map(([key, [rule]]) => [key, rule?.subscriber ?? (this.#retired.get(key) as Subscriber)]);
+  }
+
   /** Makes the table agree with a bucket. A rule that has not changed stays the same object. */
   replaceBucket(index: number, bucket: Bucket): void {
     const previous = this.#buckets.get(index);
@@ -40,9 +54,14 @@ export class RuleTable {
       const key = subscriberKey(subscriberOf(entry));
       const held = previous?.get(key) ?? [];
       previous?.delete(key);
+      if (entry.retired_at_ms === undefined) this.#retired.delete(key);
+      else this.#retired.set(key, subscriberOf(entry));
       next.set(key, isSame(held, entry) ? held : this.#replaceRules(held, entry));
     }
-    for (const gone of previous?.values() ?? []) for (const rule of gone) this.#remove(rule);
+    for (const [key, gone] of previous ?? []) {
+      this.#retired.delete(key);
+      for (const rule of gone) this.#remove(rule);
+    }
     this.#buckets.set(index, next);
   }
 
@@ -51,11 +70,10 @@ export class RuleTable {
     const stale = new Map(held.map((rule) => [rule.queryId, rule]));
     const rules = entry.rules.map(([queryId, operations, incarnation]) => {
       const old = stale.get(queryId);
-      if (old?.operations !== operations || old.incarnation !== incarnation) {
-        return this.#add({ queryId, subscriber, operations, incarnation });
-      }
       stale.delete(queryId);
-      return old;
+      if (old?.operations === operations && old.incarnation === incarnation) return old;
+      if (old) this.#remove(old);
+      return this.#add({ queryId, subscriber, operations, incarnation });
     });
     for (const rule of stale.values()) this.#remove(rule);
     return rules;
@@ -66,6 +84,7 @@ export class RuleTable {
     groups.set(rule.operations, (groups.get(rule.operations) ?? new Set<Rule>()).add(rule));
     this.#queries.set(rule.queryId, groups);
     this.#size++;
+    this.onChange?.("rule_added", rule);
     return rule;
   }
 
@@ -76,6 +95,7 @@ export class RuleTable {
     if (group?.size === 0) groups?.delete(rule.operations);
     if (groups?.size === 0) this.#queries.delete(rule.queryId);
     this.#size--;
+    this.onChange?.("rule_removed", rule);
   }
 }
 

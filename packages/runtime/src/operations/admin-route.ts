@@ -1,7 +1,7 @@
 import { isUtf8 } from "node:buffer";
 import { ContractError } from "@drasi-agent-router/contracts";
 import type { z } from "zod";
-import { CodedError, StorageError } from "../errors.ts";
+import { CodedError, ConfigError, StorageError } from "../errors.ts";
 import { type HttpRequest, type HttpResponse, jsonResponse, type Route } from "../ports/http.ts";
 import type { Logger } from "../ports/log.ts";
 import { secretMatcher } from "../secret.ts";
@@ -31,6 +31,9 @@ const statuses: Readonly<Record<string, number>> = { not_found: 404, forbidden: 
 
 /** The one way by which an admin route is mounted, so that none can be without its guard. */
 export function guarded(routes: readonly AdminRoute[], { token, isLocal, log }: AdminAccess): Route[] {
+  if (token !== undefined && !/^[!-~]+$/.test(token)) {
+    throw new ConfigError("The admin token must be printable ASCII with no spaces, and must not be empty.");
+  }
   const isToken = token === undefined ? undefined : secretMatcher(token);
 
   function refusal({ isOpen }: AdminRoute, { headers }: HttpRequest): HttpResponse | undefined {

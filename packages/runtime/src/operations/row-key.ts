@@ -1,4 +1,4 @@
-import { createHmac } from "node:crypto";
+import { hash } from "node:crypto";
 import { encodeJson, type JsonValue, type Row } from "@drasi-agent-router/contracts";
 import { AdminError } from "./admin-route.ts";
 
@@ -14,12 +14,13 @@ export function rowKeyHash(secret: string, columns: readonly string[], row: Row 
   if (cells.includes(null)) return undefined;
   const texts = cells.map((cell) => (typeof cell === "string" ? cell : encodeJson(cell, { sortKeys: true })));
   const plain = texts.map((text) => text.replace(/^(-?\d+)\.0+$/, "$1"));
-  return createHmac("sha256", secret).update(JSON.stringify(plain)).digest("base64url").slice(0, 12);
+  // Cut this short, a hash with its secret in front cannot be extended, and costs a third of an HMAC.
+  return hash("sha256", secret + JSON.stringify(plain), "base64url").slice(0, 12);
 }
 
 /** Throws unless the operator gave exactly the key's columns. */
 export function typedKeyHash(secret: string, columns: readonly string[], key: TypedKey): string {
-  const hash = Object.keys(key).length === columns.length ? rowKeyHash(secret, columns, key) : undefined;
-  if (hash !== undefined) return hash;
+  const found = Object.keys(key).length === columns.length ? rowKeyHash(secret, columns, key) : undefined;
+  if (found !== undefined) return found;
   throw new AdminError("invalid_arguments", `Give a value for exactly these key columns: ${columns.join(", ")}.`);
 }

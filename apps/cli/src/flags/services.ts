@@ -1,0 +1,58 @@
+import { type Command, InvalidArgumentError } from "commander";
+import type { McpReactionFlags } from "../mcp-reaction.ts";
+import type { ServeFlags } from "../serve.ts";
+import type { Finish } from "./finish.ts";
+
+export function addServices(program: Command, finish: Finish): void {
+  serveCommand(program).action(async (flags: ServeFlags) => finish(await (await import("../serve.ts")).serve(flags)));
+  mcpReactionCommand(program).action(async (flags: McpReactionFlags) =>
+    finish(await (await import("../mcp-reaction.ts")).mcpReaction(flags)),
+  );
+}
+
+function serveCommand(program: Command): Command {
+  return program
+    .command("serve")
+    .description("run the router, beside a Dapr sidecar or on one SQLite file")
+    .option("--port <number>", "the port to listen on; 0 picks a free one", parsePort, 8000)
+    .option("--host <address>", "the address to listen on (default: $LISTEN_ADDRESS, then 127.0.0.1)")
+    .option("--embedded <file>", "keep rules and topics in this SQLite file, and need no Dapr")
+    .option("--queries <folder>", "one file per query, named by its ID (default: $QueryConfigPath)")
+    .addHelpText(
+      "after",
+      `
+On Dapr, set routerId, egressPubsubName, PubsubName and StateStoreName.
+Optional: QueryConfigPath, DAPR_HTTP_PORT, DAPR_API_TOKEN, APP_API_TOKEN, LOG_LEVEL,
+ADMIN_TOKEN, REPLICAS, and the others in docs/router.md.
+With --embedded, the router is local/router on localhost, and has sample queries unless given a folder.
+
+Example:
+  drasi-agent-router serve --embedded drasi.db`,
+    );
+}
+
+function mcpReactionCommand(program: Command): Command {
+  return program
+    .command("mcp-reaction")
+    .description("serve each query's rows and changes to MCP clients, beside a Dapr sidecar or on one SQLite file")
+    .option("--port <number>", "the port for MCP; 0 picks a free one (default: $port, then 3000)", parsePort)
+    .option("--host <address>", "the address for MCP (default: $MCP_LISTEN_ADDRESS, then 127.0.0.1)")
+    .option("--events-port <number>", "the local port for events (default: 80, or 8000 with --embedded)", parsePort)
+    .option("--embedded <file>", "keep the rows in this SQLite file, and need no Dapr")
+    .option("--queries <folder>", "one file per query, named by its ID (default: $QueryConfigPath)")
+    .addHelpText(
+      "after",
+      `
+On Dapr, set PubsubName. Rows come from Drasi's view service unless ROWS_FROM=events.
+docs/mcp-reaction.md lists the other variables, and docs/mcp-server.md those for TLS and auth.
+With --embedded it has sample queries unless given a folder, and "emit" sends it changes.
+
+Example:
+  drasi-agent-router mcp-reaction --embedded live.db`,
+    );
+}
+
+function parsePort(text: string): number {
+  if (/^\d{1,5}$/.test(text) && Number(text) <= 65_535) return Number(text);
+  throw new InvalidArgumentError("A port is a whole number from 0 to 65535.");
+}

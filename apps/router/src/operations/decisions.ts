@@ -1,0 +1,144 @@
+import { ContractError, decodeJson, type Row, type Subscriber } from "@drasi-agent-router/contracts";
+import { type ChangeEvent, intakeLimits, JsonScanner, type Operation, operations } from "@drasi-agent-router/reaction";
+import { type Clock, type Random, randomToken, rowKeyHash } from "@drasi-agent-router/runtime";
+import type { QueryConfig } from "../catalog.ts";
+import type { Rule } from "../rules/rule.ts";
+
+/** By operation and position, the hash of each row's key, or two run together for an update that changes it. */
+export type KeyHashes = Readonly<Record<Operation, readonly string[]>>;
+
+/** Something that the router decided. None holds a row's values. */
+export type Decision =
+  | {
+      readonly kind: "routed" | "deferred";
+      readonly queryId: string;
+      readonly sequence: string;
+      /** The query's settings at the time. */
+      readonly config: QueryConfig | undefined;
+      readonly changes: number;
+      readonly keys: KeyHashes | undefined;
+      readonly inboxes: number;
+      readonly deliveries: number;
+      /** The number that the next decision had when the rules were matched. */
+      readonly matchedBefore: number;
+      readonly durationMs: number;
+    }
+  | { readonly kind: "dropped"; readonly queryId: string | undefined; readonly reason: string }
+  | { readonly kind: "rule_added" | "rule_removed"; readonly rule: Rule }
+  | { readonly kind: "publish_failed"; readonly subscriber: Subscriber; readonly reason: string }
+  | {
+      /** What became of deliveries that did not go straight to the inbox, or through the outbox. */
+      readonly kind: "dead_letter" | "discarded" | "redriven";
+      readonly subscriber: Subscriber;
+      readonly eventIds: readonly string[];
+      readonly reason: string;
+    };
+
+export interface Noted {
+  readonly number: number;
+  readonly at: number;
+  readonly decision: Decision;
+}
+
+/** About as much memory as one decision takes. */
+const namesPerDecision = 10;
+
+/** The latest decisions of this process, in memory. */
+export class Decisions {
+  /** Never leaves the process, so no hash can be tried against guesses. */
+  readonly secret: string;
+  /** Nothing is known of the time before this. */
+  knownSince: number;
+  readonly #clock: Clock;
+  readonly #weightMax: number;
+  readonly #onDecision: (decision: Decision) => void;
+  #noted: (Noted | undefined)[] = [];
+  #oldest = 0;
+  #next = 0;
+  #weight = 0;
+
+  constructor(
+    { clock, random }: { clock: Clock; random: Random },
+    options: { decisionsMax: number; onDecision: (decision: Decision) => void },
+  ) {
+    this.secret = randomToken(random) + randomToken(random);
+    this.knownSince = clock.now();
+    this.#clock = clock;
+    this.#weightMax = options.decisionsMax;
+    this.#onDecision = options.onDecision;
+  }
+
+  get nextNumber(): number {
+    return this.#next;
+  }
+
+  note(decision: Decision): void {
+    this.#onDecision(decision);
+    this.#noted.push({ number: this.#next++, at: this.#clock.now(), decision });
+    this.#weight += weightOf(decision);
+    while (this.#weight > this.#weightMax) {
+      const { at, decision: forgotten } = this.#noted[this.#oldest] as Noted;
+      this.#noted[this.#oldest++] = undefined;
+      this.#weight -= weightOf(forgotten);
+      this.knownSince = at;
+    }
+    if (this.#oldest * 2 <= this.#noted.length) return;
+    this.#noted = this.#noted.slice(this.#oldest);
+    this.#oldest = 0;
+  }
+
+  /** Oldest first. */
+  all(): Noted[] {
+    return this.#noted.slice(this.#oldest) as Noted[];
+  }
+
+  keysOf({ changes }: ChangeEvent, columns: readonly string[] | undefined): KeyHashes | undefined {
+    if (!columns || this.#weightMax === 0) return undefined;
+    const hashOf = (row: string | undefined): string =>
+      (row && rowKeyHash(this.secret, columns, cellsOf(row, columns))) ?? "";
+    const hashesOf = (operation: Operation): string[] => {
+      const hashes: string[] = [];
+      for (let position = 0; position < changes[operation].length; position++) {
+        const [before, after] = [
+          hashOf(changes[operation].before(position)),
+          hashOf(changes[operation].after(position)),
+        ];
+        hashes.push(before === after ? after : before + after);
+      }
+      return hashes;
+    };
+    return { i: hashesOf("i"), u: hashesOf("u"), d: hashesOf("d") };
+  }
+}
+
+export function changesWithKey(keys: KeyHashes, hash: string): [Operation, position: number][] {
+  return operations.flatMap((operation) =>
+    keys[operation].flatMap((each, position): [Operation, number][] =>
+      each.startsWith(hash) || each.endsWith(hash) ? [[operation, position]] : [],
+    ),
+  );
+}
+
+/** Builds only the columns asked for, since a row may be megabytes long. */
+function cellsOf(row: string, columns: readonly string[]): Row {
+  const bytes = Buffer.from(row);
+  const scanner = new JsonScanner(bytes);
+  const cells: Row = Object.create(null);
+  scanner.members((name) => {
+    const start = scanner.offset;
+    scanner.skip(intakeLimits.rowLevelsMax);
+    try {
+      if (columns.includes(name)) cells[name] = decodeJson(bytes.toString("utf8", start, scanner.offset));
+    } catch (error) {
+      // A key that cannot be read is no reason to hold up its row.
+      if (!(error instanceof ContractError)) throw error;
+    }
+  });
+  return cells;
+}
+
+function weightOf(decision: Decision): number {
+  const names =
+    "eventIds" in decision ? decision.eventIds.length : "keys" in decision && decision.keys ? decision.changes : 0;
+  return 1 + Math.floor(names / namesPerDecision);
+}

@@ -1,0 +1,72 @@
+import { agentInboxTopic, type Subscriber } from "@drasi-agent-router/contracts";
+import pLimit from "p-limit";
+import { subscriberKey } from "../rules/rule.ts";
+import type { RouterParts } from "./router-parts.ts";
+
+const readsInFlightMax = 16;
+const firstItem = { itemsMax: 1, bytesMax: 1 };
+
+/** Every agent that the router knows of. Those with an outbox come first, then those that have had a dead letter. */
+export async function status(
+  { agent, limit }: { agent?: Subscriber | undefined; limit: number },
+  parts: RouterParts,
+): Promise<object> {
+  const { routerId, catalog, rules, outboxes, deadLetters, decisions, replicas } = parts;
+  const troubled = [...outboxes.all(), ...(await deadLetters.recipients())].map(({ subscriber }) => subscriber);
+  const others = rules.table.subscribers().sort(([a], [b]) => (a < b ? -1 : 1));
+  const known = new Map([...troubled.map((each) => [subscriberKey(each), each] as const), ...others]);
+  const chosen = [...known].filter(([key]) => agent === undefined || key === subscriberKey(agent));
+  const troubledKeys = new Set(troubled.map(subscriberKey));
+
+  async function inboxOf([key, subscriber]: [string, Subscriber]): Promise<object> {
+    const inbox = agentInboxTopic(routerId, subscriber);
+    const outbox = outboxes.find(inbox);
+    const held = await outbox?.queue.refresh();
+    const [oldest] = (await outbox?.queue.scan(-1, firstItem)) ?? [];
+    const letters = troubledKeys.has(key) ? await deadLetters.of(inbox).totals() : undefined;
+    return {
+      agent: key,
+      topic_name: inbox,
+      rules: rules.list({ subscriber }).length,
+      is_retired: rules.table.isRetired(subscriber),
+      backlog: held?.items ?? 0,
+      backlog_bytes: held?.bytes ?? 0,
+      oldest_at: oldest?.at ?? null,
+      last_error: outbox?.lastError ?? null,
+      dead_letters: letters?.count ?? 0,
+      evicted_dead_letters: letters?.evicted ?? 0,
+    };
+  }
+
+  return {
+    router_id: routerId,
+    now: parts.backend.clock.now(),
+    is_replica: replicas,
+    queries: catalog.size,
+    rules: rules.table.size,
+    unknown_before: decisions.knownSince,
+    packed_event_dead_letters: (await deadLetters.packedEvents.totals()).count,
+    inbox_count: chosen.length,
+    inboxes: await pLimit(readsInFlightMax).map(chosen.slice(0, limit), inboxOf),
+  };
+}
+
+/** The catalog, and the queries that have left it but still have rules. */
+export function queries({ catalog, rules, decisions }: RouterParts): object {
+  const lastEventAt = new Map<string | undefined, number>();
+  for (const { at, decision } of decisions.all()) if ("queryId" in decision) lastEventAt.set(decision.queryId, at);
+  const describe = (queryId: string): object => {
+    const config = catalog.get(queryId);
+    return {
+      query_id: queryId,
+      in_catalog: config !== undefined,
+      title: config?.title ?? null,
+      key: config?.key ?? null,
+      allow: config?.allow ?? null,
+      rules: rules.list({ queryId }).length,
+      last_event_at: lastEventAt.get(queryId) ?? null,
+    };
+  };
+  const ids = new Set([...catalog.keys(), ...rules.table.queryIds()]);
+  return { queries: [...ids].sort().map(describe), unknown_before: decisions.knownSince };
+}

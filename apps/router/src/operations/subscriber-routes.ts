@@ -1,0 +1,81 @@
+import { type AdminRoute, argumentsOf } from "@drasi-agent-router/runtime";
+import pLimit from "p-limit";
+import { z } from "zod";
+import { pythonDocument, readPythonRules } from "../rules/python-rules.ts";
+import { type Rule, RuleError, subscriberKey } from "../rules/rule.ts";
+import { agentArgument } from "./agent-argument.ts";
+import type { RouterParts } from "./router-parts.ts";
+
+const dryRun = z.boolean().default(false);
+const writesInFlightMax = 64;
+
+/** Retiring agents, and moving rules out and in. */
+export function subscriberRoutes(parts: RouterParts): AdminRoute[] {
+  const { routerId, rules, backend } = parts;
+  return [
+    {
+      method: "POST",
+      path: "/admin/subscribers/retire",
+      isOpen: false,
+      async answer(request, audit) {
+        const { agent, dry_run } = argumentsOf(request, z.strictObject({ agent: agentArgument, dry_run: dryRun }));
+        if (dry_run) return { removed_count: (await rules.listConfirmed({ subscriber: agent })).length };
+        const count = await rules.retire(agent, backend.clock.now());
+        audit({ agent: subscriberKey(agent), count });
+        return { removed_count: count };
+      },
+    },
+    {
+      method: "POST",
+      path: "/admin/subscribers/allow",
+      isOpen: false,
+      async answer(request, audit) {
+        const { agent } = argumentsOf(request, z.strictObject({ agent: agentArgument }));
+        const wasRetired = await rules.allow(agent);
+        audit({ agent: subscriberKey(agent), wasRetired });
+        return { was_retired: wasRetired };
+      },
+    },
+    {
+      method: "GET",
+      path: "/admin/export",
+      // It shows what `/admin/rules` does.
+      isOpen: true,
+      answer: async () => pythonDocument(routerId, await rules.listConfirmed({})),
+    },
+    {
+      method: "POST",
+      path: "/admin/import",
+      isOpen: false,
+      bodyBytesMax: 4 * 1024 * 1024,
+      async answer(request, audit) {
+        const { document, dry_run } = argumentsOf(request, z.strictObject({ document: z.unknown(), dry_run: dryRun }));
+        const wanted = readPythonRules(routerId, document);
+        const results = await pLimit(writesInFlightMax).map(wanted, async (rule) => ({
+          query_id: rule.queryId,
+          agent: subscriberKey(rule.subscriber),
+          ...(await importRule(rule, dry_run, parts)),
+        }));
+        const count = results.filter(({ result }) => result === "created" || result === "updated").length;
+        if (!dry_run) audit({ count });
+        return { results };
+      },
+    },
+  ];
+}
+
+/** An import never takes a rule from another incarnation, which a running agent may hold. */
+async function importRule(
+  rule: Rule,
+  isDryRun: boolean,
+  { rules }: RouterParts,
+): Promise<{ result: string; detail?: string }> {
+  const [held] = await rules.listConfirmed(rule);
+  if (held?.incarnation === rule.incarnation && held.operations === rule.operations) return { result: "unchanged" };
+  try {
+    return { result: isDryRun ? rules.foresee(rule) : await rules.put(rule) };
+  } catch (error) {
+    if (!(error instanceof RuleError)) throw error;
+    return { result: error.code === "state_unavailable" ? "failed" : "refused", detail: error.message };
+  }
+}
