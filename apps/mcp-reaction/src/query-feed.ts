@@ -14,9 +14,11 @@ import {
   type Logger,
   type Random,
   sleep,
+  startSpan,
 } from "@drasi-agent-router/runtime";
 import pLimit, { type LimitFunction } from "p-limit";
 import { type Feed, type FeedListener, type LiveQuery, type Notice, ReadError, type Rows } from "./feed.ts";
+import type { ReactionMetrics } from "./metrics.ts";
 import { Presenter } from "./presenter.ts";
 import type { QueryConfig } from "./query-config.ts";
 import { fingerprintOf, type History, newHistory, record } from "./rows/history.ts";
@@ -30,6 +32,7 @@ export interface QueryFeedOptions {
   readonly clock: Clock;
   readonly random: Random;
   readonly log: Logger;
+  readonly metrics?: ReactionMetrics;
 }
 
 /** One query's way through the feed. It outlives the query's file. */
@@ -79,23 +82,38 @@ export class QueryFeed implements Feed {
   }
 
   async read(queryId: string): Promise<Rows> {
+    const { metrics } = this.#options;
     this.#presenter(queryId);
-    return this.#lane(queryId).read();
+    try {
+      const rows = await this.#lane(queryId).read();
+      metrics?.countRead("ok");
+      return rows;
+    } catch (error) {
+      metrics?.countRead(error instanceof ReadError ? error.code : "unavailable");
+      throw error;
+    }
   }
 
   onEvent(event: PackedEvent): Promise<Outcome> {
-    const { source } = this.#options;
-    const lane = this.#lane(event.queryId);
-    return lane.inTurn(async (): Promise<Outcome> => {
-      if (!(await this.#store(event.queryId, () => source.take?.(event))))
-        return { kind: "deferred", reason: "stopping" };
-      await this.#tell(event, lane.told);
-      return { kind: "handled" };
+    const { source, metrics } = this.#options;
+    const { queryId, sequence, trace } = event;
+    const lane = this.#lane(queryId);
+    const span = startSpan("drasi notify", [trace?.traceparent], {
+      "drasi.query": queryId,
+      "drasi.sequence": sequence,
     });
+    const take = async (): Promise<Outcome> => {
+      const isStored = await this.#store(queryId, () => source.take?.(event));
+      if (isStored) await this.#tell(event, lane.told);
+      metrics?.countEvent(queryId, isStored ? "handled" : "deferred");
+      return isStored ? { kind: "handled" } : { kind: "deferred", reason: "stopping" };
+    };
+    return lane.inTurn(take).finally(() => span.end());
   }
 
   async onRefusal(queryId: string | undefined, { reason, detail, sequence }: Refusal): Promise<void> {
-    const { source, log } = this.#options;
+    const { source, log, metrics } = this.#options;
+    metrics?.countEvent(this.queries.has(queryId ?? "") ? queryId : undefined, "dropped");
     log.warn({ queryId, reason, detail, sequence }, "Dropped a packed event.");
     if (queryId === undefined) return;
     await this.#lane(queryId).inTurn(() => this.#store(queryId, () => source.miss?.(queryId)));

@@ -2,6 +2,7 @@ import { type QuerySource, querySubscription, unknownQueryRoute, warnOfExtension
 import { type Backend, type Logger, type Subscription, silentLogger } from "@drasi-agent-router/runtime";
 import { createGateway } from "./gateway/gateway.ts";
 import type { GatewaySettings } from "./gateway/settings.ts";
+import { ReactionMetrics } from "./metrics.ts";
 import { loadQueries, type QueryConfig } from "./query-config.ts";
 import { QueryFeed } from "./query-feed.ts";
 import { KeptRows } from "./rows/kept-rows.ts";
@@ -40,8 +41,10 @@ export function createMcpReaction(options: McpReactionOptions): McpReaction {
   const { clock, random } = backend;
   const { configs, watch } = loadQueries(options);
   const source = rowSourceOf(options);
-  const feed = new QueryFeed({ configs, source, isFedByDrasi, clock, random, log });
+  const metrics = new ReactionMetrics();
+  const feed = new QueryFeed({ configs, source, isFedByDrasi, clock, random, log, metrics });
   const gateway = createGateway({ feed, settings: options.gateway ?? {}, clock, random, log });
+  metrics.mirror(gateway.counters);
   const subscriptionTo = (queryId: string): Subscription =>
     querySubscription({
       queryId,
@@ -54,6 +57,7 @@ export function createMcpReaction(options: McpReactionOptions): McpReaction {
   const tenancy = backend.register({
     subscriptions: Array.from(configs.keys(), subscriptionTo),
     routes: [unknownQueryRoute((refusal) => feed.onRefusal(undefined, refusal))],
+    metrics: metrics.registry,
     async prepare() {
       for (const queryId of configs.keys()) await source.open?.(queryId);
     },
