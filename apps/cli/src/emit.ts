@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import { eventRoute, readPackedEvent, wrapPackedEvent } from "@drasi-agent-router/reaction";
 import { CodedError, ConfigError } from "@drasi-agent-router/runtime";
 import { type EventText, eventFromFlags, eventsFromFile, type RowFlags } from "./event-input.ts";
+import { baseUrl } from "./operating/base-url.ts";
 import { print, printError } from "./terminal.ts";
 
 export interface EmitFlags extends RowFlags {
@@ -13,7 +14,7 @@ const answerTimeoutMs = 60_000;
 
 /** Goes on past an event that can never be accepted, and stops at one that could be, so that order is kept. */
 export async function emit(flags: EmitFlags): Promise<number> {
-  const url = routerUrl(flags.url);
+  const url = baseUrl(flags.url, "--url");
   const events = flags.file === undefined ? [eventFromFlags(flags, Date.now())] : eventsFromFile(flags.file);
   let [total, accepted] = [0, 0];
   for await (const event of events) {
@@ -56,12 +57,4 @@ async function send(url: string, { place, queryId, json }: EventText): Promise<s
   return event.kind === "refused"
     ? `dropped (${event.reason}): ${event.detail}`
     : `dropped: the router has no query ${JSON.stringify(queryId)}, or its log gives another reason.`;
-}
-
-function routerUrl(text: string): string {
-  const whole = text.includes("://") ? text : `http://${text}`;
-  if (!/^https?:/i.test(whole) || !URL.canParse(whole))
-    throw new ConfigError("--url must be like http://127.0.0.1:8000.");
-  const { origin, pathname } = new URL(whole);
-  return origin + pathname.replace(/\/$/, "");
 }

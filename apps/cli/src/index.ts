@@ -1,13 +1,14 @@
-import { CodedError, describeError } from "@drasi-agent-router/runtime";
+import { describeError } from "@drasi-agent-router/runtime";
 import { Command, CommanderError } from "commander";
 import manifest from "../../../package.json" with { type: "json" };
 import { addDoctor } from "./flags/doctor.ts";
 import { addOperating } from "./flags/operating.ts";
 import { addServices } from "./flags/services.ts";
 import { addTrying } from "./flags/trying.ts";
+import { exitCodeOf } from "./operating/exit-codes.ts";
 import { printError } from "./terminal.ts";
 
-/** Resolves with the exit code: 0 for success, 1 when the work failed, 2 for bad flags or configuration. */
+/** Resolves with one of the `exitCodes`. */
 export async function main(argv: readonly string[]): Promise<number> {
   let exitCode = 0;
   const program = new Command(manifest.name)
@@ -25,6 +26,6 @@ export async function main(argv: readonly string[]): Promise<number> {
   } catch (error) {
     if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : 2;
     printError(describeError(error));
-    return error instanceof CodedError && error.code === "bad_config" ? 2 : 1;
+    return exitCodeOf(error);
   }
 }

@@ -1,6 +1,9 @@
-/** Names come from files and flags, and must not be able to move the cursor or forge a line. */
-function asText(line: string): string {
-  return line.replace(/[\p{Cc}\p{Bidi_Control}]/gu, (sign) => `\\u${sign.charCodeAt(0).toString(16).padStart(4, "0")}`);
+/** Text comes from files, flags and servers, and must not be able to move the cursor or forge a line. */
+export function asText(line: string): string {
+  return line.replace(
+    /[\p{Cc}\p{Bidi_Control}\p{Zl}\p{Zp}]/gu,
+    (sign) => `\\u${sign.charCodeAt(0).toString(16).padStart(4, "0")}`,
+  );
 }
 
 export function print(line: string): void {
@@ -9,4 +12,18 @@ export function print(line: string): void {
 
 export function printError(line: string): void {
   console.error(`error: ${asText(line)}`);
+}
+
+/** For progress and remarks, which must stay out of what is piped. */
+export function printNote(line: string): void {
+  console.error(asText(line));
+}
+
+/** The escapes are JSON's own, so the text still parses to the same value. */
+export function jsonText(value: unknown): string {
+  return JSON.stringify(value, null, 2).split("\n").map(asText).join("\n");
+}
+
+export function printJson(value: unknown): void {
+  console.log(jsonText(value));
 }

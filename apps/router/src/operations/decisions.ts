@@ -47,6 +47,8 @@ const namesPerDecision = 10;
 export class Decisions {
   /** Never leaves the process, so no hash can be tried against guesses. */
   readonly secret: string;
+  /** Tells this record from that of an earlier process or another replica, whose numbers mean something else. */
+  readonly id: string;
   /** Nothing is known of the time before this. */
   knownSince: number;
   readonly #clock: Clock;
@@ -62,6 +64,7 @@ export class Decisions {
     options: { decisionsMax: number; onDecision: (decision: Decision) => void },
   ) {
     this.secret = randomToken(random) + randomToken(random);
+    this.id = randomToken(random);
     this.knownSince = clock.now();
     this.#clock = clock;
     this.#weightMax = options.decisionsMax;

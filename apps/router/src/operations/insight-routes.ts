@@ -5,10 +5,11 @@ import { agentArgument } from "./agent-argument.ts";
 import type { Noted } from "./decisions.ts";
 import { explain } from "./explain.ts";
 import type { RouterParts } from "./router-parts.ts";
-import { queries, status } from "./status.ts";
+import { agentsNamed, queries, status } from "./status.ts";
 
 const limit = (usual: number, max: number): z.ZodType<number> => z.coerce.number().int().min(1).max(max).default(usual);
 const statusArguments = z.strictObject({ agent: agentArgument.optional(), limit: limit(100, 10_000) });
+const agentsArguments = z.strictObject({ name: z.string().min(1) });
 const tailArguments = z.strictObject({ from: z.coerce.number().int().min(0).optional(), limit: limit(20, 1_000) });
 const explainArguments = z.strictObject({
   query_id: z.string(),
@@ -21,6 +22,11 @@ export function insightRoutes(parts: RouterParts): AdminRoute[] {
   const looking = { method: "GET", isOpen: true } as const;
   return [
     { ...looking, path: "/admin/status", answer: (request) => status(argumentsOf(request, statusArguments), parts) },
+    {
+      ...looking,
+      path: "/admin/agents",
+      answer: (request) => agentsNamed(argumentsOf(request, agentsArguments).name, parts),
+    },
     { ...looking, path: "/admin/queries", answer: () => queries(parts) },
     {
       ...looking,
@@ -31,7 +37,8 @@ export function insightRoutes(parts: RouterParts): AdminRoute[] {
         const page =
           from === undefined ? all.slice(-limit) : all.filter(({ number }) => number >= from).slice(0, limit);
         const last = page.at(-1);
-        return { decisions: page.map(describe), next: last ? last.number + 1 : parts.decisions.nextNumber };
+        const next = last ? last.number + 1 : parts.decisions.nextNumber;
+        return { decisions: page.map(describe), next, record_id: parts.decisions.id };
       },
     },
     {

@@ -70,3 +70,18 @@ export function queries({ catalog, rules, decisions }: RouterParts): object {
   const ids = new Set([...catalog.keys(), ...rules.table.queryIds()]);
   return { queries: [...ids].sort().map(describe), unknown_before: decisions.knownSince };
 }
+
+/** The agents that a typed name could mean, among all that have rules, dead letters or a place in the decision record. */
+export async function agentsNamed(name: string, parts: RouterParts): Promise<object> {
+  const { rules, outboxes, deadLetters, decisions } = parts;
+  const noted = decisions.all().flatMap(({ decision }) => ("rule" in decision ? [decision.rule] : []));
+  const known = [
+    ...rules.table.subscribers().map(([, subscriber]) => subscriber),
+    ...[...outboxes.all(), ...(await deadLetters.recipients()), ...noted].map(({ subscriber }) => subscriber),
+  ];
+  const named = (fold: (text: string) => string): Subscriber[] =>
+    known.filter(({ app_id, agent_name }) => [agent_name, `${app_id}/${agent_name}`].map(fold).includes(fold(name)));
+  const exact = named((text) => text);
+  const found = exact.length > 0 ? exact : named((text) => text.toLowerCase());
+  return { agents: [...new Set(found.map(subscriberKey))].sort() };
+}

@@ -1,0 +1,137 @@
+import { ConfigError } from "@drasi-agent-router/runtime";
+import { z } from "zod";
+import { baseUrl } from "./base-url.ts";
+import { CommandError } from "./exit-codes.ts";
+
+export interface TargetFlags {
+  readonly url: string;
+  readonly agentUrl?: string;
+  readonly json?: boolean;
+}
+
+type Query = Readonly<Record<string, string | number | undefined>>;
+
+const answerTimeoutMs = 60_000;
+const invokePath = /(\/v1\.0\/invoke\/[^/]+)(\/method)?$/;
+const refusalSchema = z.object({ code: z.string(), message: z.string() });
+const sidecarErrorSchema = z.object({ errorCode: z.string(), message: z.string() });
+
+const sides = {
+  router: {
+    flag: "--url",
+    tokens: ["ADMIN_TOKEN"],
+    start: 'Start one with "drasi-agent-router serve", or give its --url.',
+    other: "Check --url. An agent takes --agent-url, and the Python router knows only the rules commands.",
+    turnOn: "Start the router with ADMIN_TOKEN set, and set the same here.",
+  },
+  agent: {
+    flag: "--agent-url",
+    tokens: ["AGENT_ADMIN_TOKEN", "ADMIN_TOKEN"],
+    start: "Check that the agent runs, and serves agent.adminHandler() at --agent-url.",
+    other: "--agent-url must be where agent.adminHandler() is mounted. A router takes --url.",
+    turnOn: "Give agent.adminHandler() a token, and set AGENT_ADMIN_TOKEN to it here.",
+  },
+} as const;
+
+/** Calls the admin routes of a router or an agent. Every failure is a `CommandError`. */
+export class AdminClient {
+  readonly side: keyof typeof sides;
+  readonly url: string;
+  readonly #headers: Record<string, string> = { "content-type": "application/json" };
+  readonly #tokenName: string | undefined;
+
+  constructor(side: keyof typeof sides, url: string) {
+    this.side = side;
+    this.url = baseUrl(url, sides[side].flag).replace(invokePath, "$1/method");
+    this.#tokenName = sides[side].tokens.find(tokenIn);
+    if (this.#tokenName) this.#headers.authorization = `Bearer ${tokenIn(this.#tokenName)}`;
+    // The sidecar's token and the app's share a header, and neither is sent to the other.
+    const daprToken = tokenIn(invokePath.test(this.url) ? "DAPR_API_TOKEN" : "APP_API_TOKEN");
+    if (daprToken) this.#headers["dapr-api-token"] = daprToken;
+  }
+
+  get<Answer>(path: string, schema: z.ZodType<Answer>, query: Query = {}): Promise<Answer> {
+    const pairs = Object.entries(query).flatMap(([name, value]): [string, string][] =>
+      value === undefined ? [] : [[name, `${value}`]],
+    );
+    return this.#call(pairs.length > 0 ? `${path}?${new URLSearchParams(pairs)}` : path, schema, { method: "GET" });
+  }
+
+  post<Answer>(path: string, schema: z.ZodType<Answer>, body: object): Promise<Answer> {
+    return this.#call(path, schema, { method: "POST", body: JSON.stringify(body) });
+  }
+
+  async #call<Answer>(path: string, schema: z.ZodType<Answer>, request: RequestInit): Promise<Answer> {
+    const { status, text } = await this.#exchange(path, request);
+    let body: unknown;
+    try {
+      body = JSON.parse(text);
+    } catch {}
+    // The answer itself is given back, so that `--json` has all of its fields in their order.
+    if (status === 200 && schema.safeParse(body).success) return body as Answer;
+    throw this.#failure(status, body);
+  }
+
+  async #exchange(path: string, request: RequestInit): Promise<{ status: number; text: string }> {
+    try {
+      const signal = AbortSignal.timeout(answerTimeoutMs);
+      // A redirect is not followed, since the tokens would go with it.
+      const response = await fetch(this.url + path, { ...request, headers: this.#headers, redirect: "manual", signal });
+      return { status: response.status, text: await response.text() };
+    } catch (error) {
+      const { name, cause } = error as { name: string; cause?: { code?: string } };
+      const message = `No ${this.side} answers at ${this.url} (${cause?.code ?? name}). ${sides[this.side].start}`;
+      throw new CommandError("unreachable", message);
+    }
+  }
+
+  #failure(status: number, body: unknown): CommandError {
+    const { other, turnOn } = sides[this.side];
+    const { data: own } = refusalSchema.safeParse(body);
+    const { data: sidecar } = sidecarErrorSchema.safeParse(body);
+    if (status === 401) return new CommandError("access_refused", this.#tokenAdvice(own?.message));
+    if (status === 403) {
+      const policy = "A Dapr access policy or a proxy refused the call. Allow this caller, or use the app's own port.";
+      return new CommandError("access_refused", own ? `${own.message} ${turnOn}` : policy);
+    }
+    if (sidecar) {
+      const advice = "Check the app ID and namespace in the URL, and that the app is up.";
+      return new CommandError(
+        "unreachable",
+        `The sidecar could not reach the ${this.side}. ${advice} ${sidecar.message}`,
+      );
+    }
+    if (status === 413) return new CommandError("bad_config", `The request is too large for the ${this.side}.`);
+    if (status >= 500) {
+      const cause = own?.message ?? `The ${this.side} answered HTTP ${status}.`;
+      return new CommandError("failed", `${cause} See its log, then try again.`);
+    }
+    if (own && status >= 400 && own.message !== "No such route.") return new CommandError("bad_config", own.message);
+    const kind = this.side === "router" ? "a router" : "an agent";
+    return new CommandError("unreachable", `${this.url} answered HTTP ${status}, not as ${kind} does. ${other}`);
+  }
+
+  #tokenAdvice(message: string | undefined): string {
+    if (message === undefined) {
+      return invokePath.test(this.url)
+        ? "The sidecar wants its API token. Set DAPR_API_TOKEN as it is set there."
+        : `Something in front of the ${this.side} wants credentials. Use the app's own port, or a Dapr invoke URL.`;
+    }
+    if (message.includes("dapr-api-token"))
+      return "The app's port wants a token. Set APP_API_TOKEN as it is set there.";
+    const fault = this.#tokenName ? `refused the token in ${this.#tokenName}` : "wants its admin token";
+    return `The ${this.side} ${fault}. Set ${sides[this.side].tokens[0]} to the one that it was started with.`;
+  }
+}
+
+/** The agent if `--agent-url` is given, and otherwise the router. */
+export function targetOf({ url, agentUrl }: TargetFlags): AdminClient {
+  return agentUrl === undefined ? new AdminClient("router", url) : new AdminClient("agent", agentUrl);
+}
+
+/** A secret read from a file often ends in a line break. */
+function tokenIn(variable: string): string | undefined {
+  const token = process.env[variable]?.trim() || undefined;
+  if (token === undefined || /^[ -~]+$/.test(token)) return token;
+  throw new ConfigError(`${variable} must be printable ASCII, on one line.`);
+}

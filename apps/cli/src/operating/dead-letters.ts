@@ -1,0 +1,145 @@
+import { ConfigError } from "@drasi-agent-router/runtime";
+import { z } from "zod";
+import { print, printJson, printNote } from "../terminal.ts";
+import { type AdminClient, type TargetFlags, targetOf } from "./admin-client.ts";
+import { exitCodes } from "./exit-codes.ts";
+import { greet } from "./status.ts";
+import { printOutcome, printProgress, printTable, tally } from "./table.ts";
+import { readTime, timeText } from "./times.ts";
+
+export interface LetterFlags extends TargetFlags {
+  readonly agent?: string;
+  readonly query?: string;
+  readonly reason?: string;
+  readonly since?: string;
+  readonly until?: string;
+  readonly limit?: number;
+  readonly all?: boolean;
+  readonly dryRun?: boolean;
+  readonly perSecond?: number;
+}
+
+const text = z.string().nullable();
+const letterSchema = z.object({
+  id: z.string(),
+  at: z.number(),
+  agent: text,
+  query_id: text,
+  event_id: text,
+  reason: z.string(),
+  detail: text,
+});
+const listing = z.object({ dead_letters: z.array(letterSchema), next: text });
+const settling = z.object({ results: z.array(letterSchema.extend({ result: z.string() })), next: text });
+type Letter = z.infer<typeof letterSchema>;
+type Settled = z.infer<typeof settling>["results"][number];
+
+const pageSize = 1_000;
+const columns = {
+  ID: (letter: Letter) => letter.id,
+  TIME: (letter: Letter) => timeText(letter.at),
+  AGENT: (letter: Letter) => letter.agent ?? "(packed event)",
+  QUERY: (letter: Letter) => letter.query_id,
+  REASON: (letter: Letter) => letter.reason,
+};
+
+const adviceByResult = new Map([
+  ["failed", "Stopped at the first failure, and the rest are kept. Mend its cause, or pass it over with a filter."],
+  ["incarnation_ended", "Those whose subscription has ended can reach no one. They stay until you discard them."],
+  ["not_redrivable", "Those that cannot be redriven stay until you mend the cause or discard them."],
+]);
+
+export async function listLetters(flags: LetterFlags): Promise<number> {
+  const { limit = Number.POSITIVE_INFINITY } = flags;
+  const target = targetOf(flags);
+  const filter = await filterOf(target, flags);
+  const letters: Letter[] = [];
+  let next: string | null = null;
+  do {
+    if (next !== null) printProgress("Read", letters.length);
+    const place = { after: next ?? undefined, limit: Math.min(pageSize, limit - letters.length) };
+    const page: z.infer<typeof listing> = await target.get("/admin/dead-letters", listing, { ...filter, ...place });
+    letters.push(...page.dead_letters);
+    next = page.next;
+  } while (next !== null && letters.length < limit);
+  if (flags.json) printJson({ dead_letters: letters, next });
+  else
+    printTable(
+      letters,
+      { ...columns, DETAIL: (letter) => letter.detail },
+      `The ${target.side} has no dead letter that matches.`,
+    );
+  if (next !== null) printNote("There are more. Raise --limit, or add a filter.");
+  return exitCodes.ok;
+}
+
+export async function showLetter(id: string, flags: TargetFlags): Promise<number> {
+  const target = targetOf(flags);
+  await greet(target, undefined);
+  const letter = await target.get("/admin/dead-letters/show", letterSchema.extend({ original: z.string() }), { id });
+  if (flags.json) printJson(letter);
+  else {
+    const cells = Object.entries(columns).map(([name, cell]) => [name, cell(letter)] as const);
+    for (const [name, value] of [...cells, ["EVENT", letter.event_id], ["DETAIL", letter.detail]] as const) {
+      print(`${name.padEnd(8)}${value ?? "-"}`);
+    }
+    print("");
+    print(letter.original || "(The message was too large to keep.)");
+  }
+  return exitCodes.ok;
+}
+
+export async function settleLetters(verb: "redrive" | "discard", ids: string[], flags: LetterFlags): Promise<number> {
+  const { dryRun = false, perSecond } = flags;
+  // An agent's letters are all its own, so there --agent narrows nothing.
+  const filters = [
+    flags.agentUrl === undefined ? flags.agent : undefined,
+    flags.query,
+    flags.reason,
+    flags.since,
+    flags.until,
+  ];
+  if (ids.length === 0 && filters.every((each) => each === undefined) && !flags.all && !dryRun) {
+    throw new ConfigError(`This would ${verb} every dead letter. Give IDs or a filter, or say so with --all.`);
+  }
+  const target = targetOf(flags);
+  const request = {
+    ...(await filterOf(target, flags)),
+    ids: ids.length > 0 ? ids : undefined,
+    dry_run: dryRun,
+    per_second: perSecond,
+  };
+  const isDone = ({ result }: Settled): boolean => result === "redriven" || result === "discarded";
+  const results: Settled[] = [];
+  try {
+    let after: string | undefined;
+    do {
+      if (after !== undefined) printProgress(dryRun ? "Checked" : "Went through", results.length);
+      const page = await target.post(`/admin/dead-letters/${verb}`, settling, { ...request, after });
+      results.push(...page.results);
+      after = page.next ?? undefined;
+    } while (after !== undefined && results.at(-1)?.result !== "failed");
+  } finally {
+    if (flags.json) printJson({ dry_run: dryRun, results });
+    else if (results.length > 0) {
+      const shown = dryRun ? results : results.filter((each) => !isDone(each));
+      printTable(shown, { ...columns, RESULT: (each) => each.result, DETAIL: (each) => each.detail });
+      printOutcome(tally(results), dryRun);
+    }
+  }
+  for (const [result, advice] of adviceByResult) if (results.some((each) => each.result === result)) printNote(advice);
+  const reached = new Set(results.map(({ id }) => id));
+  const missed = ids.filter((id) => !reached.has(id.trim().toLowerCase()));
+  if (results.length === 0) printNote(`The ${target.side} has no dead letter that matches.`);
+  else if (missed.length > 0) printNote(`Not found, or not reached: ${missed.join(", ")}.`);
+  return missed.length === 0 && results.every(isDone) ? exitCodes.ok : exitCodes.failed;
+}
+
+async function filterOf(target: AdminClient, flags: LetterFlags): Promise<Record<string, string | number | undefined>> {
+  const { now, agent } = await greet(target, flags.agent);
+  // Letters made from now on are left out, or a redrive would chase those that fail again.
+  const until = Math.min(now, readTime("--until", flags.until, now) ?? now);
+  const since = readTime("--since", flags.since, now);
+  if (since !== undefined && since > until) throw new ConfigError("--since must be in the past, and before --until.");
+  return { agent, query_id: flags.query, reason: flags.reason, since, until };
+}

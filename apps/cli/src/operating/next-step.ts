@@ -1,0 +1,70 @@
+interface Situation {
+  readonly stage: "router" | "broker" | "agent";
+  readonly reason: string;
+  readonly query: string;
+  readonly agent: string;
+  readonly url: string;
+  readonly agentUrl?: string | undefined;
+  readonly isRetired: boolean | undefined;
+  readonly operationsNow: readonly string[] | undefined;
+}
+
+const noReplay = "The router keeps no rows, so the agent will hear only of the row's next change.";
+
+/** What an operator should do about the reason that `explain` found. */
+export function nextStep(situation: Situation): string {
+  const advice = situation.stage === "agent" ? atAgent(situation) : atRouter(situation);
+  return new Map(Object.entries(advice)).get(situation.reason) ?? "See docs/operations.md.";
+}
+
+function atRouter({ query, agent, url, agentUrl, isRetired, operationsNow }: Situation): Record<string, string> {
+  const run = (...words: string[]): string => command([...words, "--url", url]);
+  const subscribe = operationsNow?.length
+    ? "It has a rule now."
+    : "Have the agent subscribe, or restart it if it believes that it has.";
+  return {
+    never_received: `Check the key's value, that the row is in the query's result, and that the query is listed in the Reaction. Look for refused events: ${run("dead-letters", "list", "--query", query)}`,
+    no_rule: isRetired
+      ? `The agent is retired. ${noReplay} To let it subscribe again: ${run("allow", agent)}`
+      : `${subscribe} ${noReplay}`,
+    not_allowed: `Add the agent's app ID to "allow" in the query's file. ${noReplay}`,
+    operation_not_subscribed: `Have the agent subscribe with this operation too. ${noReplay}`,
+    deferred: "The broker and the state store both failed. Mend them, and the sidecar will send the event again.",
+    in_outbox: `Mend the broker or the inbox's topic, and the outbox will empty by itself. Watch it: ${run("status", "--agent", agent)}`,
+    dead_letter: `Mend the inbox, then: ${run("dead-letters", "redrive", "--agent", agent, "--query", query)}`,
+    stale_incarnation: `The subscription ended before it could be sent. ${noReplay}`,
+    published:
+      agentUrl === undefined
+        ? "The router has done its part. Add --agent-url to see what the agent did with it."
+        : "The agent has no record of it. Check that it is running, and that its sidecar reads the router's egress broker.",
+  };
+}
+
+function atAgent({ query, agentUrl = "" }: Situation): Record<string, string> {
+  const run = (...words: string[]): string => command([...words, "--agent-url", agentUrl]);
+  const redrive = run("dead-letters", "redrive", "--query", query);
+  return {
+    stale_incarnation:
+      "It was sent for a subscription that has ended. If this goes on, the router's rule is out of date: remove it, and restart the agent.",
+    operation_not_subscribed: `Have the agent subscribe with this operation too. ${noReplay}`,
+    filtered: 'If it should have woken the agent, change the subscription\'s "where" or "changed".',
+    duplicate: "Nothing: this is a second copy, and the first one counts.",
+    merged: 'Nothing, unless each change needs a wake of its own: then turn off "coalesce".',
+    waiting_for_budget:
+      "It will run when the budget allows. To run it sooner, raise pacing.wakesMax and restart the agent.",
+    paused: `Let the agent go on: ${run("resume")}`,
+    waiting: `It will run in its turn. See how many are waiting: ${run("status")}`,
+    running: "The handler has it now. Ask again shortly.",
+    expired: 'If such changes matter, loosen the subscription\'s "catchUp" or "expiresAt".',
+    dropped: 'Raise pacing.wakesMax, or set pacing.overBudget to "wait".',
+    handler_failed: `Find the cause in the handler's own log, and mend it. If its retries are spent: ${redrive}`,
+    dead_letter: `Mend the cause, then: ${redrive}`,
+    done: "Nothing: the handler ran and returned. If it did the wrong thing, look at the agent's instructions and log.",
+  };
+}
+
+/** Names are other people's text, and the operator may paste this into a shell. */
+function command(words: readonly string[]): string {
+  const quoted = words.map((word) => (/^[\w./:@-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`));
+  return `drasi-agent-router ${quoted.join(" ")}`;
+}

@@ -1,0 +1,180 @@
+import { z } from "zod";
+import { print, printJson, printNote } from "../terminal.ts";
+import { AdminClient, type TargetFlags, targetOf } from "./admin-client.ts";
+import { fullNameIfGiven, requireSameAgent } from "./agent-names.ts";
+import { exitCodes } from "./exit-codes.ts";
+import { printTable } from "./table.ts";
+import { ageText, timeText } from "./times.ts";
+
+export interface StatusFlags extends TargetFlags {
+  readonly agent?: string;
+  readonly limit: number;
+}
+
+const routerStatus = z.object({
+  router_id: z.string(),
+  now: z.number(),
+  is_replica: z.boolean(),
+  queries: z.number(),
+  rules: z.number(),
+  packed_event_dead_letters: z.number(),
+  inbox_count: z.number(),
+  inboxes: z.array(
+    z.object({
+      agent: z.string(),
+      topic_name: z.string(),
+      rules: z.number(),
+      is_retired: z.boolean(),
+      backlog: z.number(),
+      oldest_at: z.number().nullable(),
+      last_error: z.string().nullable(),
+      dead_letters: z.number(),
+    }),
+  ),
+});
+
+const agentStatus = z.object({
+  agent: z.string(),
+  router_id: z.string(),
+  topic_name: z.string(),
+  now: z.number(),
+  paused: z.boolean(),
+  waiting: z.number(),
+  oldest_at: z.number().nullish(),
+  running: z.number(),
+  wakes_left: z.number().nullish(),
+  counts: z.record(z.string(), z.number()),
+  dead_letters: z.number(),
+  subscriptions: z.array(
+    z.object({ query_id: z.string(), operations: z.array(z.string()), status: z.string(), fixed: z.boolean() }),
+  ),
+});
+
+const catalog = z.object({
+  unknown_before: z.number(),
+  queries: z.array(
+    z.object({
+      query_id: z.string(),
+      in_catalog: z.boolean(),
+      title: z.string().nullable(),
+      key: z.array(z.string()).nullable(),
+      allow: z.array(z.string()).nullable(),
+      rules: z.number(),
+      last_event_at: z.number().nullable(),
+    }),
+  ),
+});
+
+/** Routers and agents share some routes, so this first proves which one answers. It also gives that side's time. */
+export async function greet(
+  target: AdminClient,
+  typed: string | undefined,
+): Promise<{ now: number; agent: string | undefined }> {
+  if (target.side === "router") {
+    const { now } = await target.get("/admin/status", routerStatus, { limit: 1 });
+    return { now, agent: await fullNameIfGiven(target, typed) };
+  }
+  const { now, agent } = await target.get("/admin/status", agentStatus);
+  requireSameAgent(agent, typed);
+  return { now, agent };
+}
+
+export async function status(flags: StatusFlags): Promise<number> {
+  const target = targetOf(flags);
+  const isTroubled = await (target.side === "router" ? showRouter(target, flags) : showAgent(target, flags));
+  return isTroubled ? exitCodes.trouble : exitCodes.ok;
+}
+
+async function showRouter(router: AdminClient, { agent, limit, json }: StatusFlags): Promise<boolean> {
+  const answer = await router.get("/admin/status", routerStatus, {
+    agent: await fullNameIfGiven(router, agent),
+    limit,
+  });
+  const { inboxes, inbox_count: count, packed_event_dead_letters: refused, now } = answer;
+  if (json) printJson(answer);
+  else {
+    print(`Router ${answer.router_id}${answer.is_replica ? " (one replica)" : ""}`);
+    print(`Queries: ${answer.queries}. Rules: ${answer.rules}. Dead letters of packed events: ${refused}.`);
+    print("");
+    printTable(
+      inboxes,
+      {
+        AGENT: (inbox) => inbox.agent,
+        RULES: (inbox) => (inbox.is_retired ? "retired" : inbox.rules),
+        BACKLOG: (inbox) => inbox.backlog,
+        AGE: (inbox) => ageText(inbox.oldest_at, now),
+        DEAD: (inbox) => inbox.dead_letters,
+        INBOX: (inbox) => inbox.topic_name,
+        "LAST ERROR": (inbox) => inbox.last_error,
+      },
+      agent === undefined ? "No agent has subscribed." : "The router holds nothing for that agent.",
+    );
+  }
+  if (count > inboxes.length)
+    printNote(`These are ${inboxes.length} of ${count} agents. Raise --limit, or give --agent.`);
+  return (agent === undefined && refused > 0) || inboxes.some((inbox) => inbox.backlog + inbox.dead_letters > 0);
+}
+
+async function showAgent(target: AdminClient, { agent, json }: StatusFlags): Promise<boolean> {
+  const answer = await target.get("/admin/status", agentStatus);
+  requireSameAgent(answer.agent, agent);
+  const { paused, waiting, subscriptions, wakes_left: wakesLeft, dead_letters: letters } = answer;
+  if (json) printJson(answer);
+  else {
+    const age = ageText(answer.oldest_at, answer.now);
+    const counts = Object.entries(answer.counts).map(([fate, count]) => `${count} ${fate}`);
+    print(`Agent ${answer.agent} of router ${answer.router_id}${paused ? " (PAUSED)" : ""}`);
+    print(`Inbox: ${answer.topic_name}`);
+    print(
+      `Waiting: ${waiting}${age ? `, the oldest for ${age}` : ""}. Running: ${answer.running}. Dead letters: ${letters}.`,
+    );
+    print(`Wakes left in the budget: ${wakesLeft ?? "no limit"}. Finished: ${counts.join(", ")}.`);
+    print("");
+    printTable(
+      subscriptions,
+      {
+        QUERY: (each) => each.query_id,
+        OPERATIONS: (each) => each.operations.join(","),
+        STATUS: (each) => each.status,
+        FIXED: (each) => (each.fixed ? "in code" : undefined),
+      },
+      "It has no subscriptions.",
+    );
+  }
+  return (
+    paused || letters > 0 || (waiting > 0 && wakesLeft === 0) || subscriptions.some((each) => each.status !== "active")
+  );
+}
+
+export async function queries({ url, json }: TargetFlags): Promise<number> {
+  const answer = await new AdminClient("router", url).get("/admin/queries", catalog);
+  if (json) printJson(answer);
+  else {
+    printTable(
+      answer.queries,
+      {
+        QUERY: (query) => query.query_id,
+        RULES: (query) => query.rules,
+        KEY: (query) => query.key?.join(","),
+        "ALLOWED APPS": ({ allow }) => (allow ? allow.join(",") || "none" : "all"),
+        "LAST EVENT": ({ last_event_at: at }) => (at === null ? undefined : timeText(at)),
+        TITLE: (query) => (query.in_catalog ? query.title : "(its file is gone, and its rules stay)"),
+      },
+      "The router has no queries.",
+    );
+    print(`Events are unknown before ${timeText(answer.unknown_before)}.`);
+  }
+  return exitCodes.ok;
+}
+
+export async function setPaused(verb: "pause" | "resume", flags: TargetFlags): Promise<number> {
+  const target = targetOf(flags);
+  const { agent } = await greet(target, undefined);
+  const answer = await target.post(`/admin/${verb}`, z.object({ paused: z.boolean() }), {});
+  if (flags.json) printJson(answer);
+  else
+    print(
+      answer.paused ? `${agent} is paused. Its changes wait in its journal until "resume".` : `${agent} is running.`,
+    );
+  return exitCodes.ok;
+}
