@@ -1,9 +1,9 @@
 import { createMcpReaction, readGatewaySettings, readRowSettings } from "@drasi-agent-router/mcp-reaction";
 import { componentName } from "@drasi-agent-router/reaction";
-import { type Backend, ConfigError } from "@drasi-agent-router/runtime";
+import type { Backend } from "@drasi-agent-router/runtime";
 import { dapr, embedded } from "@drasi-agent-router/runtime/backends";
 import { embeddedQueries } from "./samples.ts";
-import { runService } from "./service.ts";
+import { checkServiceFlags, runService } from "./service.ts";
 
 export interface McpReactionFlags {
   readonly port?: number;
@@ -11,19 +11,20 @@ export interface McpReactionFlags {
   readonly eventsPort?: number;
   readonly embedded?: string;
   readonly queries?: string;
+  readonly drasiServer?: string;
 }
 
 export function mcpReaction(flags: McpReactionFlags): Promise<number> {
   return runService("MCP reaction", (log) => {
-    const { embedded: path, eventsPort, queries } = flags;
-    if (flags.host?.trim() === "") throw new ConfigError("--host needs an address, such as 0.0.0.0.");
+    const { embedded: path, eventsPort, queries, drasiServer } = flags;
+    checkServiceFlags(flags);
     const settings = readGatewaySettings(process.env);
     const gateway = { ...settings, port: flags.port ?? settings.port, host: flags.host ?? settings.host };
     const rows = readRowSettings(process.env, { isOnDapr: path === undefined });
     if (path !== undefined) {
       const queryConfigPath = embeddedQueries(path, queries, log);
       const backend = embedded({ path, port: eventsPort ?? 8000 });
-      return createMcpReaction({ ...rows, backend, queryConfigPath, gateway, log });
+      return createMcpReaction({ ...rows, backend, queryConfigPath, gateway, drasiServer, log });
     }
     const backend = onDapr(eventsPort ?? 80, rows.viewService === undefined);
     const queryConfigPath = queries ?? (process.env.QueryConfigPath || "/etc/queries");

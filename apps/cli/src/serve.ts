@@ -5,21 +5,22 @@ import {
   readServeSettings,
   type ServeSettings,
 } from "@drasi-agent-router/router";
-import { ConfigError, type Logger } from "@drasi-agent-router/runtime";
+import type { Logger } from "@drasi-agent-router/runtime";
 import { dapr, embedded } from "@drasi-agent-router/runtime/backends";
 import { embeddedQueries } from "./samples.ts";
-import { runService } from "./service.ts";
+import { checkServiceFlags, runService } from "./service.ts";
 
 export interface ServeFlags {
   readonly port: number;
   readonly host?: string;
   readonly embedded?: string;
   readonly queries?: string;
+  readonly drasiServer?: string;
 }
 
 export function serve(flags: ServeFlags): Promise<number> {
   return runService("router", (log) => {
-    if (flags.host?.trim() === "") throw new ConfigError("--host needs an address, such as 0.0.0.0.");
+    checkServiceFlags(flags);
     const settings = { ...readServeSettings(process.env), ...flags };
     return flags.embedded === undefined ? onDapr(settings, log) : onFile(flags.embedded, settings, log);
   });
@@ -42,7 +43,7 @@ function onDapr(settings: ServeFlags & ServeSettings, log: Logger): Router {
 }
 
 function onFile(path: string, settings: ServeFlags & ServeSettings, log: Logger): Router {
-  const { port, host, queries, replicas, outbox } = settings;
+  const { port, host, queries, replicas, outbox, drasiServer } = settings;
   const queryConfigPath = embeddedQueries(path, queries, log);
   const routerId = process.env.routerId || "local/router";
   return createRouter({
@@ -50,6 +51,7 @@ function onFile(path: string, settings: ServeFlags & ServeSettings, log: Logger)
     routerId,
     backend: embedded({ path, port, host }),
     queryConfigPath,
+    drasiServer,
     replicas,
     outbox,
     log,

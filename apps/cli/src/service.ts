@@ -7,6 +7,13 @@ interface Service {
   stop(): Promise<void>;
 }
 
+export function checkServiceFlags(flags: { host?: string; embedded?: string; drasiServer?: string }): void {
+  if (flags.host?.trim() === "") throw new ConfigError("--host needs an address, such as 0.0.0.0.");
+  if (flags.drasiServer !== undefined && flags.embedded === undefined) {
+    throw new ConfigError("--drasi-server needs --embedded FILE.");
+  }
+}
+
 /** Starts a service, and stops it on SIGTERM or SIGINT. Resolves with the exit code. */
 export async function runService(name: string, create: (log: Logger) => Service): Promise<number> {
   let isStarting = true;

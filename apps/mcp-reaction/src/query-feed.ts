@@ -77,7 +77,7 @@ export class QueryFeed implements Feed {
     for (const [id, { config }] of earlier) {
       const now = this.#shown.get(id)?.config;
       // The rows that clients hold would match no later notification.
-      if (now && !isDeepStrictEqual([now.redact, now.provenance], [config.redact, config.provenance])) this.#gap(id);
+      if (now && !isDeepStrictEqual([now.redact, now.provenance], [config.redact, config.provenance])) this.gap(id);
     }
   }
 
@@ -117,7 +117,7 @@ export class QueryFeed implements Feed {
     log.warn({ queryId, reason, detail, sequence }, "Dropped a packed event.");
     if (queryId === undefined) return;
     await this.#lane(queryId).inTurn(() => this.#store(queryId, () => source.miss?.(queryId)));
-    this.#gap(queryId);
+    this.gap(queryId);
   }
 
   /** Gives back to the broker any event that is waiting for the store. */
@@ -149,7 +149,7 @@ export class QueryFeed implements Feed {
     const presenter = this.#shown.get(queryId)?.presenter;
     if (arrival === "repeat" || !presenter) return;
     if (step > 1n || arrival === "restart" || (event.kind === "control" && event.signal === "bootstrapCompleted"))
-      this.#gap(queryId);
+      this.gap(queryId);
     const failures: string[] = [];
     for (const listener of event.kind === "change" ? this.#listeners : []) {
       const changes = noticesOf(event as ChangeEvent, presenter, failures);
@@ -164,7 +164,7 @@ export class QueryFeed implements Feed {
       );
     }
     // Changes that come out of order may have undone later ones in a client.
-    if (failures.length > 0 || (step < 1n && arrival !== "restart")) this.#gap(queryId);
+    if (failures.length > 0 || (step < 1n && arrival !== "restart")) this.gap(queryId);
   }
 
   async #readOnce(queryId: string): Promise<Rows> {
@@ -187,7 +187,8 @@ export class QueryFeed implements Feed {
     return shown.presenter;
   }
 
-  #gap(queryId: string): void {
+  /** Tells the query's subscribers to read again. */
+  gap(queryId: string): void {
     if (this.queries.has(queryId)) for (const listener of this.#listeners) listener.onGap(queryId);
   }
 

@@ -1,5 +1,12 @@
-import { type QuerySource, querySubscription, unknownQueryRoute, warnOfExtensions } from "@drasi-agent-router/reaction";
-import { type Backend, type Logger, type Subscription, silentLogger } from "@drasi-agent-router/runtime";
+import {
+  Attachment,
+  type QuerySource,
+  querySubscription,
+  readPackedEvent,
+  unknownQueryRoute,
+  warnOfExtensions,
+} from "@drasi-agent-router/reaction";
+import { type Backend, ConfigError, type Logger, type Subscription, silentLogger } from "@drasi-agent-router/runtime";
 import { createGateway } from "./gateway/gateway.ts";
 import type { GatewaySettings } from "./gateway/settings.ts";
 import { ReactionMetrics } from "./metrics.ts";
@@ -7,13 +14,16 @@ import { loadQueries, type QueryConfig } from "./query-config.ts";
 import { QueryFeed } from "./query-feed.ts";
 import { KeptRows } from "./rows/kept-rows.ts";
 import { defaultReadLimits, type RowSource } from "./rows/row-source.ts";
+import { serverResults } from "./rows/server-results.ts";
 import { type ViewServiceAddress, viewService } from "./rows/view-service.ts";
 
 export type McpReactionOptions = QuerySource<QueryConfig> & {
   /** Its own broker is the one on which Drasi publishes. */
   readonly backend: Backend;
   readonly gateway?: Partial<GatewaySettings> | undefined;
-  /** Without it, the rows are made from the events and kept in the backend's store. */
+  /** The URL of a Drasi Server, from which both changes and rows then come. */
+  readonly drasiServer?: string | undefined;
+  /** Without it or `drasiServer`, the rows are made from the events and kept in the backend's store. */
   readonly viewService?: ViewServiceAddress | undefined;
   /**
    * Drasi begins a query with a bootstrap and numbers its events one by one, so a missing event can be noticed.
@@ -45,6 +55,7 @@ export function createMcpReaction(options: McpReactionOptions): McpReaction {
   const feed = new QueryFeed({ configs, source, isFedByDrasi, clock, random, log, metrics });
   const gateway = createGateway({ feed, settings: options.gateway ?? {}, clock, random, log });
   metrics.mirror(gateway.counters);
+  const attachment = attachmentOf(options, feed, metrics);
   const subscriptionTo = (queryId: string): Subscription =>
     querySubscription({
       queryId,
@@ -71,10 +82,15 @@ export function createMcpReaction(options: McpReactionOptions): McpReaction {
       await tenancy.start();
       await gateway.start();
       const subscribe = (queryId: string): boolean => tenancy.subscribe(subscriptionTo(queryId));
-      watch?.start({ clock, log, subscribe, onChange: () => feed.followConfigs() });
+      const onChange = (): void => {
+        feed.followConfigs();
+        attachment?.follow();
+      };
+      watch?.start({ clock, log, subscribe, onChange });
+      attachment?.follow();
       if (configs.size === 0) log.warn({}, "The MCP reaction has no queries.");
       warnOfExtensions(log, configs.keys());
-      const rowsFrom = options.viewService ? "view-service" : "events";
+      const rowsFrom = attachment ? "drasi-server" : options.viewService ? "view-service" : "events";
       log.info(
         { url: gateway.url, eventsUrl: backend.url, queries: configs.size, rowsFrom },
         "The MCP reaction is ready.",
@@ -83,9 +99,35 @@ export function createMcpReaction(options: McpReactionOptions): McpReaction {
     async stop() {
       watch?.stop();
       feed.stop();
+      await attachment?.stop();
       await tenancy.stop(() => gateway.stop());
     },
   };
+}
+
+function attachmentOf(
+  options: McpReactionOptions,
+  feed: QueryFeed,
+  { registry }: ReactionMetrics,
+): Attachment | undefined {
+  const { drasiServer: url, backend, log = silentLogger } = options;
+  if (url === undefined) return undefined;
+  return new Attachment({
+    url,
+    queries: feed.queries,
+    clock: backend.clock,
+    random: backend.random,
+    log,
+    registry,
+    async route(queryId, body) {
+      const event = readPackedEvent(body, queryId, intakeOptions);
+      return event.kind === "refused" ? event : feed.onEvent(event);
+    },
+    onRefusal: (queryId, refusal) => feed.onRefusal(queryId, refusal),
+    onGap: (queryId) => feed.gap(queryId),
+    // Rows that a client read while the stream was shut may already be out of date.
+    onAttached: (queryId) => feed.gap(queryId),
+  });
 }
 
 function rowSourceOf(options: McpReactionOptions): RowSource {
@@ -94,6 +136,10 @@ function rowSourceOf(options: McpReactionOptions): RowSource {
     readBytesMax: bytesMax = defaultReadLimits.bytesMax,
     readTimeoutMs: timeoutMs = defaultReadLimits.timeoutMs,
   } = options;
+  if (options.drasiServer !== undefined) {
+    if (!options.viewService) return serverResults(options.drasiServer, { bytesMax, timeoutMs }, backend.clock);
+    throw new ConfigError("Rows come from the Drasi Server, so unset ROWS_FROM, DRASI_API_URL and VIEW_SERVICE_URL.");
+  }
   return options.viewService
     ? viewService(options.viewService, { bytesMax, timeoutMs }, backend.clock)
     : new KeptRows({ storage: backend, bytesMax, isFedByDrasi });

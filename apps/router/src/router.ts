@@ -31,7 +31,7 @@ import { Envelopes } from "./envelopes.ts";
 import { checkRouterId } from "./environment.ts";
 import { type FanOutParts, fanOut } from "./fan-out.ts";
 import { mcpRoutes } from "./mcp-routes.ts";
-import { Decisions } from "./operations/decisions.ts";
+import { type Decision, Decisions } from "./operations/decisions.ts";
 import { insightRoutes } from "./operations/insight-routes.ts";
 import { letterBoxes } from "./operations/letter-boxes.ts";
 import { RouterMetrics } from "./operations/metrics.ts";
@@ -39,6 +39,7 @@ import { type OperatorOptions, readOperatorOptions } from "./operations/operator
 import type { RouterParts } from "./operations/router-parts.ts";
 import { ruleRoutes } from "./operations/rule-routes.ts";
 import { subscriberRoutes } from "./operations/subscriber-routes.ts";
+import { type QueryResult, ResultFeed } from "./result-feed.ts";
 import { RuleBook } from "./rules/rule-book.ts";
 import { callTool } from "./tools.ts";
 
@@ -50,6 +51,8 @@ export type RouterOptions = QuerySource<QueryConfig> &
     readonly backend: Backend;
     /** The broker on which Drasi publishes, if not the backend's own. */
     readonly inboundBroker?: string | undefined;
+    /** The URL of a Drasi Server to attach to. Changes that it makes while a stream is shut are lost. */
+    readonly drasiServer?: string | undefined;
     /** Lets several routers share one router ID. Every one of them must set it. */
     readonly replicas?: boolean | undefined;
     readonly outbox?: Partial<OutboxLimits> | undefined;
@@ -65,6 +68,11 @@ export interface Router {
   stop(): Promise<void>;
   /** Calls one of the three MCP tools without HTTP. */
   callTool(name: string, args?: unknown): Promise<ToolResult>;
+  /**
+   * Routes a result of Drasi's embedded engine, after the query's earlier ones. Resolves once every delivery is safe,
+   * and waits while one cannot be. Rejects with a `CodedError` if the result is refused or the router is not running.
+   */
+  route(result: QueryResult): Promise<void>;
 }
 
 /** Throws a `ConfigError` for a bad router ID, option or query. */
@@ -73,10 +81,12 @@ export function createRouter(options: RouterOptions): Router {
   const { configs: catalog, watch: queryWatch } = loadCatalog(options);
   const { adminToken, restrictCallers, decisionsMax, hasMetrics } = readOperatorOptions(options);
   const metrics = hasMetrics ? new RouterMetrics(() => parts) : undefined;
-  const decisions = new Decisions(backend, { decisionsMax, onDecision: (decision) => metrics?.count(decision) });
+  const onDecision = (decision: Decision): void => (isGap(decision) ? undefined : metrics?.count(decision));
+  const decisions = new Decisions(backend, { decisionsMax, onDecision });
   const parts = assemble(options, { catalog, decisions, log });
   const { routerId, rules, outboxes } = parts;
 
+  const results = new ResultFeed(parts, { drasiServer: options.drasiServer, registry: metrics?.registry, log });
   const dropped = new DroppedEvents({ ...parts, broker, deadLetters: parts.deadLetters.packedEvents });
   const subscriptionTo = (queryId: string): Subscription =>
     querySubscription({
@@ -115,12 +125,16 @@ export function createRouter(options: RouterOptions): Router {
       return backend.url;
     },
     callTool: (name, args = {}) => callTool({ ...tools, caller: "local" }, name, args),
+    route: (result) => results.take(result),
     async start() {
       await tenancy.start();
-      const warn = (): void => warnOfOddQueries(log, catalog, rules);
+      const onChange = (): void => {
+        warnOfOddQueries(log, catalog, rules);
+        results.follow();
+      };
       const subscribe = (queryId: string): boolean => tenancy.subscribe(subscriptionTo(queryId));
-      warn();
-      queryWatch?.start({ clock: backend.clock, log, subscribe, onChange: warn });
+      onChange();
+      queryWatch?.start({ clock: backend.clock, log, subscribe, onChange });
       const sizes = { queries: catalog.size, rules: rules.table.size };
       log.info(
         { routerId, url: backend.url, ...sizes, hasAdminToken: adminToken !== undefined },
@@ -129,7 +143,8 @@ export function createRouter(options: RouterOptions): Router {
     },
     stop() {
       queryWatch?.stop();
-      return tenancy.stop(() => outboxes.close().then(() => rules.close()));
+      const hasStopped = results.stop();
+      return tenancy.stop(() => hasStopped.then(() => outboxes.close()).then(() => rules.close()));
     },
   };
 }
@@ -165,6 +180,11 @@ function assemble(
     },
   };
   return parts;
+}
+
+/** A gap leaves no dead letter, so it must not be counted as one. */
+function isGap(decision: Decision): boolean {
+  return decision.kind === "dropped" && decision.reason === "gap";
 }
 
 /** The backend answers 503 `not_ready` on every route of a tenant that has not started, or is stopping. */

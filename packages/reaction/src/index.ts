@@ -1,3 +1,6 @@
+export { Attachment } from "./attach/attachment.ts";
+export { ResultIntake, type ResultTaker } from "./attach/result-intake.ts";
+export { serverUrls } from "./attach/server-address.ts";
 export {
   componentName,
   type Environment,

@@ -8,7 +8,7 @@ import {
 } from "./event-outline.ts";
 import { ScanError } from "./json-scanner.ts";
 import { Changes, controlSignals, operations, type PackedEvent, type TraceContext } from "./packed-event.ts";
-import { intakeLimits, type Refusal, refusal, tooLarge } from "./refusal.ts";
+import { intakeLimits, notUtf8, type Refusal, refusal, tooLarge, tooManyRows } from "./refusal.ts";
 
 /** The topic on which Drasi publishes a query's packed events. */
 export function resultsTopic(queryId: string): string {
@@ -46,15 +46,20 @@ const requiredAttributes = ["id", "source", "type"];
 
 function scan(body: Buffer): EnvelopeOutline | Refusal {
   if (body.length > intakeLimits.eventBytesMax) return tooLarge;
-  if (!isUtf8(body)) return refusal("not_json", "The message is not valid UTF-8.");
+  if (!isUtf8(body)) return notUtf8;
   try {
     return outlineEnvelope(body);
   } catch (error) {
-    if (!(error instanceof ScanError)) throw error;
-    return error.code === "depth"
-      ? refusal("too_deep", `A value nests over ${intakeLimits.rowLevelsMax} levels deep, at byte ${error.offset}.`)
-      : refusal("not_json", `The message is not JSON, at byte ${error.offset}.`);
+    return unscannable(error);
   }
+}
+
+/** Throws again anything but a `ScanError`. */
+export function unscannable(error: unknown): Refusal {
+  if (!(error instanceof ScanError)) throw error;
+  return error.code === "depth"
+    ? refusal("too_deep", `A value nests over ${intakeLimits.rowLevelsMax} levels deep, at byte ${error.offset}.`)
+    : refusal("not_json", `The message is not JSON, at byte ${error.offset}.`);
 }
 
 function judge(
@@ -82,9 +87,7 @@ function judge(
     const names = operations.filter((operation) => !rows[operation]).map((operation) => arrayNames[operation]);
     return refusal("malformed_event", `${names[0]} must be an array.`);
   }
-  if (i.count + u.count + d.count > intakeLimits.rowsPerEventMax) {
-    return refusal("too_many_rows", `The event has over ${intakeLimits.rowsPerEventMax} rows.`);
-  }
+  if (i.count + u.count + d.count > intakeLimits.rowsPerEventMax) return tooManyRows;
   const fault = i.fault ?? u.fault ?? d.fault;
   if (fault) return fault;
   let spans = { i: i.spans, u: u.spans, d: d.spans };

@@ -38,4 +38,9 @@ export function refusal(reason: RefusalReason, detail: string): Refusal {
 }
 
 export const tooLarge: Refusal = refusal("too_large", `The message is over ${intakeLimits.eventBytesMax} bytes.`);
+export const tooManyRows: Refusal = refusal(
+  "too_many_rows",
+  `The event has over ${intakeLimits.rowsPerEventMax} rows.`,
+);
+export const notUtf8: Refusal = refusal("not_json", "The message is not valid UTF-8.");
 export const unknownQuery: Refusal = refusal("unknown_query", "The message is for a query that has no query file.");

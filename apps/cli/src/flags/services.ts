@@ -17,6 +17,7 @@ function serveCommand(program: Command): Command {
     .option("--port <number>", "the port to listen on; 0 picks a free one", parsePort, 8000)
     .option("--host <address>", "the address to listen on (default: $LISTEN_ADDRESS, then 127.0.0.1)")
     .option("--embedded <file>", "keep rules and topics in this SQLite file, and need no Dapr")
+    .option("--drasi-server <url>", "with --embedded, take changes from this Drasi Server; it can lose some")
     .option("--queries <folder>", "one file per query, named by its ID (default: $QueryConfigPath)")
     .addHelpText(
       "after",
@@ -27,7 +28,8 @@ ADMIN_TOKEN, REPLICAS, and the others in docs/router.md.
 With --embedded, the router is local/router on localhost, and has sample queries unless given a folder.
 
 Example:
-  drasi-agent-router serve --embedded drasi.db`,
+  drasi-agent-router serve --embedded drasi.db
+  drasi-agent-router serve --embedded drasi.db --queries queries --drasi-server http://127.0.0.1:8080`,
     );
 }
 
@@ -39,6 +41,7 @@ function mcpReactionCommand(program: Command): Command {
     .option("--host <address>", "the address for MCP (default: $MCP_LISTEN_ADDRESS, then 127.0.0.1)")
     .option("--events-port <number>", "the local port for events (default: 80, or 8000 with --embedded)", parsePort)
     .option("--embedded <file>", "keep the rows in this SQLite file, and need no Dapr")
+    .option("--drasi-server <url>", "with --embedded, take changes and rows from this Drasi Server")
     .option("--queries <folder>", "one file per query, named by its ID (default: $QueryConfigPath)")
     .addHelpText(
       "after",

@@ -3,7 +3,8 @@ import { intakeLimits, JsonScanner, ScanError } from "@drasi-agent-router/reacti
 import { type Clock, ConfigError } from "@drasi-agent-router/runtime";
 import { z } from "zod";
 import { ReadError } from "../feed.ts";
-import { type ReadLimits, type RowSource, type SourceRows, tooLarge } from "./row-source.ts";
+import { fetchBody, unavailable, withDeadline } from "./fetch-body.ts";
+import type { ReadLimits, RowSource, SourceRows } from "./row-source.ts";
 
 export interface ViewServiceAddress {
   /** Drasi's management API, which says which container runs a query. */
@@ -22,20 +23,13 @@ export function viewService(address: ViewServiceAddress, limits: ReadLimits, clo
   const apiUrl = baseUrl("DRASI_API_URL", address.apiUrl);
   const viewUrl = baseUrl("VIEW_SERVICE_URL", address.viewUrl);
   return {
-    async read(queryId) {
-      const deadline = new AbortController();
-      const cancel = clock.setTimer(limits.timeoutMs, () => deadline.abort());
-      const id = encodeURIComponent(queryId);
-      try {
-        const described = await get(api, `${apiUrl}/v1/continuousQueries/${id}`, descriptionBytesMax, deadline.signal);
+    read: (queryId) =>
+      withDeadline(clock, limits.timeoutMs, async (signal) => {
+        const id = encodeURIComponent(queryId);
+        const described = await fetchBody(api, `${apiUrl}/v1/continuousQueries/${id}`, descriptionBytesMax, signal);
         const url = `${viewUrl.replaceAll("{container}", containerOf(described))}/${id}`;
-        return rowsOf(await get(view, url, limits.bytesMax, deadline.signal));
-      } finally {
-        cancel();
-        // Lets go of a body that was left unread.
-        deadline.abort();
-      }
-    },
+        return rowsOf(await fetchBody(view, url, limits.bytesMax, signal));
+      }),
   };
 }
 
@@ -43,23 +37,6 @@ function baseUrl(name: string, text: string): string {
   const specimen = text.replaceAll("{container}", "default");
   if (/^https?:\/\/[^\s?#@]+$/i.test(specimen) && URL.canParse(specimen)) return text.replace(/\/+$/, "");
   throw new ConfigError(`${name} must be a plain http or https URL.`);
-}
-
-async function get(who: string, url: string, bytesMax: number, signal: AbortSignal): Promise<Buffer> {
-  try {
-    const response = await fetch(url, { signal, redirect: "manual" });
-    if (response.status !== 200) throw unavailable(`${who} answered HTTP ${response.status}`);
-    const chunks: Uint8Array[] = [];
-    let bytes = 0;
-    for await (const chunk of response.body ?? []) {
-      if ((bytes += chunk.length) > bytesMax) throw tooLarge(bytesMax);
-      chunks.push(chunk);
-    }
-    return Buffer.concat(chunks);
-  } catch (error) {
-    if (error instanceof ReadError) throw error;
-    throw unavailable(`${who} ${signal.aborted ? "did not answer in time" : "could not be reached, or hung up"}`);
-  }
 }
 
 function containerOf(body: Buffer): string {
@@ -104,8 +81,4 @@ function rowsOf(body: Buffer): SourceRows {
     throw new ReadError("incomplete", "The rows are not whole: Drasi is bootstrapping the query, or has deleted it.");
   }
   return { rows, sequence: /^\d+$/.exec(header.get("sequence") ?? "")?.[0] };
-}
-
-function unavailable(cause: string): ReadError {
-  return new ReadError("unavailable", `Could not read the rows: ${cause}.`);
 }

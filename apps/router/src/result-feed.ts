@@ -1,0 +1,88 @@
+import { encodeJson } from "@drasi-agent-router/contracts";
+import { Attachment, ResultIntake, type ResultTaker } from "@drasi-agent-router/reaction";
+import { CodedError, describeError, type Logger } from "@drasi-agent-router/runtime";
+import pLimit, { type LimitFunction } from "p-limit";
+import type { Registry } from "prom-client";
+import type { RouterParts } from "./operations/router-parts.ts";
+
+/** What Drasi's embedded engine gives a JavaScript reaction. */
+export interface QueryResult {
+  readonly query_id: string;
+  readonly sequence: number | bigint;
+  /** RFC 3339. */
+  readonly timestamp: string;
+  readonly results: readonly unknown[];
+}
+
+export interface ResultFeedOptions {
+  readonly drasiServer: string | undefined;
+  readonly registry: Registry | undefined;
+  readonly log: Logger;
+}
+
+/** The query results that come by no broker: from a Drasi Server, or from an engine in this process. */
+export class ResultFeed {
+  readonly #parts: RouterParts;
+  readonly #taker: ResultTaker;
+  readonly #attachment: Attachment | undefined;
+  readonly #lanes = new Map<string, { readonly inTurn: LimitFunction; readonly intake: ResultIntake }>();
+  #running: AbortController | undefined;
+
+  /** Throws a `ConfigError` for a bad URL. */
+  constructor(parts: RouterParts, { drasiServer: url, registry, log }: ResultFeedOptions) {
+    this.#parts = parts;
+    this.#taker = takerOf(parts, log);
+    if (url !== undefined) this.#attachment = new Attachment({ ...this.#taker, url, queries: parts.catalog, registry });
+  }
+
+  /** Call at the start, and after each change to the catalog. */
+  follow(): void {
+    this.#running ??= new AbortController();
+    this.#attachment?.follow();
+  }
+
+  async take(result: QueryResult): Promise<void> {
+    const { query_id: queryId, sequence, timestamp, results } = result;
+    const signal = this.#running?.signal;
+    if (!signal) throw new CodedError("not_running", "The router is not running, so the result was not routed.");
+    if (!this.#parts.catalog.has(queryId)) {
+      throw new CodedError("unknown_query", "The result's query_id is not one of the router's queries.");
+    }
+    const bytes = Buffer.from(encodeJson({ query_id: queryId, sequence, timestamp, results }));
+    const lane = this.#lanes.get(queryId) ?? { inTurn: pLimit(1), intake: new ResultIntake(queryId, this.#taker) };
+    this.#lanes.set(queryId, lane);
+    const outcome = await lane.inTurn(() => lane.intake.take(bytes, signal));
+    if (outcome.kind === "refused") throw new CodedError(outcome.reason, outcome.detail);
+    if (outcome.kind === "deferred")
+      throw new CodedError("not_running", "The router stopped while it held the result.");
+  }
+
+  /** Each result that `take` was given still gets one try. */
+  async stop(): Promise<void> {
+    this.#running?.abort();
+    this.#running = undefined;
+    const lastInLine = Array.from(this.#lanes.values(), ({ inTurn }) => inTurn(() => {}));
+    await Promise.all([this.#attachment?.stop(), ...lastInLine]);
+  }
+}
+
+function takerOf(parts: RouterParts, log: Logger): ResultTaker {
+  const { backend, decisions, deadLetters } = parts;
+  return {
+    clock: backend.clock,
+    random: backend.random,
+    log,
+    route: parts.route,
+    onGap: (queryId) => decisions.note({ kind: "dropped", queryId, reason: "gap" }),
+    // No broker has a copy, so even a long result is recorded here.
+    async onRefusal(queryId, { reason, detail, sequence }, body) {
+      log.warn({ queryId, sequence, reason, detail }, "Dropped a query result.");
+      decisions.note({ kind: "dropped", queryId, reason });
+      await deadLetters.packedEvents
+        .record([{ queryId, reason, detail, original: body ?? "" }])
+        .catch((error: unknown) =>
+          log.error({ reason, cause: describeError(error) }, "Could not record a dead letter."),
+        );
+    },
+  };
+}
