@@ -92,7 +92,7 @@ test("a held delivery is in the outbox, and then published, discarded or dead", 
   expect(new Set(decisions.decisions.map(({ kind }) => kind))).toEqual(
     new Set(["rule_added", "publish_failed", "routed", "dead_letter", "rule_removed", "discarded", "redriven"]),
   );
-  expect(await r.get(`/admin/decisions?from=${decisions.next}`)).toEqual({ decisions: [], next: decisions.next });
+  expect(await r.get(`/admin/decisions?from=${decisions.next}`)).toMatchObject({ decisions: [], next: decisions.next });
   expect(metrics).toContain('drasi_router_deliveries_total{query="q"} 6');
   expect(metrics).toContain('drasi_router_dead_letters_total{reason="outbox_full"} 2');
   expect(JSON.stringify([decisions, metrics, r.log.lines, await r.get("/admin/dead-letters")])).not.toContain(

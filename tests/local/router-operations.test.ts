@@ -89,7 +89,7 @@ describe("access", () => {
   test("with a token, every admin route refuses a missing or wrong one", async () => {
     const r = await operated({ adminToken: "s3cret" });
     const all = adminRoutes(r).map(({ path }) => path);
-    expect(all).toHaveLength(15);
+    expect(all).toHaveLength(16);
     for (const authorization of [undefined, "", "Bearer", "Bearer s3cre", "Bearer s3cret2", "Basic s3cret", "s3cret"]) {
       expect(await refused(r, 401, { authorization })).toEqual(all);
     }

@@ -19,8 +19,14 @@ export interface MovedDocument {
 const fileBytesMax = 256 * 1024 * 1024;
 const pageBytes = 256 * 1024;
 
-export const routerDocument = z.looseObject({ router_id: z.string(), rules: z.array(z.unknown()) });
-export const agentDocument = z.looseObject({ scope: z.looseObject({}), intents: z.record(z.string(), z.unknown()) });
+export const routerDocument: z.ZodType<{ rules: unknown[]; view?: unknown }> = z.looseObject({
+  router_id: z.string(),
+  rules: z.array(z.unknown()),
+});
+export const agentDocument: z.ZodType<{ intents: Record<string, unknown> }> = z.looseObject({
+  scope: z.looseObject({}),
+  intents: z.record(z.string(), z.unknown()),
+});
 
 /** Only finds whose document it is. The side that takes it checks the rest. */
 export async function readDocument(path: string): Promise<MovedDocument> {

@@ -1,0 +1,344 @@
+import { once } from "node:events";
+import { readFileSync, statSync, writeFileSync } from "node:fs";
+import { createServer } from "node:http";
+import { join } from "node:path";
+import { text } from "node:stream/consumers";
+import { describe, expect, onTestFinished, test } from "vitest";
+import { command } from "../support/commands.ts";
+import { freePort, spawnSource, testScope } from "../support/index.ts";
+import { agent, inbox, operated, routerId } from "../support/operated-router.ts";
+import { range } from "../support/rig.ts";
+
+const controls = /[^\P{Cc}\n]|[\p{Bidi_Control}\p{Zl}]/u;
+
+async function listen(listener) {
+  const server = createServer(listener).listen(0, "127.0.0.1");
+  onTestFinished(() => void server.close().closeAllConnections());
+  await once(server, "listening");
+  return `http://127.0.0.1:${server.address().port}`;
+}
+
+/** A router on a stepped clock, behind a real port. Replace `current` to restart it. */
+async function served(options = {}) {
+  const r = await operated({ outbox: { ageMsMax: 60_000 }, ...options });
+  const self = { ...r, current: r, calls: [] };
+  self.url = await listen(async (request, response) => {
+    const { method, url, headers } = request;
+    if (!self.current) return void response.destroy();
+    self.calls.push(url);
+    const { status, body } = await self.current.http(method, url, await text(request), headers);
+    response.writeHead(status).end(JSON.stringify(body));
+  });
+  self.run = (words, env = {}) => command(words, { ROUTER_URL: self.url, ...env });
+  self.letters = async (flags = "") => (await self.run(`dead-letters list --json ${flags}`.trim())).json().dead_letters;
+  /** Gives each agent one dead letter for each row. */
+  self.deadLetter = async (names, rows) => {
+    for (const name of names) await r.subscribe(name).then(() => r.broken.add(inbox(name)));
+    await r.send({ added: rows.map((row) => JSON.stringify(row)).join() });
+    await r.clock.advance(120_000);
+  };
+  return self;
+}
+
+test.each([
+  ..."status queries tail explain retire allow export import pause resume rules dead-letters".split(" "),
+  ...["list", "remove"].map((verb) => `rules ${verb}`),
+  ...["list", "show", "redrive", "discard"].map((verb) => `dead-letters ${verb}`),
+])("%s --help has an example, and no flag for a token", async (name) => {
+  const { code, stdout } = await command(`${name} --help`);
+  expect([code, stdout]).toEqual([0, expect.stringContaining(`\n  drasi-agent-router ${name}`)]);
+  expect(stdout).not.toMatch(/--\S*token/);
+});
+
+describe("looking", () => {
+  test("status names a stuck inbox, and exits with 5 until it is mended", async () => {
+    const r = await served();
+    for (const name of "AB") await r.subscribe(name);
+    r.broken.add(inbox("B"));
+    await r.send({ added: '{"id":1},{"id":2}' });
+    await r.clock.advance(30_000);
+    const { code, stdout } = await r.run("status");
+    expect([code, stdout]).toEqual([5, expect.stringMatching(`apps/depot/B +1 +2 +30s +0 +${inbox("B")} +\\w`)]);
+    expect((await r.run("status --agent A")).code).toBe(0);
+    expect((await r.run("status --limit 1")).stderr).toContain("1 of 2 agents");
+    r.broken.clear();
+    await r.clock.advance(20_000);
+    expect((await r.run("status")).code).toBe(0);
+    expect((await r.run("queries")).stdout).toMatch(/^q +2 +id +all +\d{4}-.*Z +T$/m);
+  });
+
+  test("a bare name works while one agent has it, even after its last rule has gone", async () => {
+    const r = await served();
+    await r.subscribe("Night");
+    await r.unsubscribe("Night");
+    await r.send({ added: '{"id":1}' });
+    const ask = (name) => r.run(`explain --query q --key id=1 --json --agent ${name}`);
+    expect((await ask("night")).json()).toMatchObject({ agent: "apps/depot/Night", reason: "no_rule" });
+    await r.subscribe("Night", { subscriber: agent("Night", "yard") });
+    expect(await ask("Night")).toMatchObject({
+      code: 2,
+      stderr: expect.stringContaining("apps/depot/Night, apps/yard/Night"),
+    });
+    expect((await ask("yard/Night")).json().agent).toBe("apps/yard/Night");
+    expect(await ask("Day")).toMatchObject({ code: 2, stderr: expect.stringContaining("knows no agent") });
+  });
+
+  test("explain gives the stage, the reason and a next step that works", async () => {
+    const r = await served();
+    const ask = async (name, id = 1) => {
+      const { code, json } = await r.run(`explain --query q --key id=${id} --json --agent ${name}`);
+      return [code, json().stage, json().reason, json().next];
+    };
+    await r.subscribe("Fine");
+    await r.subscribe("Deletes", { operations: ["d"] });
+    await r.run("retire apps/depot/Old");
+    await r.deadLetter(["Dead"], [{ id: 1 }]);
+    expect(await ask("Fine")).toEqual([0, "broker", "published", expect.stringContaining("--agent-url")]);
+    expect(await ask("Fine", 2)).toEqual([5, "router", "never_received", expect.stringContaining("dead-letters list")]);
+    expect(await ask("Deletes")).toEqual([
+      5,
+      "router",
+      "operation_not_subscribed",
+      expect.stringContaining("subscribe"),
+    ]);
+    expect(await ask("Old")).toEqual([5, "router", "no_rule", expect.stringContaining("allow apps/depot/Old")]);
+    const dead = await ask("Dead");
+    expect(dead.slice(0, 3)).toEqual([5, "router", "dead_letter"]);
+    await r.send({ added: '{"id":3}' });
+    expect(await ask("Dead", 3)).toEqual([5, "router", "in_outbox", expect.stringContaining("status")]);
+    r.broken.clear();
+    expect((await command(dead[3].split("drasi-agent-router ")[1])).code).toBe(0);
+    expect((await ask("Dead"))[2]).toBe("published");
+
+    const plain = "explain --query q --agent Fine --key";
+    expect((await r.run(`${plain} id=1`)).stdout).toMatch(/unknown before \d{4}-/);
+    for (const key of ["1", "Id=1", "id=1 id=2"]) expect((await r.run(`${plain} ${key}`)).code).toBe(2);
+    const half = await r.run(`${plain} id=1 --agent-url 127.0.0.1:${await freePort()}`);
+    expect(half).toMatchObject({ code: 3, stdout: expect.stringContaining("published") });
+  });
+
+  test("tail --follow shows each decision once, through a restart that passes its place", async () => {
+    const r = await served();
+    await r.subscribe("Before");
+    const child = spawnSource(testScope(), "apps/cli/src/main.ts", { args: ["tail", "-f", "--json", "--url", r.url] });
+    await child.waitForLine("Before");
+    r.current = undefined;
+    await expect.poll(() => child.stderr, { timeout: 20_000 }).toContain("Waiting for it");
+    const next = await operated({ clock: r.clock, world: r.world });
+    for (const name of "ABC") await next.subscribe(name);
+    r.current = next;
+    await child.waitForLine("depot/C");
+    await next.subscribe("D");
+    await child.waitForLine("depot/D");
+    const names = child.stdout
+      .trim()
+      .split("\n")
+      .map((line) => JSON.parse(line).agent.split("/")[2]);
+    expect(names).toEqual(["Before", "A", "B", "C", "D"]);
+    expect(child.stderr).toContain("restarted");
+  });
+
+  test("a server's text stays text, and only show prints rows", async () => {
+    const r = await served();
+    const [name, note] = ["x\u009b2J\u202e'$(y)\u2028", "PRIVATE\u001b[2J\u009b\u202e"];
+    await r.deadLetter([name], [{ id: 1, note }]);
+    const looks = ["status", "rules list", "tail", "export", "dead-letters list", "dead-letters discard --dry-run"];
+    const explain = ["explain", "--query", "q", "--key", "id=1", "--agent", name];
+    for (const words of [...looks.map((each) => each.split(" ")), explain]) {
+      for (const { stdout } of [await r.run(words), await r.run([...words, "--json"])]) {
+        expect(stdout).toContain("x\\u009b2J\\u202e");
+        expect(stdout).not.toMatch(controls);
+        expect(stdout).not.toContain("PRIVATE");
+      }
+    }
+    expect((await r.run([...explain, "--json"])).json().next).toContain(
+      "--agent 'apps/depot/x\u009b2J\u202e'\\''$(y)\u2028' ",
+    );
+    const [{ id }] = await r.letters();
+    const [plain, json] = [await r.run(`dead-letters show ${id}`), await r.run(`dead-letters show ${id} --json`)];
+    expect(plain.stdout).toContain("PRIVATE\\u001b[2J\\u009b\\u202e");
+    expect(plain.stdout + json.stdout).not.toMatch(controls);
+    expect(JSON.parse(json.json().original).data.event.payload.after.note).toBe(note);
+  });
+});
+
+describe("dead letters", () => {
+  test("a redrive stops at a broken inbox, and then reaches its own recipient alone, page by page", async () => {
+    const r = await served();
+    await r.deadLetter(
+      "AB",
+      range(7).map((id) => ({ id })),
+    );
+    const broken = await r.run("dead-letters redrive --agent A --json");
+    expect([broken.code, broken.json().results.length]).toEqual([1, 1]);
+    r.broken.clear();
+    expect((await r.run("dead-letters redrive --agent A --dry-run")).stdout).toContain("It would be: 7 redriven.");
+    expect(r.received("A")).toEqual([]);
+    const done = await r.run("dead-letters redrive --agent A --per-second 3");
+    expect(done).toMatchObject({ code: 0, stdout: "7 redriven.\n", stderr: expect.stringContaining("6 so far") });
+    expect([r.received("A").length, r.received("B").length]).toEqual([7, 0]);
+    await r.unsubscribe("B");
+    expect(await r.run("dead-letters redrive --all")).toMatchObject({
+      code: 1,
+      stdout: expect.stringContaining("7 incarnation_ended."),
+    });
+  });
+
+  test("discarding everything needs --all, and an empty filter is not taken for none", async () => {
+    const r = await served();
+    await r.deadLetter(
+      "A",
+      range(1_003).map((id) => ({ id })),
+    );
+    for (const more of [[], ["--query", ""], ["--agent", ""], ["--since", ""], [""]]) {
+      expect((await r.run(["dead-letters", "discard", ...more])).code).toBe(2);
+    }
+    const [first] = await r.letters();
+    expect(await r.run(`dead-letters discard ${first.id} events-9`)).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining("events-9"),
+    });
+    expect(await r.letters("--limit 5000")).toHaveLength(1_002);
+    expect((await r.run("dead-letters list")).stderr).toContain("There are more");
+    expect(await r.run("dead-letters discard --all")).toMatchObject({ code: 0, stdout: "1002 discarded.\n" });
+    expect(await r.letters()).toEqual([]);
+  });
+
+  test("times are spans back from the server's clock, or ISO", async () => {
+    const r = await served();
+    await r.send({ added: "1" });
+    await r.clock.advance(2 * 3_600_000);
+    await r.send({ added: "2" });
+    const between = new Date(r.clock.now() - 1_800_000).toISOString();
+    const inParis = `${new Date(r.clock.now() + 1_800_000).toISOString().slice(0, 16)}+01:00`;
+    const ids = async (flags) => (await r.letters(flags)).map(({ id }) => id);
+    for (const time of ["1h", "1H30m", "1.5h", between, between.slice(0, 16), inParis]) {
+      expect([await ids(`--until ${time}`), await ids(`--since ${time}`)]).toEqual([["events-0"], ["events-1"]]);
+    }
+    for (const time of ["2", "5ms", "01/02/2024", "2024-02-30", "2999-01-01"]) {
+      expect(await r.run(`dead-letters list --since ${time}`)).toMatchObject({
+        code: 2,
+        stderr: expect.stringContaining("--since"),
+      });
+    }
+  });
+});
+
+describe("rules", () => {
+  test("remove, retire and allow change only what they name, and nothing in a dry run", async () => {
+    const r = await served();
+    for (const name of "ABC") for (const query_id of ["q", "other"]) await r.subscribe(name, { query_id });
+    const left = async () =>
+      (await r.run("rules list --json")).json().rules.map((rule) => rule.query_id[0] + rule.subscriber.agent_name);
+    for (const flags of ["", " --agent A", " --query q"]) expect((await r.run(`rules remove${flags}`)).code).toBe(2);
+    for (const words of ["rules remove --dry-run", "retire A --dry-run"])
+      expect((await r.run(words)).stdout).toContain("Dry run");
+    expect(await left()).toHaveLength(6);
+    expect((await r.run("rules remove --agent A --query q")).code).toBe(0);
+    expect((await r.run("rules remove --agent A --query q")).code).toBe(1);
+    await r.run("retire B");
+    expect(await left()).toEqual(["oA", "oC", "qC"]);
+    expect((await r.subscribe("B")).isError).toBe(true);
+    expect((await r.run("allow B --json")).json()).toEqual({ agent: "apps/depot/B", was_retired: true });
+    expect((await r.subscribe("B")).isError).toBe(false);
+    await r.run("rules remove --query other --all");
+    expect(await left()).toEqual(["qB", "qC"]);
+  });
+});
+
+describe("export and import", () => {
+  const ruleOf = (name) => ({
+    query_id: "q",
+    operations: ["i"],
+    subscriber: agent(name),
+    subscription_incarnation: "1",
+    topic_name: inbox(name),
+  });
+  const documentOf = (rules) => ({ format_version: 1, router_id: routerId, rules });
+  function saved(content) {
+    const path = join(testScope().directory(), "saved.json");
+    writeFileSync(path, content);
+    return path;
+  }
+
+  test("a long file goes in pages, and a fault on its last page changes nothing", async () => {
+    const r = await served();
+    const rules = range(1_500, 1_000).map((n) => ruleOf(`A${n}`));
+    const load = (list) => r.run(["import", saved(JSON.stringify(documentOf(list)))]);
+    for (const last of [{ ...ruleOf("Z"), operations: [] }, rules[0]]) {
+      expect(await load([...rules, last])).toMatchObject({ code: 2, stderr: expect.stringContaining("rules.1500") });
+    }
+    expect((await r.run("export")).json().rules).toEqual([]);
+    expect(await load(rules)).toMatchObject({
+      code: 0,
+      stdout: "1500 created.\n",
+      stderr: expect.stringMatching(/Imported \d+ of 1500/),
+    });
+    const output = join(testScope().directory(), "rules.json");
+    await r.run(["export", "--output", output]);
+    expect([JSON.parse(readFileSync(output, "utf8")), statSync(output).mode & 0o777]).toEqual([
+      documentOf(rules),
+      0o600,
+    ]);
+    expect((await r.run(["export", "--output", output])).stderr).toContain("exists");
+    expect((await load([{ ...rules[0], subscription_incarnation: "2" }])).code).toBe(1);
+  });
+
+  const pretty = JSON.stringify(documentOf([ruleOf("Zoë")]), null, 2);
+  test.each([
+    ["a byte-order mark and CRLF", `\ufeff${pretty.replaceAll("\n", "\r\n")}\r\n\r\n`, 0, "1 created"],
+    ["a store's JSON string", JSON.stringify(pretty), 0, "1 created"],
+    [
+      "a listing of rules",
+      JSON.stringify({ router_id: routerId, view: "routing_snapshot", rules: [ruleOf("A")] }),
+      0,
+      "1 created",
+    ],
+    ["UTF-16", Buffer.from(`\ufeff${pretty}`, "utf16le"), 2, "Save it as UTF-8"],
+    ["Latin-1", Buffer.from(pretty, "latin1"), 2, "Save it as UTF-8"],
+    ["a comment", pretty.replace("\n", "\n// mine\n"), 2, "not JSON at line 2"],
+    ["nothing", "\n", 2, "is empty"],
+    ["a later format", pretty.replace(": 1", ": 2"), 2, "format_version"],
+    ["an agent's document", '{"format_version":1,"scope":{},"intents":{}}', 2, "--agent-url"],
+    ["other JSON", "[]", 2, "neither"],
+  ])("a file with %s", async (_, content, code, said) => {
+    const result = await (await served()).run(["import", saved(content)]);
+    expect([result.code, result.stdout + result.stderr]).toEqual([code, expect.stringContaining(said)]);
+  });
+});
+
+describe("each failure says how to fix it", () => {
+  const failure = (code, said) => ({ code, stdout: "", stderr: expect.stringContaining(said) });
+
+  test("no connection, a bad URL, and a server that is not a router", async () => {
+    expect(await command(`status --url 127.0.0.1:${await freePort()}`)).toMatchObject(
+      failure(3, "drasi-agent-router serve"),
+    );
+    expect(await command("status --url ftp://127.0.0.1")).toMatchObject(failure(2, "--url must be"));
+    const other = await listen((_, response) => response.end("<html>"));
+    expect(await command(`queries --url ${other}`)).toMatchObject(failure(3, "not as a router does"));
+    const r = await served();
+    expect(await command(`queries --url ${r.url}/mcp`)).toMatchObject(failure(3, "not as a router does"));
+    expect(await command(`dead-letters discard --all --agent-url ${r.url}`)).toMatchObject(
+      failure(3, "A router takes --url"),
+    );
+    expect(r.calls).not.toContain("/admin/dead-letters/discard");
+  });
+
+  test("a redirect is not followed", async () => {
+    const r = await served();
+    const url = await listen((request, response) => response.writeHead(307, { location: r.url + request.url }).end());
+    expect([(await command(`status --url ${url}`, { ADMIN_TOKEN: "t" })).code, r.calls]).toEqual([3, []]);
+  });
+
+  test("a token that is missing, wrong or not set on the router", async () => {
+    const [guarded, bare] = [await served({ adminToken: "right" }), await served({ isLocal: false })];
+    expect(await guarded.run("status")).toMatchObject(failure(4, "wants its admin token. Set ADMIN_TOKEN"));
+    expect(await guarded.run("status", { ADMIN_TOKEN: "wrong" })).toMatchObject(
+      failure(4, "refused the token in ADMIN_TOKEN"),
+    );
+    expect(await guarded.run("status", { ADMIN_TOKEN: "a\nb" })).toMatchObject(failure(2, "ADMIN_TOKEN must be"));
+    expect((await guarded.run("status", { ADMIN_TOKEN: "right\n" })).code).toBe(0);
+    expect(await bare.run("retire apps/depot/A")).toMatchObject(failure(4, "Start the router with ADMIN_TOKEN"));
+  });
+});

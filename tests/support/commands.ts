@@ -1,0 +1,24 @@
+import { vi } from "vitest";
+import { main } from "@drasi-agent-router/cli";
+
+const variables = ["ADMIN_TOKEN", "AGENT_ADMIN_TOKEN", "DAPR_API_TOKEN", "APP_API_TOKEN", "ROUTER_URL"];
+
+/** Runs a command in this process, one at a time. Words given as one string are split at spaces. */
+export async function command(words, env = {}) {
+  const printed = { stdout: "", stderr: "" };
+  const spies = [
+    vi.spyOn(console, "log").mockImplementation((line) => (printed.stdout += `${line}\n`)),
+    vi.spyOn(console, "error").mockImplementation((line) => (printed.stderr += `${line}\n`)),
+    ...["stdout", "stderr"].map((name) =>
+      vi.spyOn(process[name], "write").mockImplementation((text) => !!(printed[name] += text)),
+    ),
+  ];
+  for (const name of variables) vi.stubEnv(name, env[name]);
+  try {
+    const code = await main(typeof words === "string" ? words.split(" ") : words);
+    return { code, ...printed, json: () => JSON.parse(printed.stdout) };
+  } finally {
+    for (const spy of spies) spy.mockRestore();
+    vi.unstubAllEnvs();
+  }
+}
