@@ -1,6 +1,6 @@
 import { symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { build } from "tsdown";
+import { build, type Rolldown } from "tsdown";
 import { repositoryRoot } from "../../tests/support/child.ts";
 import type { Scope } from "../../tests/support/scope.ts";
 
@@ -8,11 +8,11 @@ import type { Scope } from "../../tests/support/scope.ts";
  * Bundles a program with the package's own settings, into a folder of the scope, and returns its path.
  * A TypeScript loader would add its own time and memory to the figures.
  */
-export async function bundle(scope: Scope, source: string): Promise<string> {
+export async function bundle(scope: Scope, source: string, plugins: Rolldown.Plugin[] = []): Promise<string> {
   const directory = scope.directory();
   const outDir = join(directory, "dist");
   symlinkSync(join(repositoryRoot, "node_modules"), join(directory, "node_modules"));
   writeFileSync(join(directory, "package.json"), '{"type":"module"}');
-  await build({ cwd: repositoryRoot, entry: { program: source }, outDir, dts: false, logLevel: "error" });
+  await build({ cwd: repositoryRoot, entry: { program: source }, outDir, plugins, dts: false, logLevel: "error" });
   return join(outDir, "program.js");
 }

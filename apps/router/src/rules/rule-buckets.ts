@@ -197,7 +197,10 @@ export class RuleBuckets {
     for (let first = 0; ; first += sweep.buckets) {
       await sleep(storage.clock, sweep.everyMs, signal);
       if (signal.aborted) return;
-      const indexes = Array.from({ length: sweep.buckets }, (_, step) => (first + step) % this.#documents.length);
+      const indexes = Array.from(
+        { length: Math.min(sweep.buckets, this.#documents.length) },
+        (_, step) => (first + step) % this.#documents.length,
+      );
       for (const read of await Promise.allSettled(indexes.map((index) => this.reload(index)))) {
         if (read.status === "rejected") log.debug({ cause: describeError(read.reason) }, "Could not reread a bucket.");
       }

@@ -1,0 +1,51 @@
+/** Faults put into the real source as it is bundled, to show that the simulation can fail, and the checker that each should trip. */
+export const plantedFaults = {
+  "acknowledge-before-write": {
+    checker: "loss",
+    file: "packages/consumer/src/journal/admission.ts",
+    find: /await (journal\.append\(.*?, bounds\))/,
+    replace: "($1.catch(() => {}), 1)",
+  },
+  "skip-incarnation-check": {
+    checker: "incarnation",
+    file: "packages/consumer/src/intents/intent.ts",
+    find: "intent?.incarnation !== incarnation",
+    replace: "!intent",
+  },
+  "ignore-etag": {
+    checker: undefined,
+    file: "packages/runtime/src/storage/shared-document.ts",
+    find: "state.put(key, text, ifVersion)",
+    replace: "state.put(key, text, (await storage.state.get(key))?.version)",
+  },
+  "drop-outbox-item": {
+    checker: "loss",
+    file: "apps/router/src/delivery/drain.ts",
+    find: "if (!failed.has(index)) this.#fates",
+    replace: "if (index === 1 || !failed.has(index)) this.#fates",
+  },
+  "forget-budget-on-restart": {
+    checker: "budget",
+    file: "packages/consumer/src/wakes/shift.ts",
+    find: "await this.#finish([], (state) => {",
+    replace: "$& state.spent = [];",
+  },
+};
+
+/** A bundler plugin. The build fails if the source no longer has the place. */
+export function planting(name) {
+  const { file, find, replace } = plantedFaults[name];
+  let isPlanted = false;
+  return {
+    name: "plant",
+    transform(code, id) {
+      if (!id.endsWith(file)) return undefined;
+      const changed = code.replace(find, replace);
+      isPlanted = changed !== code;
+      return changed;
+    },
+    buildEnd() {
+      if (!isPlanted) throw new Error(`${file} has no place for the fault ${name}.`);
+    },
+  };
+}
