@@ -44,3 +44,9 @@ export { rowKeyHash, type TypedKey, typedKeyHash } from "./operations/row-key.ts
 export { startSpan, traceparentOf } from "./operations/tracing.ts";
 export { secretMatcher } from "./secret.ts";
 export { freshReads } from "./storage/fresh-reads.ts";
+export {
+  inspectSidecar,
+  type RetryEvidence,
+  type SidecarFacts,
+  type SidecarInspector,
+} from "./backends/dapr/inspection.ts";

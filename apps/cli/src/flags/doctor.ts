@@ -1,4 +1,33 @@
-import type { Command } from "commander";
+import { type Command, InvalidArgumentError, Option } from "commander";
+import type { DoctorFlags } from "../doctor.ts";
 import type { Finish } from "./finish.ts";
 
-export function addDoctor(_program: Command, _finish: Finish): void {}
+export function addDoctor(program: Command, finish: Finish): void {
+  program
+    .command("doctor")
+    .description("check a router's configuration and its Dapr sidecar, and say how to fix what is wrong")
+    .addOption(
+      new Option("--metrics-port <number>", "the sidecar's metrics port, which shows its retry policy")
+        .env("DAPR_METRICS_PORT")
+        .argParser(parseMetricsPort)
+        .default(9090),
+    )
+    .option("--queries <folder>", "the router's query files (default: $QueryConfigPath)")
+    .option("--no-canary", "publish nothing to the egress broker")
+    .option("--json", "print one JSON object")
+    .addHelpText(
+      "after",
+      `
+Run it where the router runs, with the same variables. It wakes no agent.
+Exit codes: 0 passed, 1 a check failed, 2 bad flags, 3 none failed but one could not tell.
+
+Example:
+  kubectl -n drasi-system exec deploy/sre-router-reaction -c reaction -- drasi-agent-router doctor`,
+    )
+    .action(async (flags: DoctorFlags) => finish(await (await import("../doctor.ts")).doctor(flags)));
+}
+
+function parseMetricsPort(text: string): number {
+  if (/^[1-9]\d{0,4}$/.test(text) && Number(text) <= 65_535) return Number(text);
+  throw new InvalidArgumentError("A port is a whole number from 1 to 65535.");
+}

@@ -1,0 +1,98 @@
+import type { Environment } from "@drasi-agent-router/reaction";
+import { type Backend, CodedError, ConfigError, type SidecarInspector } from "@drasi-agent-router/runtime";
+import { loadCatalog } from "../catalog.ts";
+import { type DaprSettings, readDaprSettings, readServeSettings, type ServeSettings } from "../environment.ts";
+import { createRouter } from "../router.ts";
+import { type Finding, failed, ok, warning } from "./finding.ts";
+import { probeEtags, sendCanary } from "./probes.ts";
+import { checkAppId, checkComponents, checkNamespace, checkRetries, checkSubscriptions } from "./sidecar-checks.ts";
+
+export interface DoctorOptions {
+  /** The router's own. */
+  readonly environment: Environment;
+  /** The folder of query files, if not the environment's. */
+  readonly queries: string | undefined;
+  /** Where the sidecar really runs, if that is known. */
+  readonly namespace: string | undefined;
+  readonly sendsCanary: boolean;
+  /** Opens no connection until one is used. */
+  connect(settings: DaprSettings): { backend: Backend; sidecar: SidecarInspector };
+}
+
+interface Patient extends ReturnType<DoctorOptions["connect"]> {
+  readonly settings: DaprSettings;
+  readonly serving: ServeSettings;
+  readonly queryIds: readonly string[];
+}
+
+/** Gives each finding as it is made. A check that an earlier failure makes pointless is left out. */
+export async function* examine(options: DoctorOptions): AsyncGenerator<Finding> {
+  let patient: Patient;
+  try {
+    patient = configure(options);
+  } catch (error) {
+    if (!(error instanceof ConfigError)) throw error;
+    yield failed(
+      "configuration",
+      error.message,
+      "Correct it in the Reaction's properties or queries, then run doctor again for the other checks.",
+    );
+    return;
+  }
+  try {
+    yield patient.queryIds.length > 0
+      ? ok("configuration", `The variables and the query files (${patient.queryIds.length}) are valid.`)
+      : warning("configuration", "There are no queries, so no agent can subscribe.", "List one in the Reaction.");
+    yield* checkAccess(patient.serving, options.environment);
+    yield* examineSidecar(patient, options);
+  } finally {
+    await patient.backend.close();
+  }
+}
+
+function configure({ environment, queries, connect }: DoctorOptions): Patient {
+  const settings = readDaprSettings(environment);
+  const serving = readServeSettings(environment);
+  const queryConfigPath = queries ?? settings.queryConfigPath;
+  const { backend, sidecar } = connect(settings);
+  // Never started: creating it makes every check that `serve` makes.
+  createRouter({ ...serving.operator, ...settings, outbox: serving.outbox, queryConfigPath, backend });
+  return { settings, serving, backend, sidecar, queryIds: [...loadCatalog({ queryConfigPath }).configs.keys()] };
+}
+
+function* checkAccess({ host = "127.0.0.1", operator }: ServeSettings, environment: Environment): Generator<Finding> {
+  if (operator.adminToken === undefined) {
+    yield warning("admin_token", "Any app that can invoke the router can list its rules.", "Set ADMIN_TOKEN.");
+  }
+  if (!/^(127\.[\d.]+|::1|localhost)$/i.test(host) && !environment.APP_API_TOKEN) {
+    yield warning(
+      "listen_address",
+      `The router listens on ${host} with no APP_API_TOKEN, so whoever reaches its port can forge packed events.`,
+      "Set APP_API_TOKEN for the router and its sidecar, or see that deploy/monitoring/network-policy.yaml is enforced.",
+    );
+  }
+}
+
+async function* examineSidecar(patient: Patient, options: DoctorOptions): AsyncGenerator<Finding> {
+  const { settings, backend, sidecar, queryIds } = patient;
+  const { routerId, inboundBroker, egressBroker, stateStoreName } = settings;
+  const facts = await sidecar.facts().catch((error: CodedError) => error);
+  if (facts instanceof CodedError) {
+    const fix =
+      facts.code === "unauthorized"
+        ? "Set DAPR_API_TOKEN as it is set for the sidecar."
+        : "Run doctor in the router's container, or set DAPR_HTTP_PORT. If the sidecar has exited, its log says why.";
+    yield failed("sidecar", facts.message, fix);
+    return;
+  }
+  yield ok("sidecar", `Dapr ${facts.version} answers.`);
+  yield checkAppId(routerId, facts);
+  yield checkNamespace(routerId, options.namespace);
+  yield* checkComponents(settings, facts);
+  if (facts.brokers.includes(inboundBroker)) {
+    yield checkSubscriptions(queryIds, inboundBroker, facts);
+    yield checkRetries(await sidecar.retries(facts, inboundBroker), inboundBroker, facts);
+  }
+  if (facts.stores.includes(stateStoreName)) yield await probeEtags(backend);
+  if (options.sendsCanary && facts.brokers.includes(egressBroker)) yield await sendCanary(backend, routerId);
+}
