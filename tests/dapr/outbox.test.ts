@@ -53,10 +53,7 @@ test.each(["refuses", "hangs"])(
 );
 
 test("no accepted change is lost while Redis restarts and the router is killed at random", async () => {
-  const retries = { policies: { retries: { inbound: { policy: "constant", duration: "500ms", maxRetries: 16 } } } };
-  const resiliency = { ...retries, targets: { components: { inbound: { inbound: { retry: "inbound" } } } } };
-  const inbound = { processingTimeout: "10s", redeliverInterval: "2s" };
-  const { broker, drasi, router, got } = await setUp({ persistent: true, inbound, sidecar: { resiliency } });
+  const { broker, drasi, router, got } = await setUp({ persistent: true });
   const random = seededRandom(4);
   const accepted = [];
   const faults = async () => {

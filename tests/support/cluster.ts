@@ -1,6 +1,7 @@
 import { join } from "node:path";
-import { agentInboxTopic, decodeJson } from "@drasi-agent-router/contracts";
+import { agentDeadLetterTopic, agentInboxTopic, decodeJson } from "@drasi-agent-router/contracts";
 import { repositoryRoot, spawnSource } from "./child.ts";
+import { deployed, deployedComponent } from "./deployed.ts";
 import { eventually } from "./eventually.ts";
 import { freePort } from "./scope.ts";
 import { startSidecar } from "./sidecar.ts";
@@ -17,22 +18,51 @@ export async function startDrasi(scope, broker, options = {}) {
   return { sidecar, publish: (json) => sidecar.publish("drasi-pubsub", `${JSON.parse(json).queryId}-results`, json) };
 }
 
+/** The router's sidecar as `deploy/` sets it up. Drasi makes the inbound component and the store, so no file has them. */
+export function routerSidecarOptions({ broker, store = broker, inbound = {} }) {
+  return {
+    appId: "sre-router-reaction",
+    namespace: "drasi-system",
+    components: [
+      broker.pubsub("inbound", { concurrency: "1", ...inbound }),
+      deployedComponent("dapr/router-pubsub.yaml", broker.pubsub("agent-pubsub")),
+      store.stateStore("state"),
+    ],
+    resiliencyResource: deployed("dapr/router-resiliency.yaml", { "drasi-pubsub-sre-router": "inbound" }),
+    configuration: deployed("drasi/access-patch.yaml").spec,
+  };
+}
+
+/** An agent's sidecar as `deploy/` sets it up, with this subscriber's topics in place of the example's. */
+export function agentSidecarOptions({ broker, store = broker, subscriber }) {
+  const example = { namespace: "applications", app_id: "checkout-sre", agent_name: "CheckoutSRE" };
+  const topics = Object.fromEntries(
+    [agentInboxTopic, agentDeadLetterTopic].map((topicOf) => [
+      topicOf(routerId, example),
+      topicOf(routerId, subscriber),
+    ]),
+  );
+  return {
+    appId: "checkout-sre",
+    namespace: "applications",
+    components: [
+      deployedComponent("dapr/agent-pubsub.yaml", broker.pubsub("agent-pubsub"), topics),
+      deployedComponent("dapr/agent-state.yaml", store.stateStore("state")),
+    ],
+    resiliencyResource: deployed("dapr/agent-resiliency.yaml"),
+    configuration: deployed("dapr/agent-configuration.yaml").spec,
+  };
+}
+
 /** The `serve` command beside its sidecar. */
 export async function startRouter(
   scope,
   { broker, store = broker, env = {}, args = [], inbound = {}, sidecar: more = {} },
 ) {
   const port = await freePort();
-  const components = [
-    broker.pubsub("inbound", { concurrency: "1", ...inbound }),
-    broker.pubsub("agent-pubsub"),
-    store.stateStore("state"),
-  ];
   const sidecar = await startSidecar(scope, {
-    appId: "sre-router-reaction",
-    namespace: "drasi-system",
+    ...routerSidecarOptions({ broker, store, inbound }),
     appPort: port,
-    components,
     ...more,
   });
   const router = {
@@ -84,12 +114,9 @@ export async function startAgent(
 ) {
   const port = await freePort();
   const subscriber = { namespace: "applications", app_id: "checkout-sre", agent_name: name };
-  const components = [broker.pubsub("agent-pubsub"), store.stateStore("state")];
   const sidecar = await startSidecar(scope, {
-    appId: "checkout-sre",
-    namespace: "applications",
+    ...agentSidecarOptions({ broker, store, subscriber: options.subscriber ?? subscriber }),
     appPort: port,
-    components,
     ...more,
   });
   const printed = (word) =>

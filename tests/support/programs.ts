@@ -48,3 +48,18 @@ export async function serverProgram(name: string): Promise<string> {
   if (!path) throw new Error(`These tests need ${name} on the PATH, or micromamba to install it.`);
   return path;
 }
+
+/** From the PATH, or unpacked from Debian's package, which is not installed since that would start a server. */
+export async function promtoolProgram(): Promise<string> {
+  const unpacked = join(cache, "prometheus-deb");
+  const path = onPath("promtool") ?? join(unpacked, "usr/bin/promtool");
+  if (existsSync(path)) return path;
+  // conda-forge's prometheus has no promtool.
+  if (!onPath("apt-get")) throw new Error("These tests need promtool on the PATH, or apt-get to fetch it.");
+  const partial = `${unpacked}.${process.pid}`;
+  mkdirSync(partial, { recursive: true });
+  if (process.getuid?.() === 0) await run("apt-get", ["update", "-qq"]);
+  await run("sh", ["-c", "apt-get download prometheus && dpkg-deb -x *.deb . && rm *.deb"], { cwd: partial });
+  renameSync(partial, unpacked);
+  return path;
+}

@@ -11,6 +11,9 @@ export interface Component {
   readonly name: string;
   readonly type: string;
   readonly metadata?: Metadata;
+  readonly namespace?: string;
+  /** The only app IDs that load it. */
+  readonly scopes?: readonly string[];
 }
 
 /** A server that Dapr can use for pub/sub. */
@@ -34,6 +37,10 @@ export interface SidecarOptions {
   readonly components: readonly Component[];
   /** The `spec` of a Resiliency resource. */
   readonly resiliency?: object;
+  /** A whole Resiliency resource, used unless `resiliency` is given. */
+  readonly resiliencyResource?: object;
+  /** Turns the sidecar's own metrics on. */
+  readonly metricsPort?: number;
   /** More of the Configuration's `spec`. */
   readonly configuration?: object;
   /** Probes `/healthz` every second, and believes the first answer. */
@@ -76,7 +83,8 @@ export async function startSidecar(scope: Scope, options: SidecarOptions): Promi
     "dapr-internal-grpc-port": internalPort,
     "dapr-listen-addresses": "127.0.0.1",
     "dapr-internal-grpc-listen-address": "127.0.0.1",
-    "enable-metrics": false,
+    "enable-metrics": options.metricsPort !== undefined,
+    "metrics-port": options.metricsPort,
     "max-body-size": options.maxBodySize,
     "placement-host-address": options.placement,
     ...(options.appHealthChecks && {
@@ -153,13 +161,19 @@ function writeResources(scope: Scope, options: SidecarOptions): { config: string
   const directory = scope.directory();
   const resources = join(directory, "resources");
   mkdirSync(resources);
-  const write = (path: string, kind: string, name: string, spec: object): void =>
-    writeFileSync(path, stringify({ apiVersion: "dapr.io/v1alpha1", kind, metadata: { name }, spec }));
-  for (const { name, type, metadata = {} } of options.components) {
+  const write = (path: string, kind: string, name: string, spec: object, more: object = {}): void =>
+    writeFileSync(path, stringify({ apiVersion: "dapr.io/v1alpha1", kind, metadata: { name }, spec, ...more }));
+  for (const { name, type, metadata = {}, namespace, scopes } of options.components) {
     const entries = Object.entries(metadata).map(([key, value]) => ({ name: key, value }));
-    write(join(resources, `component-${name}.yaml`), "Component", name, { type, version: "v1", metadata: entries });
+    const spec = { type, version: "v1", metadata: entries };
+    write(join(resources, `component-${name}.yaml`), "Component", name, spec, {
+      metadata: { name, namespace },
+      scopes,
+    });
   }
-  if (options.resiliency) write(join(resources, "resiliency.yaml"), "Resiliency", "resiliency", options.resiliency);
+  const resiliency = join(resources, "resiliency.yaml");
+  if (options.resiliency) write(resiliency, "Resiliency", "resiliency", options.resiliency);
+  else if (options.resiliencyResource) writeFileSync(resiliency, stringify(options.resiliencyResource));
   const config = join(directory, "configuration.yaml");
   const configuration = { connectionString: join(names, "names.db") };
   const nameResolution = { component: "sqlite", version: "v1", configuration };

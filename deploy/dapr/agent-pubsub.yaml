@@ -1,0 +1,27 @@
+apiVersion: dapr.io/v1alpha1
+kind: Component
+metadata:
+  name: agent-pubsub
+  namespace: applications
+# An app that is listed here and not in both topic scopes below may use every topic.
+scopes: [checkout-sre]
+spec:
+  type: pubsub.redis
+  version: v1
+  metadata:
+    - name: redisHost
+      value: agent-redis.applications.svc.cluster.local:6379
+    - name: redisPassword
+      secretKeyRef:
+        name: agent-redis
+        key: password
+    - name: maxLenApprox
+      value: "100000"
+    # Longer than the retries in agent-resiliency.yaml.
+    - name: processingTimeout
+      value: 60s
+    # CheckoutSRE's inbox, then its dead-letter topic. docs/deploy.md shows how to work them out.
+    - name: subscriptionScopes
+      value: checkout-sre=drasi-ai1-6yqocy32t35jddui3sl5mkfsse7eeigdr5vklfeskji77pe4hr2a,drasi-ad1-6yqocy32t35jddui3sl5mkfsse7eeigdr5vklfeskji77pe4hr2a
+    - name: publishingScopes
+      value: checkout-sre=drasi-ad1-6yqocy32t35jddui3sl5mkfsse7eeigdr5vklfeskji77pe4hr2a

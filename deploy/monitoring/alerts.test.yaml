@@ -1,0 +1,51 @@
+# promtool test rules alerts.test.yaml
+rule_files: [alerts.yaml]
+tests:
+  - name: a healthy system raises nothing, even with old dead letters, a few failures and a paused agent
+    interval: 1m
+    input_series:
+      - { series: drasi_router_rules, values: 3x40 }
+      - { series: drasi_router_outbox_oldest_age_seconds, values: 300x40 }
+      - { series: 'drasi_router_events_total{outcome="routed"}', values: 0+60x40 }
+      - { series: drasi_router_dead_letters_total, values: 4x40 }
+      - { series: drasi_agent_journal_full_ratio, values: 0.8x40 }
+      - { series: drasi_agent_journal_oldest_age_seconds, values: 0+60x40 }
+      - { series: drasi_agent_paused, values: 1x40 }
+      - { series: 'drasi_agent_wakes_total{result="failed"}', values: 0+1x40 }
+      - { series: 'drasi_agent_wakes_total{result="finished"}', values: 0+9x40 }
+      - { series: drasi_agent_dead_letters_total, values: 2x40 }
+      - { series: 'drasi_agent_subscriptions{status="active"}', values: 2x40 }
+      - { series: 'drasi_mcp_reads_total{outcome="ok"}', values: 0+5x40 }
+      - { series: drasi_attach_connected, values: 1x40 }
+    promql_expr_test:
+      - { expr: ALERTS, eval_time: 30m, exp_samples: [] }
+  - name: each fault raises its alert, a router's very first dead letter included
+    interval: 1m
+    input_series:
+      - { series: drasi_router_outbox_oldest_age_seconds, values: 0+60x40 }
+      - { series: 'drasi_router_events_total{outcome="deferred"}', values: 0+60x40 }
+      - { series: drasi_router_dead_letters_total, values: _x25 1x15 }
+      - { series: drasi_agent_journal_full_ratio, values: 0.85x40 }
+      - { series: drasi_agent_journal_oldest_age_seconds, values: 0+60x40 }
+      - { series: drasi_agent_paused, values: 0x40 }
+      - { series: 'drasi_agent_wakes_total{result="failed"}', values: 0+9x40 }
+      - { series: 'drasi_agent_wakes_total{result="finished"}', values: 0+1x40 }
+      - { series: drasi_agent_dead_letters_total, values: 0x25 1x15 }
+      - { series: 'drasi_agent_subscriptions{status="unavailable"}', values: 1x40 }
+      - { series: 'drasi_mcp_reads_total{outcome="unavailable"}', values: 0+5x40 }
+      - { series: drasi_attach_connected, values: 0x40 }
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 30m
+        exp_samples:
+          - { labels: '{alertname="DrasiRouterAbsent"}', value: 1 }
+          - { labels: '{alertname="DrasiRouterOutboxStuck"}', value: 1 }
+          - { labels: '{alertname="DrasiRouterDeferring"}', value: 1 }
+          - { labels: '{alertname="DrasiRouterDeadLetters"}', value: 1 }
+          - { labels: '{alertname="DrasiAgentJournalFilling"}', value: 1 }
+          - { labels: '{alertname="DrasiAgentBehind"}', value: 1 }
+          - { labels: '{alertname="DrasiAgentWakesFailing"}', value: 1 }
+          - { labels: '{alertname="DrasiAgentDeadLetters"}', value: 1 }
+          - { labels: '{alertname="DrasiAgentSubscriptionNotActive"}', value: 1 }
+          - { labels: '{alertname="DrasiMcpReadsFailing"}', value: 1 }
+          - { labels: '{alertname="DrasiServerDetached"}', value: 1 }
