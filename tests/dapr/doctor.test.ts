@@ -75,7 +75,7 @@ test("it passes the shipped set-up, and leaves only its canary", async () => {
   ]);
   expect(code).toBe(0);
   expect((await run(good, {}, ["--no-canary"])).code).toBe(0);
-  expect((await broker.command("KEYS", "*")).sort()).toEqual([...before, "drasi-doctor-canary"].sort());
+  expect(new Set(await broker.command("KEYS", "*"))).toEqual(new Set([...before, "drasi-doctor-canary"]));
   expect(await broker.messages("drasi-doctor-canary")).toHaveLength(1);
 });
 

@@ -84,7 +84,8 @@ test("no accepted change is lost while Redis restarts and the router is killed a
     return accepted.filter((sequence) => !arrived.has(sequence));
   };
   expect(accepted.length).toBeGreaterThan(200);
-  for (const name of "ABC") await expect.poll(() => missing(name), { timeout: 90_000, interval: 500 }).toEqual([]);
+  // Redis hands a lost message out again after its default processingTimeout and redeliverInterval, 75 seconds in all.
+  for (const name of "ABC") await expect.poll(() => missing(name), { timeout: 120_000, interval: 500 }).toEqual([]);
 });
 
 test("when the replica that is draining an outbox is killed, the other finishes it", async () => {

@@ -90,7 +90,7 @@ test.each([
   const folder = scope.directory();
   chmodSync(folder, 0o755);
   for (const [name, text] of Object.entries(queries)) writeFileSync(join(folder, name), text);
-  const values = Object.entries(properties).map(([name, value]) => [name, value.kind ? "s".repeat(32) : `${value}`]);
+  const values = Object.entries(properties).map(([name, value]) => [name, value.kind ? "s".repeat(32) : String(value)]);
   const child = start(scope, images[target], JSON.parse(images[target].CMD).with(-1, `${appPort}`), {
     ...Object.fromEntries(values),
     PubsubName: "inbound",

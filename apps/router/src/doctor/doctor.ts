@@ -16,7 +16,7 @@ export interface DoctorOptions {
   readonly namespace: string | undefined;
   readonly sendsCanary: boolean;
   /** Opens no connection until one is used. */
-  connect(settings: DaprSettings): { backend: Backend; sidecar: SidecarInspector };
+  readonly connect: (settings: DaprSettings) => { backend: Backend; sidecar: SidecarInspector };
 }
 
 interface Patient extends ReturnType<DoctorOptions["connect"]> {
