@@ -9,6 +9,7 @@ import {
   warnOfExtensions,
 } from "@drasi-agent-router/reaction";
 import {
+  type AdminRoute,
   type Backend,
   DeadLetterDesk,
   deadLetterRoutes,
@@ -98,12 +99,7 @@ export function createRouter(options: RouterOptions): Router {
       onRefusal: (refusal, body) => dropped.refused(queryId, refusal, body),
     });
   const tools = { routerId, catalog, rules, restrictCallers };
-  const adminRoutes = [
-    ...ruleRoutes(parts, { restrictCallers: restrictCallers && adminToken === undefined }),
-    ...insightRoutes(parts),
-    ...subscriberRoutes(parts),
-    ...deadLetterRoutes(new DeadLetterDesk(() => letterBoxes(parts), backend.clock)),
-  ];
+  const adminRoutes = adminRoutesOf(parts, { restrictCallers: restrictCallers && adminToken === undefined });
   const tenancy = backend.register({
     subscriptions: [dropped.subscription(), ...Array.from(catalog.keys(), subscriptionTo)],
     routes: [
@@ -180,6 +176,15 @@ function assemble(
     },
   };
   return parts;
+}
+
+function adminRoutesOf(parts: RouterParts, { restrictCallers }: { restrictCallers: boolean }): AdminRoute[] {
+  return [
+    ...ruleRoutes(parts, { restrictCallers }),
+    ...insightRoutes(parts),
+    ...subscriberRoutes(parts),
+    ...deadLetterRoutes(new DeadLetterDesk(() => letterBoxes(parts), parts.backend.clock)),
+  ];
 }
 
 /** A gap leaves no dead letter, so it must not be counted as one. */

@@ -70,7 +70,7 @@ export class Attachment {
       options.onGap(queryId);
     };
     const intake = new ResultIntake(queryId, { ...options, onGap });
-    const onData = async (data: Buffer): Promise<void> => void (await intake.take(data, signal));
+    const onData = (data: Buffer): Promise<unknown> => intake.take(data, signal);
     this.#gaps.inc(labels, 0);
     this.#connected.set(labels, 0);
     for (let failures = 0; !signal.aborted; ) {

@@ -14,7 +14,7 @@ export interface StreamOptions {
   readonly signal: AbortSignal;
   onOpen(): void;
   /** Nothing more is read until it resolves, and that wait does not count as silence. */
-  onData(data: Buffer): Promise<void>;
+  onData(data: Buffer): Promise<unknown>;
 }
 
 /** Reads one SSE connection for as long as it lasts, and resolves with why it ended. */
@@ -56,8 +56,10 @@ async function relay(read: () => Promise<{ value?: Uint8Array | undefined }>, op
   let isTooLarge = false;
   const parser = createParser({
     maxBufferSize: intakeLimits.eventBytesMax + framingBytes,
-    onEvent: ({ data }) => void (data && events.push(data)),
-    onError: ({ type }) => void (isTooLarge ||= type === "max-buffer-size-exceeded"),
+    onEvent({ data }) {
+      if (data !== "") events.push(data);
+    },
+    onError: ({ type }) => (isTooLarge ||= type === "max-buffer-size-exceeded"),
   });
   for (let chunk = await read(); chunk.value; chunk = await read()) {
     // One character for each byte: the limit then counts bytes, and bad UTF-8 is refused later rather than replaced.
