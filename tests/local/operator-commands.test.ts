@@ -1,22 +1,13 @@
-import { once } from "node:events";
 import { readFileSync, statSync, writeFileSync } from "node:fs";
-import { createServer } from "node:http";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
-import { describe, expect, onTestFinished, test } from "vitest";
-import { command } from "../support/commands.ts";
+import { describe, expect, test } from "vitest";
+import { command, listen } from "../support/commands.ts";
 import { freePort, spawnSource, testScope } from "../support/index.ts";
 import { agent, inbox, operated, routerId } from "../support/operated-router.ts";
 import { range } from "../support/rig.ts";
 
 const controls = /[^\P{Cc}\n]|[\p{Bidi_Control}\p{Zl}]/u;
-
-async function listen(listener) {
-  const server = createServer(listener).listen(0, "127.0.0.1");
-  onTestFinished(() => void server.close().closeAllConnections());
-  await once(server, "listening");
-  return `http://127.0.0.1:${server.address().port}`;
-}
 
 /** A router on a stepped clock, behind a real port. Replace `current` to restart it. */
 async function served(options = {}) {
@@ -41,7 +32,7 @@ async function served(options = {}) {
 }
 
 test.each([
-  ..."status queries tail explain retire allow export import pause resume rules dead-letters".split(" "),
+  ..."status queries tail explain retire allow export import pause resume resubscribe rules dead-letters".split(" "),
   ...["list", "remove"].map((verb) => `rules ${verb}`),
   ...["list", "show", "redrive", "discard"].map((verb) => `dead-letters ${verb}`),
 ])("%s --help has an example, and no flag for a token", async (name) => {

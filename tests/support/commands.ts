@@ -1,4 +1,6 @@
-import { vi } from "vitest";
+import { once } from "node:events";
+import { createServer } from "node:http";
+import { onTestFinished, vi } from "vitest";
 import { main } from "@drasi-agent-router/cli";
 
 const variables = ["ADMIN_TOKEN", "AGENT_ADMIN_TOKEN", "DAPR_API_TOKEN", "APP_API_TOKEN", "ROUTER_URL"];
@@ -21,4 +23,12 @@ export async function command(words, env = {}) {
     for (const spy of spies) spy.mockRestore();
     vi.unstubAllEnvs();
   }
+}
+
+/** Serves until the test ends, and gives the URL. */
+export async function listen(listener) {
+  const server = createServer(listener).listen(0, "127.0.0.1");
+  onTestFinished(() => void server.close().closeAllConnections());
+  await once(server, "listening");
+  return `http://127.0.0.1:${server.address().port}`;
 }

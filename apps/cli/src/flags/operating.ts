@@ -5,6 +5,7 @@ import type { Finish } from "./finish.ts";
 const load = {
   status: () => import("../operating/status.ts"),
   rules: () => import("../operating/rules.ts"),
+  steering: () => import("../operating/steering.ts"),
   tail: () => import("../operating/tail.ts"),
   explain: () => import("../operating/explain.ts"),
   letters: () => import("../operating/dead-letters.ts"),
@@ -138,12 +139,17 @@ function addAgents(program: Command, finish: Finish): void {
   })
     .argument("<agent>", agentHelp)
     .action(async (agent, flags) => finish(await (await load.rules()).allow(agent, flags)));
+  operatorCommand(program, "resubscribe", {
+    does: "have an agent ask the router again for each of its subscriptions",
+    of: "agent",
+    examples: [`resubscribe ${agentUrl}`],
+  }).action(async (flags) => finish(await (await load.steering()).resubscribe(flags)));
   for (const [verb, does] of [
     ["pause", "start no more of an agent's wakes; its changes wait"],
     ["resume", "let a paused agent wake again"],
   ] as const) {
     operatorCommand(program, verb, { does, of: "agent", examples: [`${verb} ${agentUrl}`] }).action(async (flags) =>
-      finish(await (await load.status()).setPaused(verb, flags)),
+      finish(await (await load.steering()).setPaused(verb, flags)),
     );
   }
 }

@@ -21,11 +21,11 @@ function atRouter({ query, agent, url, agentUrl, isRetired, operationsNow }: Sit
   const run = (...words: string[]): string => command([...words, "--url", url]);
   const subscribe = operationsNow?.length
     ? "It has a rule now."
-    : "Have the agent subscribe, or restart it if it believes that it has.";
+    : "Have the agent subscribe. If it has, and the rule was removed, run resubscribe with its --agent-url.";
   return {
     never_received: `Check the key's value, that the row is in the query's result, and that the query is listed in the Reaction. Look for refused events: ${run("dead-letters", "list", "--query", query)}`,
     no_rule: isRetired
-      ? `The agent is retired. ${noReplay} To let it subscribe again: ${run("allow", agent)}`
+      ? `The agent is retired. ${noReplay} Allow it, then run resubscribe with its --agent-url: ${run("allow", agent)}`
       : `${subscribe} ${noReplay}`,
     not_allowed: `Add the agent's app ID to "allow" in the query's file. ${noReplay}`,
     operation_not_subscribed: `Have the agent subscribe with this operation too. ${noReplay}`,
@@ -45,7 +45,7 @@ function atAgent({ query, agentUrl = "" }: Situation): Record<string, string> {
   const redrive = run("dead-letters", "redrive", "--query", query);
   return {
     stale_incarnation:
-      "It was sent for a subscription that has ended. If this goes on, the router's rule is out of date: remove it, and restart the agent.",
+      "It was sent for a subscription that has ended. If this goes on, the router's rule is out of date: remove it, then run resubscribe.",
     operation_not_subscribed: `Have the agent subscribe with this operation too. ${noReplay}`,
     filtered: 'If it should have woken the agent, change the subscription\'s "where" or "changed".',
     duplicate: "Nothing: this is a second copy, and the first one counts.",

@@ -79,7 +79,7 @@ export async function allow(typed: string, { url, json }: TargetFlags): Promise<
   else
     print(
       answer.was_retired
-        ? `${agent} may subscribe again. Its old rules are not put back.`
+        ? `${agent} may subscribe again. "resubscribe" has it ask for its old rules.`
         : `${agent} was not retired.`,
     );
   return exitCodes.ok;

@@ -166,15 +166,3 @@ export async function queries({ url, json }: TargetFlags): Promise<number> {
   }
   return exitCodes.ok;
 }
-
-export async function setPaused(verb: "pause" | "resume", flags: TargetFlags): Promise<number> {
-  const target = targetOf(flags);
-  const { agent } = await greet(target, undefined);
-  const answer = await target.post(`/admin/${verb}`, z.object({ paused: z.boolean() }), {});
-  if (flags.json) printJson(answer);
-  else
-    print(
-      answer.paused ? `${agent} is paused. Its changes wait in its journal until "resume".` : `${agent} is running.`,
-    );
-  return exitCodes.ok;
-}

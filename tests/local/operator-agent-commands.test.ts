@@ -1,0 +1,155 @@
+import { join } from "node:path";
+import { createAgent, GiveUp } from "@drasi-agent-router/consumer";
+import { createRouter } from "@drasi-agent-router/router";
+import { silentLogger } from "@drasi-agent-router/runtime";
+import { embedded } from "@drasi-agent-router/runtime/backends";
+import { expect, onTestFinished, test } from "vitest";
+import { command, listen } from "../support/commands.ts";
+import { eventually, freePort, testScope } from "../support/index.ts";
+
+const tokens = { ADMIN_TOKEN: "of-router", AGENT_ADMIN_TOKEN: "of-agent" };
+const keyed = { title: "T", description: "D", key: ["id"] };
+
+/** A router and an agent on one SQLite file, each behind its own port and token. */
+async function running({ queries = { q: keyed }, onWake = () => {} } = {}) {
+  const [directory, port] = [testScope().directory(), await freePort()];
+  const [path, url, routerId] = [join(directory, "drasi.db"), `http://127.0.0.1:${port}`, "local/router"];
+  const startRouter = async () => {
+    const router = createRouter({
+      routerId,
+      queries,
+      adminToken: tokens.ADMIN_TOKEN,
+      backend: embedded({ path, port }),
+    });
+    onTestFinished(() => router.stop());
+    await router.start();
+    return router;
+  };
+  let router = await startRouter();
+  const subscriber = { namespace: "local", app_id: "depot", agent_name: "Dispatcher" };
+  const agent = createAgent({
+    routerId,
+    subscriber,
+    backend: embedded({ path, routerUrl: url }),
+    log: silentLogger,
+    onWake,
+  });
+  onTestFinished(() => agent.stop());
+  await agent.start();
+  const agentUrl = await listen(agent.adminHandler({ token: tokens.AGENT_ADMIN_TOKEN }));
+  const ofRouter = (words) => command(`${words} --url ${url}`, tokens);
+  const ofAgent = (words, env = tokens) => command(`${words} --agent-url ${agentUrl}`, { ...env, ROUTER_URL: url });
+  const explain = async (id) => (await ofAgent(`explain --query q --key id=${id} --json`)).json();
+  return {
+    agent,
+    agentUrl,
+    directory,
+    ofRouter,
+    ofAgent,
+    emit: (row) => command(["emit", "--url", url, "--query", "q", "--after", JSON.stringify(row)]),
+    explained: (id, reason) =>
+      eventually(() => explain(id).then((answer) => answer.reason === reason && answer), { withinMs: 15_000 }),
+    restartRouter: () => router.stop().then(async () => (router = await startRouter())),
+  };
+}
+
+/** Runs the command that `explain` ended its advice with. */
+const follow = ({ next }) => command(next.split("drasi-agent-router ")[1], tokens);
+
+test("explain follows a row into an agent that names no key, and its advice leads to a wake", async () => {
+  let isBroken = true;
+  const r = await running({
+    onWake() {
+      if (isBroken) throw new GiveUp("PRIVATE reason");
+    },
+  });
+  await r.agent.subscribe("q", { where: "after.id != 2" });
+  await r.emit({ id: 2 });
+  expect(await r.explained(2, "filtered")).toMatchObject({ stage: "agent", next: expect.stringContaining("where") });
+  expect(await r.explained(3, "never_received")).toMatchObject({ stage: "router", changes: [] });
+
+  expect((await r.ofAgent("pause --json")).json()).toEqual({ paused: true });
+  await r.emit({ id: 1 });
+  const paused = await r.explained(1, "paused");
+  expect(await r.ofAgent("status")).toMatchObject({
+    code: 5,
+    stdout: expect.stringMatching(/PAUSED[^]*Waiting: 1, the oldest/),
+  });
+  await follow(paused);
+
+  const failed = await r.explained(1, "handler_failed");
+  const [letter] = await eventually(async () => {
+    const { dead_letters: letters } = (await r.ofAgent("dead-letters list --json")).json();
+    return letters.length > 0 && letters;
+  });
+  expect(JSON.stringify([failed, letter])).not.toContain("PRIVATE");
+  expect((await r.ofAgent(`dead-letters show ${letter.id}`)).stdout).toContain("PRIVATE reason");
+  expect((await r.ofAgent("dead-letters discard --agent Dispatcher")).stderr).toContain("--all");
+  expect((await r.ofAgent("dead-letters discard --all --agent Other")).stderr).toContain(
+    "belongs to local/depot/Dispatcher",
+  );
+  isBroken = false;
+  expect((await follow(failed)).stdout).toBe("1 redriven.\n");
+  await r.explained(1, "done");
+  expect(await r.ofAgent("explain --query q --key id=1 --agent Dispatcher")).toMatchObject({
+    code: 0,
+    stdout: expect.stringMatching(/At the router: unknown before .*\nAt the agent: unknown before/),
+  });
+  expect((await r.ofAgent("status")).code).toBe(0);
+});
+
+test("the agent's answer stands when the router has restarted, or its query names no key", async () => {
+  const queries = { q: keyed };
+  const r = await running({ queries });
+  await r.agent.subscribe("q", { key: ["id"] });
+  await r.emit({ id: 1 });
+  await r.explained(1, "done");
+  await r.restartRouter();
+  expect((await r.explained(1, "done")).unknown_before.router).toBeTypeOf("number");
+  queries.q = { title: "T", description: "D" };
+  await r.restartRouter();
+  expect(await r.ofAgent("explain --query q --key id=1")).toMatchObject({
+    stdout: expect.stringContaining("Reason: done"),
+    stderr: expect.stringContaining("Add key"),
+  });
+});
+
+test("a retired agent is put back by allow and resubscribe, and its old wake does not hide a later miss", async () => {
+  const r = await running();
+  await r.agent.subscribe("q", { key: ["id"] });
+  await r.emit({ id: 1 });
+  await r.explained(1, "done");
+  await r.ofRouter("retire Dispatcher");
+  await r.emit({ id: 1, n: 2 });
+  const missed = await r.explained(1, "no_rule");
+  expect(missed.changes.map(({ reason }) => reason)).toEqual(["done", "no_rule"]);
+  expect((await r.ofAgent("resubscribe")).code).toBe(1);
+  await follow(missed);
+  expect(await r.ofAgent("resubscribe")).toMatchObject({ code: 0, stdout: expect.stringMatching(/^q +active/m) });
+  await r.emit({ id: 1, n: 3 });
+  await r.explained(1, "done");
+});
+
+test("intents move to an agent on another store, and each side refuses the other's token and document", async () => {
+  const [from, to] = [await running(), await running()];
+  await from.agent.subscribe("q", { operations: ["d"], instructions: "Tell \u009b the depot." });
+  const [intents, rules] = ["intents.json", "rules.json"].map((name) => join(from.directory, name));
+  await from.ofAgent(`export --output ${intents}`);
+  await from.ofRouter(`export --output ${rules}`);
+  expect((await to.ofAgent(`import ${rules}`)).stderr).toContain("is a router's document");
+  expect((await to.ofAgent(`import ${intents} --dry-run`)).stdout).toContain("It would be: 1 created");
+  expect(await to.agent.listSubscriptions()).toEqual([]);
+  expect((await to.ofRouter(`import ${rules}`)).stdout).toBe("1 created.\n");
+  expect((await to.ofAgent(`import ${intents}`)).stdout).toBe("1 created.\n");
+  expect(await to.agent.listSubscriptions()).toMatchObject([
+    { instructions: "Tell \u009b the depot.", status: "active" },
+  ]);
+  expect((await to.ofRouter("export")).stdout).toBe((await from.ofRouter("export")).stdout);
+
+  expect((await to.ofAgent("status", { ADMIN_TOKEN: "of-router" })).stderr).toContain("Set AGENT_ADMIN_TOKEN");
+  expect((await to.ofAgent("status", { ADMIN_TOKEN: "of-agent" })).code).toBe(0);
+  for (const words of ["status", "queries"]) {
+    const { code, stderr } = await command(`${words} --url ${to.agentUrl}`, { ADMIN_TOKEN: "of-agent" });
+    expect([code, stderr]).toEqual([3, expect.stringContaining("An agent takes --agent-url")]);
+  }
+});
