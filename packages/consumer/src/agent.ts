@@ -4,6 +4,9 @@ import type { Backend, Logger, QueueBounds } from "@drasi-agent-router/runtime";
 import type { IntentStatus } from "./intents/intent.ts";
 import type { DuplicateMemory } from "./journal/fingerprints.ts";
 import type { Fate } from "./journal/journal.ts";
+import type { AdminListener } from "./operations/admin-listener.ts";
+import type { Explanation, Question } from "./operations/explain.ts";
+import type { AgentDeadLetter, DeadLetterFilter, DeadLetterResult } from "./operations/letter-desk.ts";
 import type { Handling, QueryOptions, SubscribeOptions } from "./policies/subscription-options.ts";
 import type { Pacing, Retry } from "./settings.ts";
 import type { ToolOptions } from "./tools/tool-options.ts";
@@ -30,6 +33,10 @@ export interface AgentOptions<Fixed = Record<string, unknown>, Defaults = Record
   readonly journal?: Partial<QueueBounds>;
   readonly deadLetters?: Partial<QueueBounds>;
   readonly duplicates?: Partial<DuplicateMemory>;
+  /** The record that `explain` reads. `false` keeps none. */
+  readonly decisions?: boolean | { readonly bytesMax?: number };
+  /** `false` counts nothing for `/metrics`. */
+  readonly metrics?: boolean;
   /** The default writes warnings and errors to standard error. */
   readonly log?: Logger;
 }
@@ -56,16 +63,6 @@ export interface AgentStatus {
   readonly deadLetters: { readonly count: number; readonly evicted: number };
 }
 
-export interface AgentDeadLetter {
-  readonly at: number;
-  readonly queryId?: string | undefined;
-  readonly eventId?: string | undefined;
-  readonly reason: string;
-  readonly detail?: string | undefined;
-  /** The message, rows and all. */
-  readonly original: string;
-}
-
 export interface Agent {
   /** The topic that the router sends this agent's deliveries to. */
   readonly inbox: string;
@@ -89,5 +86,14 @@ export interface Agent {
   /** Covers every replica. */
   status(): Promise<AgentStatus>;
   /** Oldest first. */
-  deadLetters(): AsyncIterable<AgentDeadLetter>;
+  deadLetters(filter?: DeadLetterFilter): AsyncIterable<AgentDeadLetter>;
+  /** Puts the letters back in the journal, 50 a second by default. `{}` chooses them all. */
+  redriveDeadLetters(
+    options: DeadLetterFilter & { readonly dryRun?: boolean; readonly perSecond?: number },
+  ): Promise<DeadLetterResult[]>;
+  discardDeadLetters(options: DeadLetterFilter & { readonly dryRun?: boolean }): Promise<DeadLetterResult[]>;
+  /** Says what became of a row's changes, or why they wait. */
+  explain(question: Question): Promise<Explanation>;
+  /** The operator's routes, for `http.createServer` or Express. Without a token, none shows rows or changes anything. */
+  adminHandler(options?: { readonly token?: string | undefined }): AdminListener;
 }

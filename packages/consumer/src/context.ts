@@ -10,6 +10,13 @@ export interface AgentContext {
   readonly log: Logger;
 }
 
-export function storageKey(context: AgentContext, part: "intents" | "journal" | "seen" | "dead" | "audit"): string {
+/** How an operator writes the agent. */
+export function nameOf({ subscriber }: AgentContext): string {
+  return `${subscriber.namespace}/${subscriber.app_id}/${subscriber.agent_name}`;
+}
+
+type Part = "intents" | "journal" | "seen" | "dead" | "audit" | "decisions" | "decision-secret";
+
+export function storageKey(context: AgentContext, part: Part): string {
   return `drasi-agent:${context.inbox}:${part}`;
 }

@@ -13,18 +13,24 @@ import type { Agent, AgentOptions, Subscription } from "./agent.ts";
 import { type AgentContext, storageKey } from "./context.ts";
 import type { Intent } from "./intents/intent.ts";
 import { IntentStore } from "./intents/intent-store.ts";
+import { takeOverPythonIntents } from "./intents/python-intents.ts";
 import { Subscriptions } from "./intents/subscriptions.ts";
 import { Admission } from "./journal/admission.ts";
 import { Fingerprints } from "./journal/fingerprints.ts";
-import { type Fate, fates, openJournal } from "./journal/journal.ts";
+import { openJournal } from "./journal/journal.ts";
 import { Life } from "./life.ts";
 import { limits } from "./limits.ts";
+import { listenerOf } from "./operations/admin-listener.ts";
+import { adminRoutes } from "./operations/admin-routes.ts";
+import { explain } from "./operations/explain.ts";
+import { LetterDesk } from "./operations/letter-desk.ts";
+import { Observer } from "./operations/observer.ts";
+import { metricSourceOf, setPaused, statusOf } from "./operations/status.ts";
 import { Policies } from "./policies/policy.ts";
 import { readSettings } from "./settings.ts";
 import type { ToolHost } from "./tools/model-commands.ts";
 import { toolsFor } from "./tools/tool-sets.ts";
 import { Audit } from "./wakes/audit.ts";
-import { budgetOf } from "./wakes/budget.ts";
 import { KeyCaps } from "./wakes/key-caps.ts";
 import type { ShiftParts } from "./wakes/shift.ts";
 
@@ -38,11 +44,14 @@ export function createAgent<Fixed, Defaults>({
 }: AgentOptions<Fixed, Defaults>): Agent {
   const settings = readSettings(options);
   const context = contextOf({ routerId, subscriber, backend, log });
+  const intents = new IntentStore(context);
+  const policies = new Policies(settings, intents);
   const parts: ShiftParts = {
     context,
     settings,
-    intents: new IntentStore(context),
-    policies: new Policies(settings),
+    intents,
+    policies,
+    observer: new Observer(context, settings, policies),
     keyCaps: new KeyCaps(),
     audit: new Audit(context),
     journal: openJournal(context),
@@ -54,6 +63,7 @@ export function createAgent<Fixed, Defaults>({
   const subscriptions = new Subscriptions(parts);
   const life = new Life(parts, subscriptions, register(parts));
   const host = toolHostOf(parts, subscriptions, life);
+  const letters = new LetterDesk(parts);
 
   return {
     inbox: context.inbox,
@@ -68,28 +78,13 @@ export function createAgent<Fixed, Defaults>({
     unsubscribe: host.unsubscribe,
     listSubscriptions: host.listSubscriptions,
     tools: (toolOptions = {}) => toolsFor(host, toolOptions),
-    async status() {
-      const { appended, items, state } = await parts.journal.refresh();
-      const { count, evicted } = await parts.deadLetters.totals();
-      const counts = Object.fromEntries(fates.map((fate) => [fate, state.counts[fate] ?? 0])) as Record<Fate, number>;
-      const now = backend.clock.now();
-      const running = state.wakes.filter(({ status }) => status.is === "running").map(() => now);
-      const wakesLeft = Math.max(0, budgetOf(state.spent, running, now, settings.pacing).left);
-      return {
-        admitted: appended,
-        waiting: items,
-        paused: state.isPaused,
-        running: running.length,
-        wakesLeft,
-        counts,
-        deadLetters: { count, evicted },
-      };
-    },
-    async *deadLetters() {
-      for await (const { at, queryId, eventId, reason, detail, original } of parts.deadLetters.list()) {
-        yield { at, queryId, eventId, reason, detail, original: original.toString() };
-      }
-    },
+    status: () => statusOf(parts),
+    deadLetters: (filter = {}) => letters.list(filter),
+    redriveDeadLetters: (chosen) => letters.redrive(chosen),
+    discardDeadLetters: (chosen) => letters.discard(chosen),
+    explain: (question) => explain(parts, question),
+    adminHandler: ({ token } = {}) =>
+      listenerOf(adminRoutes({ ...parts, subscriptions, letters, life }, token), context.log),
   };
 }
 
@@ -132,23 +127,16 @@ function register(parts: ShiftParts): Tenancy {
       { ...on(context.inbox), deadLetterTopic, handle: (message) => admission.fromInbox(message) },
       { ...on(deadLetterTopic), handle: (message) => admission.fromDeadLetterTopic(message) },
     ],
+    metrics: metricSourceOf(parts),
     // Failing the health check is the only way to have a sidecar hold deliveries back, so it is done with room to spare.
     isHealthy: () =>
       journal.latest.items < settings.journal.itemsMax * 0.9 && journal.latest.bytes < settings.journal.bytesMax * 0.9,
     async prepare() {
+      await takeOverPythonIntents(context, intents);
       await Promise.all([intents.fresh(), journal.refresh()]);
+      await parts.observer.record.open();
     },
   });
-}
-
-async function setPaused({ journal, alarm, context }: ShiftParts, isPaused: boolean): Promise<void> {
-  await journal.commit({
-    change(state) {
-      if (state.isPaused && !isPaused) state.resumedAt = context.backend.clock.now();
-      state.isPaused = isPaused;
-    },
-  });
-  alarm.ring();
 }
 
 function subscriptionOf({

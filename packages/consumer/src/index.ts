@@ -1,6 +1,8 @@
 export type { ColumnOptions, DataPrompt, Tool, ToolResult } from "@drasi-agent-router/agent-kit";
-export type { Agent, AgentDeadLetter, AgentOptions, AgentStatus, Subscription } from "./agent.ts";
+export type { Agent, AgentOptions, AgentStatus, Subscription } from "./agent.ts";
 export { createAgent } from "./create-agent.ts";
+export type { Explanation } from "./operations/explain.ts";
+export type { AgentDeadLetter, DeadLetterFilter, DeadLetterResult } from "./operations/letter-desk.ts";
 export type { QueryOptions, SubscribeOptions } from "./policies/subscription-options.ts";
 export type { Pacing } from "./settings.ts";
 export type { SubscriptionRequest, ToolOptions } from "./tools/tool-options.ts";

@@ -51,13 +51,17 @@ export class Life {
 
   /** It listens before it calls the router, since some brokers keep nothing for an inbox that nobody reads. */
   async #begin(): Promise<Running> {
+    const { record } = this.#parts.observer;
     let runner: Runner | undefined;
     try {
       await this.#tenancy.start();
       runner = new Runner(this.#parts);
       await this.#subscriptions.recover();
     } catch (error) {
-      await this.#tenancy.stop(async () => runner?.stop(0));
+      await this.#tenancy.stop(async () => {
+        await runner?.stop(0);
+        await record.flush();
+      });
       throw error;
     }
     const stopping = new AbortController();
@@ -68,6 +72,7 @@ export class Life {
         const idle = Promise.all([runner.stop(graceMs), reconciling]);
         await this.#tenancy.stop(async () => {
           await idle;
+          await record.flush();
         });
       },
     };

@@ -26,4 +26,8 @@ export const limits = {
   waitingWakesMax: 100,
   /** A wake that was running this many times when its process died is treated as failed. */
   interruptionsMax: 10,
+  decisionsFlushMs: 1_000,
+  /** While the store is slow to take decisions, those past this many are not recorded. */
+  unwrittenDecisionsMax: 100_000,
+  explainedChangesMax: 100,
 } as const;

@@ -44,6 +44,8 @@ export interface Settings {
   readonly journal: QueueBounds;
   readonly deadLetters: QueueBounds;
   readonly duplicates: DuplicateMemory;
+  readonly decisions: false | { readonly bytesMax: number };
+  readonly metrics: boolean;
 }
 
 const [KiB, MiB] = [1024, 1024 * 1024];
@@ -80,6 +82,16 @@ const schema = z
     journal: bounds(200_000, 512 * MiB),
     deadLetters: bounds(10_000, 128 * MiB),
     duplicates: z.strictObject({ countMax: atLeast(0, 20_000), ageMsMax: atLeast(0, 86_400_000) }).prefault({}),
+    decisions: z
+      .preprocess(
+        (given) => (given === true ? {} : given),
+        z.union(
+          [z.literal(false), z.strictObject({ bytesMax: atLeast(1, 8 * MiB) })],
+          "must be true, false or { bytesMax }",
+        ),
+      )
+      .prefault({}),
+    metrics: z.boolean().default(true),
   })
   .refine(
     ({ onWake, subscriptions, queries }) =>

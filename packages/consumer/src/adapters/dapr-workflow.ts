@@ -21,7 +21,7 @@ export interface WorkflowOptions {
 }
 
 /** What a workflow is told of its wake. `idempotencyKey` is also its instance ID. */
-export type WorkflowWake<R = Row> = Omit<Wake<R>, "attempt" | "signal">;
+export type WorkflowWake<R = Row> = Omit<Wake<R>, "attempt" | "signal" | "traceparent">;
 
 const optionsSchema = z.strictObject({
   client: z.custom<WorkflowClient>((value) => "scheduleNewWorkflow" in Object(value), "must be a DaprWorkflowClient"),

@@ -4,7 +4,7 @@ import { z } from "zod";
 import { type AgentContext, storageKey } from "../context.ts";
 import { limits } from "../limits.ts";
 import { handlingSchema } from "../policies/subscription-options.ts";
-import type { Intent } from "./intent.ts";
+import { type Intent, intentStatuses, type LastOutcome } from "./intent.ts";
 
 /** An incarnation that is over, kept until no call that names it can still be on its way to the router. */
 export interface Ended {
@@ -16,6 +16,8 @@ export interface Ended {
 export interface StoredIntents {
   intents: Intent[];
   ended: Ended[];
+  /** When the Python agent's intents were taken over, if they were. */
+  tookOverAt?: number | undefined;
 }
 
 export type Intents = ReadonlyMap<string, Intent>;
@@ -28,6 +30,12 @@ const categories = [
   "transport",
   "invalid_response",
 ] as const;
+
+export const outcomeFields: { [Field in keyof LastOutcome]: z.ZodType<LastOutcome[Field]> } = {
+  operation: z.enum(["subscribe", "unsubscribe"]),
+  outcome: z.enum(["confirmed", "rejected", "uncertain"]),
+  category: z.enum(categories).nullable(),
+};
 
 const format: DocumentFormat<StoredIntents> = {
   name: "agent's intents",
@@ -43,18 +51,13 @@ const format: DocumentFormat<StoredIntents> = {
         isFixed: z.boolean(),
         expiresAt: z.number().nullable(),
         incarnation: z.string().min(1),
-        status: z.enum(["pending_subscribe", "pending_update", "active", "pending_unsubscribe", "unavailable"]),
+        status: z.enum(intentStatuses),
         query: Query,
-        lastOutcome: z
-          .object({
-            operation: z.enum(["subscribe", "unsubscribe"]),
-            outcome: z.enum(["confirmed", "rejected", "uncertain"]),
-            category: z.enum(categories).nullable(),
-          })
-          .nullable(),
+        lastOutcome: z.object(outcomeFields).nullable(),
       }),
     ),
     ended: z.array(z.object({ queryId: z.string(), incarnation: z.string(), at: z.number() })),
+    tookOverAt: z.number().optional(),
   }),
 };
 
@@ -80,6 +83,11 @@ export class IntentStore {
       },
     });
     this.#read = freshReads(() => this.#document.read());
+  }
+
+  /** As this process last read or wrote them. */
+  get latest(): Intents {
+    return this.#latest;
   }
 
   stored(): Promise<StoredIntents> {

@@ -2,7 +2,14 @@ import { encodeJson, type Operation, type Query, type ToolError } from "@drasi-a
 import type { Handling } from "../policies/subscription-options.ts";
 import { SubscriptionError } from "../subscription-error.ts";
 
-export type IntentStatus = "pending_subscribe" | "pending_update" | "active" | "pending_unsubscribe" | "unavailable";
+export const intentStatuses = [
+  "pending_subscribe",
+  "pending_update",
+  "active",
+  "pending_unsubscribe",
+  "unavailable",
+] as const;
+export type IntentStatus = (typeof intentStatuses)[number];
 
 export type Answer =
   | { readonly outcome: "confirmed" }
@@ -46,6 +53,10 @@ export const isSubscribing = ({ status }: Intent): boolean =>
 
 export const isPending = (intent: Intent): boolean => isSubscribing(intent) || intent.status === "pending_unsubscribe";
 
+/** The agent asked to end it, whatever the router answered. */
+export const wasLeaving = ({ status, lastOutcome }: Intent): boolean =>
+  status === "pending_unsubscribe" || (status === "unavailable" && lastOutcome?.operation === "unsubscribe");
+
 const sameOperations = (a: Wish, b: Wish): boolean => a.operations.join() === b.operations.join();
 const wishText = ({ operations, instructions, handling, hasCode, isFixed, expiresAt }: Wish): string =>
   encodeJson([operations, instructions, handling, hasCode, isFixed, expiresAt], { sortKeys: true });
@@ -57,7 +68,8 @@ export function beginSubscribe(current: Intent | undefined, wish: Wish, query: Q
   if (current.status === "unavailable") {
     throw new SubscriptionError(
       "unavailable",
-      `The subscription to "${wish.queryId}" is unavailable (${current.lastOutcome?.category}). Unsubscribe first.`,
+      `The subscription to "${wish.queryId}" is unavailable (${current.lastOutcome?.category}). Unsubscribe first, ` +
+        "or have an operator mend the cause and call /admin/resubscribe.",
     );
   }
   if (current.status !== "pending_unsubscribe" && sameWish(current, wish)) return current;

@@ -168,7 +168,12 @@ export class Reconciler {
     const { queryId, incarnation } = sent;
     if (answer.outcome !== "confirmed") {
       log.warn(
-        { queryId, outcome: answer.outcome, cause: answer.category },
+        {
+          queryId,
+          outcome: answer.outcome,
+          cause: answer.category,
+          detail: "message" in answer ? answer.message : undefined,
+        },
         "The router did not confirm a subscription.",
       );
     }

@@ -6,21 +6,23 @@ import { type CheckedSubscribeOptions, defined, subscribeOptionsSchema } from ".
 import { describeIssue, type Settings } from "../settings.ts";
 import type { ShiftParts } from "../wakes/shift.ts";
 import { SubscriptionError } from "../subscription-error.ts";
-import {
-  type Answer,
-  beginSubscribe,
-  beginUnsubscribe,
-  type Intent,
-  isPending,
-  sameWish,
-  type Wish,
-} from "./intent.ts";
+import { beginSubscribe, beginUnsubscribe, type Intent, isPending, sameWish, wasLeaving, type Wish } from "./intent.ts";
 import { type IntentStore, intentOf, putIntent, type StoredIntents } from "./intent-store.ts";
 import { Reconciler } from "./reconciler.ts";
+import { expectConfirmed, hasCode, unknownQuery } from "./refusals.ts";
 import { RouterLink } from "./router-link.ts";
 
 /** A sidecar takes a moment to route calls after its app starts listening. */
 const catalogRetryDelaysMs = [100, 200, 400, 800, 1_500];
+
+interface Manner {
+  /** Only the operations and instructions of a subscription that exists are changed. */
+  readonly keepsHandling?: boolean;
+  /** For an import: a new subscription gets it, and one that exists must have it. */
+  readonly incarnation?: string;
+  /** Stops short of storing anything. */
+  readonly isDryRun?: boolean;
+}
 
 /** The commands that change what an agent is subscribed to. Each stores its intent before it calls the router. */
 export class Subscriptions {
@@ -28,6 +30,8 @@ export class Subscriptions {
   readonly #store: IntentStore;
   readonly #policies: Policies;
   readonly #fixed: Settings["subscriptions"];
+  /** Queries with options in code, until they have been looked for in a catalog. */
+  readonly #unchecked: string[];
   readonly #link: RouterLink;
   readonly #reconciler: Reconciler;
 
@@ -39,18 +43,22 @@ export class Subscriptions {
   }: Pick<ShiftParts, "context" | "intents" | "policies" | "settings">) {
     this.#policies = policies;
     this.#fixed = settings.subscriptions;
+    this.#unchecked = [...settings.queries.keys()];
     this.#context = context;
     this.#store = store;
     this.#link = new RouterLink(context);
     this.#reconciler = new Reconciler(context, store, this.#link, {
-      afterRecovery: ({ queries }) => this.#declareFixed(queries),
+      afterRecovery: ({ queries }) => {
+        this.#warnOfUnknown(queries);
+        return this.#declareFixed(queries);
+      },
       regularly: () => this.#endExpired(),
     });
   }
 
   /** Rejects on a wrong catalog. With the router out of reach it resolves, and leaves recovery to `run`. */
   async recover(): Promise<void> {
-    for (const [queryId, options] of this.#fixed) await this.#policies.check(queryId, options);
+    await this.#policies.checkDeclared();
     try {
       await this.#reconciler.recover(await this.#catalog());
     } catch (error) {
@@ -67,12 +75,7 @@ export class Subscriptions {
     return (await this.#catalog()).queries;
   }
 
-  /** With `keepsHandling`, only the operations and instructions of a subscription that exists are changed. */
-  async subscribe(
-    queryId: string,
-    given: unknown,
-    { keepsHandling = false }: { keepsHandling?: boolean } = {},
-  ): Promise<Intent> {
+  async subscribe(queryId: string, given: unknown, { keepsHandling = false, ...manner }: Manner = {}): Promise<Intent> {
     const { data: options, error } = subscribeOptionsSchema.safeParse(given);
     if (!options) throw new SubscriptionError("invalid_arguments", describeIssue(error));
     if (this.#hasExpired(options.expiresAt))
@@ -82,15 +85,31 @@ export class Subscriptions {
     const wish = wishOf(queryId, options, false);
     return this.#subscribe(
       queryId,
-      undefined,
       (current) => {
         this.#expectUnlocked(queryId, current);
+        if (current && (manner.incarnation ?? current.incarnation) !== current.incarnation) {
+          throw new SubscriptionError("incarnation_conflict", "The agent has another subscription to this query.");
+        }
         if (current && keepsHandling)
           return { ...current, operations: wish.operations, instructions: wish.instructions };
         return wish;
       },
-      keepsHandling ? undefined : options,
+      { ...manner, code: keepsHandling ? undefined : options },
     );
+  }
+
+  /** Asks the router for the stored subscription again, even one that it refused before. The incarnation stays. */
+  renew(queryId: string): Promise<void> {
+    return this.#reconciler.inTurn(queryId, async () => {
+      const intent = await this.#begin(queryId, (draft) => {
+        const current = intentOf(draft, queryId);
+        if (!current || wasLeaving(current)) throw new SubscriptionError("unavailable", "The agent has unsubscribed.");
+        return current.status === "unavailable"
+          ? putIntent(draft, { ...current, status: "pending_subscribe" })
+          : current;
+      });
+      expectConfirmed(queryId, await this.#reconciler.assert(intent));
+    });
   }
 
   async expectUnlocked(queryId: string): Promise<void> {
@@ -104,9 +123,8 @@ export class Subscriptions {
 
   #subscribe(
     queryId: string,
-    catalog: readonly Query[] | undefined,
     wishFor: (current: Intent | undefined) => Wish,
-    code?: CheckedSubscribeOptions,
+    { catalog, code, ...manner }: Manner & { catalog?: readonly Query[]; code?: CheckedSubscribeOptions | undefined },
   ): Promise<Intent> {
     return this.#reconciler.inTurn(queryId, async () => {
       // What is stored already needs its code whether or not the router can be reached.
@@ -117,10 +135,14 @@ export class Subscriptions {
       const queries = catalog ?? (await this.queries());
       const query = queries.find(({ query_id }) => query_id === queryId);
       if (!query) throw unknownQuery(queries);
-      const incarnation = randomToken(this.#context.backend.random);
+      const incarnation = manner.incarnation ?? randomToken(this.#context.backend.random);
+      const nextOf = (current: Intent | undefined): Intent =>
+        beginSubscribe(current, wishFor(current), query, incarnation);
+      if (manner.isDryRun) return nextOf((await this.#store.fresh()).get(queryId));
       const intent = await this.#begin(queryId, (draft) => {
-        const current = intentOf(draft, queryId);
-        const next = beginSubscribe(current, wishFor(current), query, incarnation);
+        const next = nextOf(intentOf(draft, queryId));
+        // An import can bring back an incarnation that had ended, whose rule must then not be withdrawn.
+        draft.ended = draft.ended.filter((each) => each.queryId !== queryId || each.incarnation !== incarnation);
         giveCode();
         return putIntent(draft, next);
       });
@@ -157,8 +179,15 @@ export class Subscriptions {
         const wish = wishOf(queryId, options, true);
         if (!isOffered(queryId) || (intent?.status === "active" && sameWish(intent, wish))) return;
         await this.#unsubscribe(queryId, ({ status }) => status === "unavailable");
-        await this.#subscribe(queryId, queries, () => wish);
+        await this.#subscribe(queryId, () => wish, { catalog: queries });
       });
+    }
+  }
+
+  #warnOfUnknown(queries: readonly Query[]): void {
+    for (const queryId of this.#unchecked.splice(0)) {
+      if (queries.some(({ query_id }) => query_id === queryId)) continue;
+      this.#context.log.warn({ queryId }, "The queries option names a query that the router lacks. Is it misspelt?");
     }
   }
 
@@ -212,13 +241,6 @@ export class Subscriptions {
   }
 }
 
-/** By default it does not repeat the ID that was asked for, which a model may have taken from a row. */
-function unknownQuery(queries: readonly Query[], what = "such query"): SubscriptionError {
-  const ids = queries.slice(0, 20).map(({ query_id }) => JSON.stringify(query_id));
-  const offered = ids.length === 0 ? "none" : ids.join(", ") + (queries.length > ids.length ? " and more" : "");
-  return new SubscriptionError("unknown_query", `The router has no ${what}. It has ${offered}.`);
-}
-
 function wishOf(queryId: string, options: CheckedSubscribeOptions, isFixed: boolean): Wish {
   const { operations, instructions, expiresAt = null, schema, onWake, ...handling } = options;
   return {
@@ -230,24 +252,4 @@ function wishOf(queryId: string, options: CheckedSubscribeOptions, isFixed: bool
     handling: defined(handling),
     hasCode: !!(schema ?? onWake),
   };
-}
-
-function hasCode(error: unknown, ...codes: SubscriptionError["code"][]): error is SubscriptionError {
-  return error instanceof SubscriptionError && codes.includes(error.code);
-}
-
-function expectConfirmed(queryId: string, answer: Answer): void {
-  if (answer.outcome === "confirmed") return;
-  if (answer.outcome === "uncertain") {
-    const message = `The router did not confirm the change to "${queryId}" (${answer.category}). It will be retried.`;
-    throw new SubscriptionError("uncertain", message);
-  }
-  const advice =
-    answer.category === "incarnation_conflict"
-      ? " This happens when an agent's store is replaced. Once the rule is removed, unsubscribe and subscribe again."
-      : "";
-  throw new SubscriptionError(
-    answer.category,
-    `The router refused the change to "${queryId}": ${answer.message}${advice}`,
-  );
 }

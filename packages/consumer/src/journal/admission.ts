@@ -12,6 +12,8 @@ import type { AgentContext } from "../context.ts";
 import { type Standing, standingOf } from "../intents/intent.ts";
 import type { IntentStore, Intents } from "../intents/intent-store.ts";
 import { limits } from "../limits.ts";
+import type { Observer } from "../operations/observer.ts";
+import { outcomes } from "../wakes/ending.ts";
 import { type InvalidMessage, readInboxMessage, type ValidMessage } from "./inbox-message.ts";
 import { encodeRecord, type Journal } from "./journal.ts";
 
@@ -21,6 +23,7 @@ export interface AdmissionParts {
   readonly journal: Journal;
   readonly bounds: QueueBounds;
   readonly deadLetters: DeadLetters;
+  readonly observer: Observer;
   onAppended(): void;
 }
 
@@ -42,6 +45,7 @@ export class Admission {
     const { context } = this.#parts;
     const message = readInboxMessage(body, context.routerId);
     if (!message.valid) {
+      this.#parts.observer.metrics?.admissions.inc({ outcome: "invalid" });
       // The broker's dead-letter topic keeps it even if our own record fails, and is merged in later.
       await this.#bury(message, body);
       return "reject";
@@ -68,6 +72,7 @@ export class Admission {
       if (tries === limits.readmissionsMax) {
         const { eventId, event } = message.delivery;
         const about = { eventId, queryId: event.payload.source.queryId };
+        this.#parts.observer.turnedAway(message.delivery, { fate: "dead", reason: verdict });
         return this.#bury({ ...about, id: message.id, reason: verdict, detail: "The broker gave up on it." }, body);
       }
       await sleep(backend.clock, backoffMs(readmissionBackoff, tries, backend.random));
@@ -75,13 +80,20 @@ export class Admission {
   }
 
   async #offer(message: ValidMessage, standing: () => Promise<Standing>): Promise<Verdict> {
-    const { context, journal, bounds } = this.#parts;
+    const outcome = await this.#admit(message, standing);
+    this.#parts.observer.metrics?.admissions.inc({ outcome });
+    return outcome;
+  }
+
+  async #admit(message: ValidMessage, standing: () => Promise<Standing>): Promise<Verdict> {
+    const { context, journal, bounds, observer } = this.#parts;
     let failure: Refusal = "intent_unreadable";
     try {
       const found = await standing();
       if (found === "pending") return "intent_pending";
       if (found !== "wanted") {
         context.log.debug({ eventId: message.delivery.eventId, reason: found }, "Discarded a delivery.");
+        observer.turnedAway(message.delivery, outcomes[found]);
         return "discarded";
       }
       failure = "journal_unavailable";
@@ -130,6 +142,7 @@ export class Admission {
       const recorded = await deadLetters.record([
         { mergeId: `${reason}:${id}`, recipient: context.inbox, reason, detail, eventId, queryId, original },
       ]);
+      this.#parts.observer.metrics?.deadLetters.inc({ reason }, recorded.length);
       if (recorded.length > 0) context.log.warn({ eventId, reason, detail }, "Made a dead letter of a message.");
       return "accept";
     } catch (error) {

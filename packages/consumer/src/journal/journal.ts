@@ -79,11 +79,21 @@ export interface JournalRecord {
   readonly id: string;
   readonly traceparent?: string;
   readonly fingerprint: string;
+  readonly isRedrive?: true;
   readonly data: AgentDelivery;
 }
 
-export function encodeRecord({ id, traceparent, delivery }: ValidMessage): string {
-  return encodeJson({ id, ...(traceparent && { traceparent }), fingerprint: fingerprintOf(delivery), data: delivery });
+export function encodeRecord(
+  { id, traceparent, delivery }: ValidMessage,
+  marks: Pick<JournalRecord, "isRedrive"> = {},
+): string {
+  return encodeJson({
+    id,
+    ...(traceparent && { traceparent }),
+    fingerprint: fingerprintOf(delivery),
+    ...marks,
+    data: delivery,
+  });
 }
 
 export function decodeRecord(text: string, numbers: "value" | "text"): JournalRecord {

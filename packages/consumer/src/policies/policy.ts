@@ -1,6 +1,6 @@
 import { encodeJson, type Row } from "@drasi-agent-router/contracts";
 import type { Intent } from "../intents/intent.ts";
-import type { Intents } from "../intents/intent-store.ts";
+import type { IntentStore, Intents } from "../intents/intent-store.ts";
 import type { Settings } from "../settings.ts";
 import { SubscriptionError } from "../subscription-error.ts";
 import type { Change, WakeHandler } from "../wakes/wake.ts";
@@ -27,10 +27,10 @@ async function compile(options: QueryOptions, fallback: WakeHandler | undefined)
   }
   if (!onWake)
     throw new SubscriptionError("invalid_arguments", "onWake: neither the agent nor the subscription has one.");
-  const { quietMs = 1_000, waitMsMax = Math.max(10_000, quietMs) } = coalesce === true ? {} : (coalesce ?? {});
+  const { quietMs = 1_000, waitMsMax = Math.max(10_000, quietMs) } = typeof coalesce === "object" ? coalesce : {};
   return {
     key,
-    coalesce: coalesce && { quietMs, waitMsMax },
+    coalesce: coalesce ? { quietMs, waitMsMax } : undefined,
     keyCap: { wakesMax: keyCap?.wakesMax ?? 30, periodMs: keyCap?.periodMs ?? 3_600_000 },
     changed,
     // CEL takes a while to load, and most agents never use it.
@@ -44,16 +44,42 @@ async function compile(options: QueryOptions, fallback: WakeHandler | undefined)
 /** Joins what is stored of each subscription to what this process's code says of it. */
 export class Policies {
   readonly #settings: Settings;
+  readonly #intents: IntentStore;
   readonly #code = new Map<string, Code>();
   readonly #compiled = new Map<string, { readonly source: string; readonly policy: Policy }>();
 
-  constructor(settings: Settings) {
+  constructor(settings: Settings, intents: IntentStore) {
+    this.#intents = intents;
     this.#settings = settings;
     for (const [queryId, { schema, onWake }] of settings.subscriptions) this.setCode(queryId, { schema, onWake });
   }
 
   async check(queryId: string, options: QueryOptions): Promise<void> {
     await this.#compile(queryId, options);
+  }
+
+  /** Checks what the agent's code declares, and names the subscription or query that is at fault. */
+  async checkDeclared(): Promise<void> {
+    const naming = (place: string) => (error: unknown) => {
+      throw error instanceof SubscriptionError
+        ? new SubscriptionError(error.code, `${place}: ${error.message}`)
+        : error;
+    };
+    for (const [queryId, { where }] of this.#settings.queries) {
+      // The rest may depend on what a subscription adds.
+      await compile({ where }, () => {}).catch(naming(`queries.${queryId}`));
+    }
+    for (const [queryId, options] of this.#settings.subscriptions) {
+      await this.check(queryId, options).catch(naming(`subscriptions.${queryId}`));
+    }
+  }
+
+  /** The query's key columns. For a subscription that has ended, the last that this process knew. */
+  keyOf(queryId: string): readonly string[] | undefined {
+    const { subscriptions, queries } = this.#settings;
+    const intent = this.#intents.latest.get(queryId);
+    const options = intent?.handling ?? subscriptions.get(queryId) ?? this.#compiled.get(queryId)?.policy;
+    return options?.key ?? queries.get(queryId)?.key;
   }
 
   setCode(queryId: string, code: Code): void {

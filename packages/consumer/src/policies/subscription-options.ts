@@ -10,7 +10,7 @@ export interface Handling {
   readonly key?: readonly string[] | undefined;
   /** Merges a key's waiting changes into one, once none has come for `quietMs`, or after `waitMsMax`. Needs `key`. */
   readonly coalesce?:
-    | true
+    | boolean
     | { readonly quietMs?: number | undefined; readonly waitMsMax?: number | undefined }
     | undefined;
   /** Breaks a self-waking loop: past this many wakes in a period, a key's changes are dead letters. Needs `key`. */
@@ -48,17 +48,33 @@ export interface CheckedSubscribeOptions extends QueryOptions {
   readonly expiresAt?: number | undefined;
 }
 
-const columns = z.array(z.string().min(1).max(256)).min(1).max(64).optional();
+const columns = z
+  .array(z.string().min(1).max(256), {
+    error: ({ code }) => (code === "invalid_type" ? 'must be a list of columns, such as ["id"]' : undefined),
+  })
+  .min(1)
+  .max(64)
+  .optional();
 const duration = z.int().min(0).optional();
 const positive = z.int().min(1);
 
 const handlingFields = {
   key: columns,
-  coalesce: z.union([z.literal(true), z.strictObject({ quietMs: duration, waitMsMax: duration })]).optional(),
+  coalesce: z
+    .union(
+      [z.boolean(), z.strictObject({ quietMs: duration, waitMsMax: duration })],
+      "must be true, false or { quietMs, waitMsMax }",
+    )
+    .optional(),
   keyCap: z.strictObject({ wakesMax: positive.optional(), periodMs: positive.optional() }).optional(),
   where: z.string().max(limits.whereLengthMax).optional(),
   changed: columns,
-  catchUp: z.union([z.enum(["all", "latest"]), z.strictObject({ ageMsMax: positive })]).optional(),
+  catchUp: z
+    .union(
+      [z.enum(["all", "latest"]), z.strictObject({ ageMsMax: positive })],
+      'must be "all", "latest" or { ageMsMax }',
+    )
+    .optional(),
 };
 
 export const handlingSchema: z.ZodType<Handling> = z.strictObject(handlingFields);
@@ -90,7 +106,9 @@ export const subscribeOptionsSchema: z.ZodType<CheckedSubscribeOptions> = z.stri
       `over ${limits.instructionsBytesMax} bytes`,
     )
     .default(""),
-  expiresAt: z.union([z.date().transform(Number), z.number()]).optional(),
+  expiresAt: z
+    .union([z.date().transform(Number), z.number()], "must be a Date, or milliseconds since the Unix epoch")
+    .optional(),
 });
 
 /** Leaves out what is `undefined`, so that it neither hides a default nor makes two equal options differ. */

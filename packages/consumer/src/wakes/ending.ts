@@ -30,7 +30,6 @@ type Name =
   | "subscriptionExpired"
   | "dropped"
   | "filterFailed"
-  | "invalidRow"
   | "keyCap";
 
 export const outcomes: Readonly<Record<Name, Outcome>> = {
@@ -47,7 +46,6 @@ export const outcomes: Readonly<Record<Name, Outcome>> = {
   subscriptionExpired: { fate: "expired", reason: "subscription_expired" },
   dropped: { fate: "dropped", reason: "over_budget" },
   filterFailed: died({ reason: "filter_failed", detail: "where met a missing column, or one of another type." }),
-  invalidRow: died({ reason: "invalid_row", detail: "A row does not match the subscription's schema." }),
   keyCap: died({ reason: "key_cap", detail: "Its key woke the agent too often. Does the handler change this row?" }),
 };
 

@@ -8,7 +8,7 @@ export type Run = readonly [Held, ...Held[]];
 export const lastOf = (run: Run): Held => run.at(-1) as Held;
 
 /** A row that came and went while it waited. */
-export const cancels = (run: Run): boolean => run[0].op === "i" && lastOf(run).op === "d";
+export const cancels = (run: Run): boolean => run[0].screening?.isEntry === true && lastOf(run).op === "d";
 
 /** Made anew on each call, so what a handler does to its rows reaches no later attempt. */
 export function changeOf(run: Run, numbers: "value" | "text" = "value"): Change {

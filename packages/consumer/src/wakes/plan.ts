@@ -103,7 +103,7 @@ export class Plan {
       if (!outcome && standing === "wanted" && policies.has(held.queryId)) {
         const { policy, outcome: screened } = held.screening as Screening;
         const isOld = typeof policy.catchUp === "object" && now - held.sentAt > policy.catchUp.ageMsMax;
-        outcome = isOld ? outcomes.tooOld : screened;
+        outcome = isOld && !held.isRedrive ? outcomes.tooOld : screened;
         if (!outcome) live.push(held as Screened);
       }
       if (outcome) this.endings.push({ held, outcome });
@@ -114,7 +114,9 @@ export class Plan {
   /** With `catchUp: "latest"`, ends each change of the backlog that a later one of its key replaces. */
   #catchUp(live: Screened[]): Screened[] {
     const { upSince, window } = this.situation;
-    const keyed = live.filter(({ screening }) => screening.policy.catchUp === "latest" && screening.keys.length === 1);
+    const keyed = live.filter(
+      ({ screening, isRedrive }) => screening.policy.catchUp === "latest" && screening.keys.length === 1 && !isRedrive,
+    );
     const backlog = keyed.filter(({ sentAt }) => sentAt < upSince);
     if (backlog.length === 0) return live;
     const lanes = [...lanesOf(keyed).values()];
@@ -129,7 +131,10 @@ export class Plan {
     const { pacing, window, keyCaps, now } = this.situation;
     const lanes = lanesOf(live);
     const newest = new Map(
-      Array.from(lanes, ([key, lane]) => [key, lane.reduce((id, { item }) => Math.max(id, item.id), 0)]),
+      Array.from(lanes, ([key, lane]) => [
+        key,
+        lane.reduce((id, { item, isRedrive }) => (isRedrive ? id : Math.max(id, item.id)), 0),
+      ]),
     );
     const batches: Batch[] = [];
     const open = new Map<string, Batch>();
@@ -156,8 +161,8 @@ export class Plan {
       const isLooping = screening.keys.some((key) =>
         keyCaps.isOver(key, newest.get(key) ?? 0, screening.policy.keyCap, now),
       );
-      const outcome =
-        screenMerged(run, screening) ?? (isLooping ? outcomes.keyCap : isDropping ? outcomes.dropped : undefined);
+      const curb = isLooping ? outcomes.keyCap : isDropping ? outcomes.dropped : undefined;
+      const outcome = screenMerged(run, screening) ?? (first.isRedrive ? undefined : curb);
       if (outcome) {
         this.#end(run, outcome);
         continue;

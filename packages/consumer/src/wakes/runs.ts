@@ -52,7 +52,7 @@ export function runsOf(changes: readonly Screened[], lanes: ReadonlyMap<string, 
     taken.set(key, index + 1);
     const held = lanes.get(key)?.[index] as Screened;
     const { keys, policy } = held.screening;
-    const mayMerge = policy.coalesce !== undefined && keys.length === 1;
+    const mayMerge = policy.coalesce !== undefined && keys.length === 1 && !held.isRedrive;
     if (mayMerge && open.get(key)?.push(held)) continue;
     const run: [Held] = [held];
     runs.push(run);

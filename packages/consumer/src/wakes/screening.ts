@@ -1,7 +1,7 @@
-import type { StandardSchemaV1 } from "@standard-schema/spec";
 import { digest } from "../journal/inbox-message.ts";
 import { differsIn, keysOf, type Policy } from "../policies/policy.ts";
-import { type Outcome, outcomes } from "./ending.ts";
+import { RowSchemaError, typed } from "../policies/row-schema.ts";
+import { died, type Outcome, outcomes } from "./ending.ts";
 import { cancels, changeOf, lastOf, type Run } from "./merge.ts";
 import type { Change } from "./wake.ts";
 import type { Held } from "./window.ts";
@@ -11,23 +11,34 @@ export interface Screening {
   readonly policy: Policy;
   /** Hashes, which differ between queries. */
   readonly keys: readonly string[];
+  /** For the decision record. */
+  readonly keyHashes: readonly string[];
+  /** The handler would get it as an insert. */
+  readonly isEntry: boolean;
   /** Set if the change needs no wake. */
   readonly outcome: Outcome | undefined;
   /** The last verdict on a merged run that ends in this change. */
   merged?: { readonly first: Held; readonly outcome: Outcome | undefined };
 }
 
-export async function screen(held: Held, policy: Policy): Promise<Screening> {
+/** `rows` is the change, already read if the policy has a key. */
+export async function screen(
+  held: Held,
+  policy: Policy,
+  rows: Change | undefined,
+): Promise<Omit<Screening, "keyHashes">> {
   const { key, coalesce, schema } = policy;
-  const keys = key ? keysOf(key, changeOf([held])).map((each) => digest(JSON.stringify([held.queryId, each]))) : [];
+  const keys = key && rows ? keysOf(key, rows).map((each) => digest(JSON.stringify([held.queryId, each]))) : [];
   // Filtering a change that may yet be merged would hide the row's latest state, so that waits for the merge.
   let outcome = coalesce && keys.length === 1 ? undefined : filter([held], policy);
-  if (schema && !outcome)
-    outcome = await typed(changeOf([held]), schema).then(
-      () => undefined,
-      () => outcomes.invalidRow,
-    );
-  return { policy, keys, outcome };
+  let { op } = held;
+  try {
+    if (schema && !outcome) ({ op } = await typed(changeOf([held]), schema));
+  } catch (error) {
+    const detail = error instanceof RowSchemaError ? error.message : "The subscription's schema threw.";
+    outcome = died({ reason: "invalid_row", detail });
+  }
+  return { policy, keys, outcome, isEntry: op === "i" };
 }
 
 /** Whether a run that is ready needs no wake after all. */
@@ -44,17 +55,3 @@ function filter(run: Run, { changed, where }: Policy): Outcome | undefined {
   const passes = where ? where(changeOf(run, "text")) : true;
   return passes === undefined ? outcomes.filterFailed : passes ? undefined : outcomes.filtered;
 }
-
-/** Rejects if a row fails the schema. The schema's own messages may quote the row, so they are let go. */
-export async function typed(change: Change, schema: StandardSchemaV1): Promise<Change> {
-  const rows: Record<string, unknown> = {};
-  for (const side of ["before", "after"] as const) {
-    if (!change[side]) continue;
-    const result = await schema["~standard"].validate(change[side]);
-    if (result.issues) throw new RowSchemaError();
-    rows[side] = result.value;
-  }
-  return { ...change, ...rows };
-}
-
-class RowSchemaError extends Error {}

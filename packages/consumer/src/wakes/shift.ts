@@ -6,6 +6,7 @@ import type { Fingerprints } from "../journal/fingerprints.ts";
 import { digest } from "../journal/inbox-message.ts";
 import type { Journal, JournalState, StoredWake } from "../journal/journal.ts";
 import { limits } from "../limits.ts";
+import type { Observer } from "../operations/observer.ts";
 import type { Policies, Policy } from "../policies/policy.ts";
 import type { Settings } from "../settings.ts";
 import { afterInterruption, aftermath } from "./aftermath.ts";
@@ -15,7 +16,7 @@ import { type Ending, endAll, outcomes } from "./ending.ts";
 import type { KeyCaps } from "./key-caps.ts";
 import { lastOf, type Run } from "./merge.ts";
 import { type Batch, Plan } from "./plan.ts";
-import { screen } from "./screening.ts";
+import { Screener } from "./screener.ts";
 import { callHandler } from "./wake-call.ts";
 import { Window } from "./window.ts";
 
@@ -29,6 +30,7 @@ export interface ShiftParts {
   readonly keyCaps: KeyCaps;
   readonly deadLetters: DeadLetters;
   readonly audit: Audit;
+  readonly observer: Observer;
   readonly alarm: Alarm;
 }
 
@@ -49,11 +51,12 @@ export class Shift {
   readonly #beganAt: number;
   readonly #startedAt = new Map<string, number>();
   readonly #running = new Set<Promise<void>>();
-  readonly #warnedOfCode = new Set<string>();
+  readonly #screener: Screener;
   #fault: { readonly error: unknown } | undefined;
 
   constructor(parts: ShiftParts, lease: Lease<JournalState>, stopping: Stopping) {
     this.#parts = parts;
+    this.#screener = new Screener(parts);
     this.#lease = lease;
     this.#stopping = stopping;
     this.#beganAt = parts.context.backend.clock.now();
@@ -134,17 +137,7 @@ export class Shift {
   async #plan(intents: Intents = new Map()): Promise<Plan> {
     const { context, settings, journal, keyCaps } = this.#parts;
     const policies = await this.#parts.policies.of(intents);
-    for (const held of this.#window.all) {
-      const policy = policies.get(held.queryId);
-      if (policy && held.screening?.policy !== policy) held.screening = await screen(held, policy);
-      if (!policy && intents.has(held.queryId) && !this.#warnedOfCode.has(held.queryId)) {
-        this.#warnedOfCode.add(held.queryId);
-        context.log.warn(
-          { queryId: held.queryId },
-          "Changes are waiting until subscribe() gives their handler or schema again.",
-        );
-      }
-    }
+    await this.#screener.screenAll(this.#window.all, intents, policies);
     const [now, { state }] = [context.backend.clock.now(), journal.latest];
     const upSince = state.isPaused ? now : Math.max(this.#beganAt, state.resumedAt);
     const [window, running] = [this.#window, this.#startedAt];
@@ -158,11 +151,13 @@ export class Shift {
   }
 
   async #run(call: Parameters<typeof callHandler>[1]): Promise<void> {
-    const { context, settings, audit } = this.#parts;
+    const { context, settings, audit, observer } = this.#parts;
     const { clock, random } = context.backend;
     const { timeoutMs, retry } = settings;
     const terms = { clock, timeoutMs, interrupt: this.#interrupt.signal, abandon: this.#stopping.abandon };
     const { result, audit: record } = await callHandler(context, call, terms);
+    observer.metrics?.wakes.inc({ result: result.is });
+    observer.metrics?.wakeSeconds.observe((clock.now() - record.at) / 1000);
     const next = aftermath(call.wake, result, { retry, random, now: clock.now() });
     const endings = (result.is === "finished" ? call.runs : []).flatMap((run) => [
       ...endAll(run.slice(0, -1), outcomes.merged),
@@ -184,7 +179,7 @@ export class Shift {
   }
 
   async #bury(endings: readonly Ending[]): Promise<void> {
-    const { context, deadLetters } = this.#parts;
+    const { context, deadLetters, observer } = this.#parts;
     const letters = endings
       .filter(({ outcome }) => outcome.fate === "dead")
       .map(({ held: { item, queryId, eventId }, outcome: { reason, detail } }) => {
@@ -200,6 +195,7 @@ export class Shift {
       });
     if (letters.length === 0) return;
     for (const { queryId, eventId, reason } of await deadLetters.record(letters)) {
+      observer.metrics?.deadLetters.inc({ reason });
       context.log.error({ queryId, eventId, reason }, "Made a dead letter of a change.");
     }
   }
@@ -215,6 +211,7 @@ export class Shift {
         return change(state);
       },
     });
+    for (const ending of endings) this.#parts.observer.ended(ending);
     this.#window.remove(endings.map(({ held }) => held));
     return result;
   }

@@ -1,10 +1,12 @@
+import { startSpan, traceparentOf } from "@drasi-agent-router/runtime";
+import { SpanStatusCode, trace, context as traceContext } from "@opentelemetry/api";
 import type { AgentContext } from "../context.ts";
 import type { StoredWake } from "../journal/journal.ts";
 import type { Policy } from "../policies/policy.ts";
+import { typed } from "../policies/row-schema.ts";
 import { type AttemptResult, type AttemptTerms, attempt } from "./attempt.ts";
 import type { AuditRecord } from "./audit.ts";
 import { changeOf, type Run } from "./merge.ts";
-import { typed } from "./screening.ts";
 import { type WakeScope, wakeScope } from "./wake-scope.ts";
 
 export interface WakeCall {
@@ -16,7 +18,7 @@ export interface WakeCall {
 
 /** Gives one stored wake to its handler. */
 export async function callHandler(
-  { routerId, log }: AgentContext,
+  { routerId, subscriber, log }: AgentContext,
   { wake, runs, policy, instructions }: WakeCall,
   terms: AttemptTerms,
 ): Promise<{ result: AttemptResult; audit: AuditRecord }> {
@@ -26,7 +28,20 @@ export async function callHandler(
   const scope: WakeScope = { columnsShown: undefined };
   const at = terms.clock.now();
   let given: string[] = [];
-  const result = await attempt(async (signal) => {
+  const members = runs.flat();
+  const span = startSpan(
+    "drasi wake",
+    members.map((held) => held.traceparent),
+    {
+      "drasi.agent": subscriber.agent_name,
+      "drasi.query_id": queryId,
+      "drasi.changes": runs.length,
+      "drasi.attempt": wake.attempts + 1,
+      "drasi.idempotency_key": wake.key,
+    },
+  );
+  const traceparent = traceparentOf(span);
+  const call = async (signal: AbortSignal): Promise<unknown> => {
     let changes = runs.map((run) => changeOf(run));
     if (schema) changes = await Promise.all(changes.map((change) => typed(change, schema)));
     given = changes.flatMap(({ before, after }) => Object.keys({ ...before, ...after }));
@@ -36,9 +51,13 @@ export async function callHandler(
       changes,
       instructions,
       attempt: wake.attempts + 1,
+      ...(traceparent && { traceparent }),
       signal,
     });
-  }, terms);
+  };
+  const result = await traceContext.with(trace.setSpan(traceContext.active(), span), () => attempt(call, terms));
+  if (result.is === "failed") span.setStatus({ code: SpanStatusCode.ERROR, message: result.failure.reason });
+  span.setAttribute("drasi.result", result.is).end();
   if (result.is === "failed") {
     const { reason, detail } = result.failure;
     log.warn(
@@ -46,7 +65,7 @@ export async function callHandler(
       "A wake failed.",
     );
   }
-  const eventIds = runs.flat().map(({ eventId }) => eventId);
+  const eventIds = members.map(({ eventId }) => eventId);
   const columns = [...(scope.columnsShown ?? new Set(given))].sort();
   return { result, audit: { at, ...about, eventIds, columns, result: result.is } };
 }

@@ -21,6 +21,8 @@ export interface Wake<R = Row> {
   readonly idempotencyKey: string;
   /** One more than the number of attempts that have failed. */
   readonly attempt: number;
+  /** The W3C trace context, for calls that OpenTelemetry does not follow by itself. Absent if there is no trace. */
+  readonly traceparent?: string | undefined;
   /** Aborts on a timeout, when the agent stops, and when another replica may take over. */
   readonly signal: AbortSignal;
 }

@@ -19,6 +19,9 @@ export interface Held {
   readonly sentAt: number;
   readonly readAt: number;
   readonly isDuplicate: boolean;
+  /** An operator asked for it by name, so it is not skipped as a repeat, as old or as part of a loop, and is not merged. */
+  readonly isRedrive: boolean;
+  readonly traceparent: string | undefined;
   screening: Screening | undefined;
 }
 
@@ -89,7 +92,12 @@ export class Window {
     const duplicates = await this.#fingerprints.duplicatesAmong(read.map((each) => [each.fingerprint, each.item.id]));
     const readAt = this.#journal.storage.clock.now();
     for (const each of read) {
-      const held = { ...each, readAt, isDuplicate: duplicates.has(each.item.id), screening: undefined };
+      const held = {
+        ...each,
+        readAt,
+        isDuplicate: !each.isRedrive && duplicates.has(each.item.id),
+        screening: undefined,
+      };
       this.#held.set(held.item.id, held);
       this.#waiting.add(held);
       this.#bytes += held.item.bytes;
@@ -100,12 +108,14 @@ export class Window {
 }
 
 function describe(item: QueueItem): Omit<Held, "readAt" | "isDuplicate" | "screening"> {
-  const { fingerprint, data } = decodeRecord(item.text, "value");
+  const { fingerprint, traceparent, isRedrive = false, data } = decodeRecord(item.text, "value");
   const { eventId, subscriptionIncarnation: incarnation, event } = data;
   const { queryId, ts_ms: sourceMs } = event.payload.source;
   return {
     item,
     fingerprint,
+    traceparent,
+    isRedrive,
     eventId,
     incarnation,
     queryId,

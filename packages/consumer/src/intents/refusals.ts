@@ -1,0 +1,30 @@
+import type { Query } from "@drasi-agent-router/contracts";
+import { SubscriptionError } from "../subscription-error.ts";
+import type { Answer } from "./intent.ts";
+
+/** By default it does not repeat the ID that was asked for, which a model may have taken from a row. */
+export function unknownQuery(queries: readonly Query[], what = "such query"): SubscriptionError {
+  const ids = queries.slice(0, 20).map(({ query_id }) => JSON.stringify(query_id));
+  const offered = ids.length === 0 ? "none" : ids.join(", ") + (queries.length > ids.length ? " and more" : "");
+  return new SubscriptionError("unknown_query", `The router has no ${what}. It has ${offered}.`);
+}
+
+export function hasCode(error: unknown, ...codes: SubscriptionError["code"][]): error is SubscriptionError {
+  return error instanceof SubscriptionError && codes.includes(error.code);
+}
+
+export function expectConfirmed(queryId: string, answer: Answer): void {
+  if (answer.outcome === "confirmed") return;
+  if (answer.outcome === "uncertain") {
+    const message = `The router did not confirm the change to "${queryId}" (${answer.category}). It will be retried.`;
+    throw new SubscriptionError("uncertain", message);
+  }
+  const advice =
+    answer.category === "incarnation_conflict"
+      ? " This happens when an agent's store is replaced. Once the rule is removed, unsubscribe and subscribe again."
+      : "";
+  throw new SubscriptionError(
+    answer.category,
+    `The router refused the change to "${queryId}": ${answer.message}${advice}`,
+  );
+}

@@ -1,0 +1,132 @@
+import { randomUUID } from "node:crypto";
+import { BoundedLog, describeError, rowKeyHash, SharedDocument, type TypedKey } from "@drasi-agent-router/runtime";
+import type { Row } from "@drasi-agent-router/contracts";
+import { z } from "zod";
+import { type AgentContext, storageKey } from "../context.ts";
+import type { Fate } from "../journal/journal.ts";
+import { limits } from "../limits.ts";
+import type { Settings } from "../settings.ts";
+
+/** What became of one change. It holds no row values. */
+export interface Decision {
+  readonly queryId: string;
+  readonly eventId: string;
+  /** When the change arrived. */
+  readonly at: number;
+  /** Null if it never entered the journal. */
+  readonly journalId: number | null;
+  readonly keyHashes: readonly string[];
+  readonly fate: Fate;
+  readonly reason: string;
+}
+
+export interface Rows {
+  readonly before?: Row | TypedKey | undefined;
+  readonly after?: Row | TypedKey | undefined;
+}
+
+/** One item of the log is a list of these. */
+type Line = [
+  queryId: string,
+  eventId: string,
+  at: number,
+  journalId: number | null,
+  fate: Fate,
+  reason: string,
+  ...keyHashes: string[],
+];
+
+const secretFormat = {
+  name: "agent's decision secret",
+  version: 1,
+  schema: z.object({ secret: z.string(), since: z.number() }),
+};
+const linesPerPage = 500;
+
+/** The latest decisions of all replicas. Each writes its own once a second, so a crash may lose that second's. */
+export class DecisionRecord {
+  readonly #context: AgentContext;
+  readonly #log: BoundedLog | undefined;
+  #secret = { secret: "", since: 0 };
+  #buffer: Line[] = [];
+  #cancelTimer: (() => void) | undefined;
+  #writing = Promise.resolve();
+
+  constructor(context: AgentContext, settings: Settings["decisions"]) {
+    this.#context = context;
+    if (!settings) return;
+    const bounds = { itemsMax: Number.POSITIVE_INFINITY, bytesMax: settings.bytesMax };
+    const key = storageKey(context, "decisions");
+    this.#log = new BoundedLog({ storage: context.backend, key, name: "agent's decision record", bounds });
+  }
+
+  get isOn(): boolean {
+    return this.#log !== undefined;
+  }
+
+  /** Must come before `hashesOf`. Replicas that race end with one secret. */
+  async open(): Promise<void> {
+    if (!this.#log || this.#secret.secret) return;
+    const { backend } = this.#context;
+    const document = new SharedDocument({
+      storage: backend,
+      key: storageKey(this.#context, "decision-secret"),
+      format: secretFormat,
+      initial: () => ({ secret: "", since: 0 }),
+    });
+    this.#secret = await document.update((draft) =>
+      // A backend's own randomness can be foretold.
+      draft.secret ? draft : Object.assign(draft, { secret: randomUUID(), since: backend.clock.now() }),
+    );
+  }
+
+  /** One hash, or two for an update that changes the key. The order of the columns makes no difference. */
+  hashesOf(columns: readonly string[], { before, after }: Rows): string[] {
+    const sorted = columns.toSorted();
+    const secret = this.#secret.secret + sorted.join();
+    const [a, b] = [after && rowKeyHash(secret, sorted, after), before && rowKeyHash(secret, sorted, before)];
+    return (a === b ? [a] : [a, b]).filter((hash) => hash !== undefined);
+  }
+
+  note({ queryId, eventId, at, journalId, fate, reason, keyHashes }: Decision): void {
+    if (!this.#log || this.#buffer.length >= limits.unwrittenDecisionsMax) return;
+    this.#buffer.push([queryId, eventId, at, journalId, fate, reason, ...keyHashes]);
+    this.#cancelTimer ??= this.#context.backend.clock.setTimer(limits.decisionsFlushMs, () => void this.flush());
+  }
+
+  /** Never rejects: what cannot be written is let go, since no wake depends on it. */
+  flush(): Promise<void> {
+    this.#cancelTimer?.();
+    this.#cancelTimer = undefined;
+    return (this.#writing = this.#writing.then(() => this.#write()));
+  }
+
+  /** The query's decisions that have one of the marks as their event ID or key hash, and when the record begins. */
+  async find(queryId: string, marks: ReadonlySet<string>): Promise<{ found: Decision[]; since: number }> {
+    const found: Decision[] = [];
+    if (!this.#log) return { found, since: this.#context.backend.clock.now() };
+    await this.flush();
+    let oldestAt: number | undefined;
+    for await (const page of this.#log.list()) {
+      oldestAt ??= page.at;
+      for (const [query, eventId, at, journalId, fate, reason, ...keyHashes] of JSON.parse(page.text) as Line[]) {
+        if (query !== queryId || !(marks.has(eventId) || keyHashes.some((hash) => marks.has(hash)))) continue;
+        found.push({ queryId, eventId, at, journalId, fate, reason, keyHashes });
+      }
+    }
+    return { found, since: (this.#log.queue.latest.state.evicted > 0 ? oldestAt : undefined) ?? this.#secret.since };
+  }
+
+  async #write(): Promise<void> {
+    const lines = this.#buffer;
+    if (lines.length === 0) return;
+    this.#buffer = [];
+    const pages = Array.from({ length: Math.ceil(lines.length / linesPerPage) }, (_, page) =>
+      JSON.stringify(lines.slice(page * linesPerPage, (page + 1) * linesPerPage)),
+    );
+    await this.#log?.append(pages).catch((error: unknown) => {
+      const fields = { count: lines.length, error: describeError(error) };
+      this.#context.log.warn(fields, "Could not record decisions, so explain may not know of them.");
+    });
+  }
+}

@@ -1,0 +1,99 @@
+import { AdminError, type QueueItem, type TypedKey } from "@drasi-agent-router/runtime";
+import { z } from "zod";
+import { decodeRecord, openJournal } from "../journal/journal.ts";
+import { limits } from "../limits.ts";
+import { describeIssue } from "../settings.ts";
+import type { ShiftParts } from "../wakes/shift.ts";
+import { type Why, whyEnded, whyHeld } from "./reasons.ts";
+import { storedBudget } from "./status.ts";
+
+/** A change matches by its key, or by one of the event IDs. */
+export interface Question {
+  readonly queryId: string;
+  /** A value for each column of the subscription's `key`. 101 and "101" are the same. */
+  readonly key?: TypedKey | undefined;
+  readonly eventIds?: readonly string[] | undefined;
+}
+
+/** Its own reason is that of the latest change. */
+export interface Explanation extends Why {
+  /** The latest 100, in the order of `at`, which is when each arrived. */
+  readonly changes: readonly (Why & { readonly at: number; readonly eventId: string })[];
+  /** What was decided before this time is not on record. */
+  readonly unknownBefore: number;
+}
+
+type Found = Explanation["changes"][number] & { readonly journalId: number | null };
+
+const questionSchema = z.strictObject({
+  queryId: z.string().min(1),
+  key: z.record(z.string(), z.union([z.string(), z.number(), z.bigint(), z.boolean()])).optional(),
+  eventIds: z.array(z.string()).optional(),
+});
+const pageBounds = { itemsMax: 500, bytesMax: 4 * 1024 * 1024 };
+
+export async function explain(parts: ShiftParts, question: Question): Promise<Explanation> {
+  const { error } = questionSchema.safeParse(question);
+  if (error) throw new AdminError("invalid_arguments", describeIssue(error));
+  const { queryId, key = {}, eventIds } = question;
+  const { record } = parts.observer;
+  const given = Object.keys(key);
+  if (given.length === 0 && !eventIds) throw new AdminError("invalid_arguments", "Give a key, or event IDs.");
+  await record.open();
+  const marks = new Set([...(eventIds ?? []), ...(given.length > 0 ? record.hashesOf(given, { after: key }) : [])]);
+
+  // The journal comes first, so that a change which leaves it meanwhile is met in the record.
+  const held = await findHeld(parts, queryId, given, marks);
+  const { found, since: unknownBefore } = await record.find(queryId, marks);
+  const ended = new Set(found.map(({ journalId }) => journalId));
+  const changes = [
+    ...found.map((each): Found => ({ ...each, ...whyEnded(each) })),
+    ...held.filter(({ journalId }) => !ended.has(journalId)),
+  ]
+    .sort((a, b) => a.at - b.at || (a.journalId ?? Number.MAX_VALUE) - (b.journalId ?? Number.MAX_VALUE))
+    .slice(-limits.explainedChangesMax)
+    .map(({ at, eventId, reason, detail }) => ({ at, eventId, reason, detail }));
+  const { reason, detail } = changes.at(-1) ?? whyUnknown(parts, question, unknownBefore);
+  return { reason, detail, changes, unknownBefore };
+}
+
+async function findHeld(parts: ShiftParts, queryId: string, columns: string[], marks: Set<string>): Promise<Found[]> {
+  const { context, settings, observer } = parts;
+  // A reader of its own leaves the cached segments of the running wakes alone.
+  const journal = openJournal(context);
+  const [{ state }, intents] = await Promise.all([journal.refresh(), parts.intents.fresh()]);
+  const circumstances = {
+    intent: intents.get(queryId),
+    hasPolicy: (await parts.policies.of(intents)).has(queryId),
+    isPaused: state.isPaused,
+    budget: storedBudget(state, context.backend.clock.now(), settings.pacing),
+  };
+  const wakes = new Map(state.wakes.flatMap((wake) => wake.members.flat().map((id) => [id, wake] as const)));
+  const found: Found[] = [];
+  for (let page = await journal.scan(-1, pageBounds); page.length > 0; ) {
+    for (const { id, at, text } of page) {
+      const held = decodeRecord(text, "value");
+      const { eventId, event } = held.data;
+      if (event.payload.source.queryId !== queryId) continue;
+      if (![eventId, ...observer.record.hashesOf(columns, event.payload)].some((mark) => marks.has(mark))) continue;
+      found.push({ at, eventId, journalId: id, ...whyHeld(held, wakes.get(id), circumstances) });
+    }
+    page = await journal.scan((page.at(-1) as QueueItem).id, pageBounds);
+  }
+  return found;
+}
+
+function whyUnknown({ policies, observer }: ShiftParts, { queryId, key = {}, eventIds }: Question, since: number): Why {
+  const reason = "never_received";
+  if (!observer.record.isOn) return { reason, detail: "It is not in the journal, and the decision record is off." };
+  const columns = policies.keyOf(queryId);
+  const isKey = columns?.toSorted().join() === Object.keys(key).sort().join();
+  if (isKey || eventIds?.length) {
+    return { reason, detail: `No such change is on record. Unknown before ${new Date(since).toISOString()}.` };
+  }
+  if (columns && !eventIds) {
+    throw new AdminError("invalid_arguments", `Give a value for exactly these key columns: ${columns.join(", ")}.`);
+  }
+  const detail = "It is not in the journal. No subscription has that key, so only an event ID finds a finished change.";
+  return { reason, detail };
+}

@@ -1,0 +1,134 @@
+import {
+  AdminError,
+  type DeadLetter,
+  DeadLetterDesk,
+  type LetterResult,
+  redrivesPerSecond,
+  type Verdict,
+} from "@drasi-agent-router/runtime";
+import { z } from "zod";
+import { nameOf } from "../context.ts";
+import { standingOf } from "../intents/intent.ts";
+import { readInboxMessage } from "../journal/inbox-message.ts";
+import { encodeRecord } from "../journal/journal.ts";
+import { describeIssue } from "../settings.ts";
+import type { ShiftParts } from "../wakes/shift.ts";
+
+export interface AgentDeadLetter {
+  readonly id: string;
+  readonly at: number;
+  readonly queryId?: string | undefined;
+  readonly eventId?: string | undefined;
+  readonly reason: string;
+  readonly detail?: string | undefined;
+  /** The message, rows and all. */
+  readonly original: string;
+}
+
+/** A letter must match every field that is given. */
+export interface DeadLetterFilter {
+  readonly ids?: readonly string[] | undefined;
+  readonly queryId?: string | undefined;
+  readonly reason?: string | undefined;
+  /** Both in milliseconds since the Unix epoch, and inclusive. */
+  readonly since?: number | undefined;
+  readonly until?: number | undefined;
+}
+
+export interface DeadLetterResult {
+  readonly id: string;
+  readonly eventId?: string | undefined;
+  /** A letter that is neither `redriven` nor `discarded` is kept. */
+  readonly result: LetterResult;
+  readonly detail?: string | undefined;
+}
+
+const filterSchema = z.strictObject({
+  ids: z.array(z.string()).optional(),
+  queryId: z.string().optional(),
+  reason: z.string().optional(),
+  since: z.number().optional(),
+  until: z.number().optional(),
+});
+const discarding = filterSchema.extend({ dryRun: z.boolean().default(false) });
+const redriving = discarding.extend({
+  perSecond: z.int().min(1).max(redrivesPerSecond.max).default(redrivesPerSecond.usual),
+});
+
+/** The agent's dead letters, for its methods and its admin routes alike. */
+export class LetterDesk {
+  readonly desk: DeadLetterDesk;
+  readonly #parts: ShiftParts;
+
+  constructor(parts: ShiftParts) {
+    this.#parts = parts;
+    const box = {
+      name: "agent",
+      agent: nameOf(parts.context),
+      letters: parts.deadLetters,
+      redrive: (letter: DeadLetter, { dryRun }: { dryRun: boolean }) => readmit(parts, letter, dryRun),
+    };
+    this.desk = new DeadLetterDesk(async () => [box], parts.context.backend.clock);
+  }
+
+  async *list(filter: unknown): AsyncGenerator<AgentDeadLetter> {
+    for await (const { id, letter } of this.desk.find(checked(filterSchema, filter))) {
+      const { at, queryId, eventId, reason, detail, original } = letter;
+      yield { id, at, queryId, eventId, reason, detail, original: original.toString() };
+    }
+  }
+
+  async redrive(options: unknown): Promise<DeadLetterResult[]> {
+    const { dryRun, perSecond, until = Number.POSITIVE_INFINITY, ...filter } = checked(redriving, options);
+    const results: DeadLetterResult[] = [];
+    // A change that fails again comes back as a new letter, which this call must not chase.
+    const now = this.#parts.context.backend.clock.now();
+    for await (const found of this.desk.find({ ...filter, until: Math.min(until, now) })) {
+      const { id, letter, result, detail } = await this.desk.redrive(found, { dryRun, perSecond });
+      results.push({ id, eventId: letter.eventId, result, detail });
+    }
+    return results;
+  }
+
+  async discard(options: unknown): Promise<DeadLetterResult[]> {
+    const { dryRun, ...filter } = checked(discarding, options);
+    const found = [];
+    for await (const each of this.desk.find(filter)) found.push(each);
+    const settled = await this.desk.discard(found, { dryRun });
+    return settled.map(({ id, letter, result }) => ({ id, eventId: letter.eventId, result }));
+  }
+}
+
+/** A misspelt filter must not choose every letter. */
+function checked<Options>(schema: z.ZodType<Options>, given: unknown): Options {
+  const { data, error } = schema.safeParse(given);
+  if (error) throw new AdminError("invalid_arguments", describeIssue(error));
+  return data;
+}
+
+async function readmit(parts: ShiftParts, { original }: DeadLetter, isDryRun: boolean): Promise<Verdict> {
+  const { context, intents, journal, settings, alarm } = parts;
+  const message = readInboxMessage(original, context.routerId);
+  if (!message.valid) return { result: "not_redrivable", detail: "It is not a delivery for this agent." };
+  const { subscriptionIncarnation, event } = message.delivery;
+  const intent = (await intents.fresh()).get(event.payload.source.queryId);
+  const standing = standingOf(intent, subscriptionIncarnation, event.op);
+  if (
+    standing === "stale_incarnation" ||
+    (intent?.expiresAt ?? Number.POSITIVE_INFINITY) <= context.backend.clock.now()
+  ) {
+    return {
+      result: "incarnation_ended",
+      detail: "The subscription that it was sent for has ended, or is unavailable.",
+    };
+  }
+  if (standing === "operation_not_subscribed") {
+    return { result: "not_redrivable", detail: "The subscription no longer asks for its operation." };
+  }
+  if (isDryRun) return { result: "redriven" };
+  if ((await journal.append([encodeRecord(message, { isRedrive: true })], settings.journal)) === 0) {
+    return { result: "failed", detail: "The journal is full." };
+  }
+  alarm.ring();
+  return { result: "redriven" };
+}
