@@ -6,8 +6,11 @@ import { type Backend, jsonResponse, type Route } from "@drasi-agent-router/runt
 import { dapr, memory } from "@drasi-agent-router/runtime/backends";
 
 export interface ReceiverPlan {
-  /** A `held` agent's handler returns only as `/release` allows, which keeps its backlog at a chosen length. */
-  readonly kind: "saver" | "paused" | "waking" | "held";
+  /**
+   * A `held` agent's handler returns only as `/release` allows, which keeps its backlog at a chosen length.
+   * `observed` and `unobserved` have a key, and differ in whether the decision record and metrics are on.
+   */
+  readonly kind: "saver" | "paused" | "waking" | "held" | "observed" | "unobserved";
   readonly routerId: string;
   readonly subscriber: Subscriber;
   readonly queryId: string;
@@ -52,6 +55,8 @@ async function startAgent(): Promise<string> {
     subscriber,
     backend: { ...backend, callRouter },
     pacing: { wakesMax: Number.MAX_SAFE_INTEGER },
+    decisions: kind !== "unobserved",
+    metrics: kind !== "unobserved",
     async onWake({ changes }) {
       while (allowed <= 0) await released;
       if ((allowed -= changes.length) <= 0) hold();
@@ -78,7 +83,7 @@ async function startAgent(): Promise<string> {
   ];
   const controls = backend.register({ subscriptions: [], routes });
   await Promise.all([agent.start(), controls.start()]);
-  await agent.subscribe(queryId);
+  await agent.subscribe(queryId, kind === "observed" || kind === "unobserved" ? { key: ["benchKey"] } : {});
   if (kind === "paused") await agent.pause();
   return incarnation;
 }

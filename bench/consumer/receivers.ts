@@ -81,5 +81,5 @@ function deliveryTemplate(topic: string, subscriptionIncarnation: string): strin
     topic,
     pubsubname: "agent-pubsub",
     data: { schemaVersion: 1, routerId, subscriptionIncarnation, eventId, event },
-  }).replace('"ROW"', row(0));
+  }).replace('"ROW"', `{"benchKey":${sequenceMark},${row(0).slice(1)}`);
 }

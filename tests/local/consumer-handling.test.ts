@@ -211,7 +211,7 @@ test("a schema shapes the rows, and a row that fails it is a dead letter that do
       .refine(async (v) => v !== "SECRET", "SECRET")
       .toUpperCase(),
   });
-  const { seen, letters } = await outcomeOf({ schema }, [insert(1, row("a")), update(2, row("SECRET"), row("b"))]);
+  const { seen, letters } = await outcomeOf({ schema }, [insert(1, row("a")), update(2, row("a"), row("SECRET"))]);
   expect([seen, letters]).toMatchObject([
     ["i>A"],
     [{ reason: "invalid_row", detail: expect.not.stringContaining("SECRET") }],

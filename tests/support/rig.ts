@@ -20,6 +20,7 @@ export async function rig() {
   const wakes = [];
   const calls = [];
   let sequence = 0;
+  let adminHeaders = {};
 
   const self = {
     clock,
@@ -33,6 +34,7 @@ export async function rig() {
     onCall: (_call, proceed) => proceed(),
 
     async startRouter(options = {}) {
+      adminHeaders = options.adminToken ? { authorization: `Bearer ${options.adminToken}` } : {};
       self.routerBackend?.crash();
       self.routerBackend = world.backend();
       self.router = createRouter({ routerId, backend: self.routerBackend, queries, log, ...options });
@@ -75,7 +77,8 @@ export async function rig() {
     },
 
     async rules() {
-      return JSON.parse((await self.routerBackend.request({ method: "GET", url: "/admin/rules" })).body).rules;
+      const request = { method: "GET", url: "/admin/rules", headers: adminHeaders };
+      return JSON.parse((await self.routerBackend.request(request)).body).rules;
     },
 
     incarnation: () => calls.findLast(({ tool }) => tool === "subscribe").arguments.subscription_incarnation,

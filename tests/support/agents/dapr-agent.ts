@@ -10,7 +10,8 @@ const { port, subscribe = [], hangs = false, trace, ...options } = JSON.parse(pr
 const agent = createAgent({
   ...options,
   backend: dapr({ pubsubName: "agent-pubsub", stateStoreName: "state", port, host: "127.0.0.1" }),
-  async onWake({ queryId, changes, idempotencyKey, signal }) {
+  async onWake({ queryId, changes, idempotencyKey, traceparent, signal }) {
+    if (traceparent) console.log(`traceparent ${traceparent}`);
     console.log(`wake ${encodeJson({ queryId, changes, idempotencyKey })}`);
     if (hangs && changes.some(({ after }) => after?.hang)) await new Promise(() => {});
     for (const { after } of trace ? changes : []) {
