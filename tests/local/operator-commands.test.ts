@@ -105,7 +105,7 @@ describe("looking", () => {
     expect((await r.run(`${plain} id=1`)).stdout).toMatch(/unknown before \d{4}-/);
     for (const key of ["1", "Id=1", "id=1 id=2"]) expect((await r.run(`${plain} ${key}`)).code).toBe(2);
     const half = await r.run(`${plain} id=1 --agent-url 127.0.0.1:${await freePort()}`);
-    expect(half).toMatchObject({ code: 3, stdout: expect.stringContaining("published") });
+    expect(half).toMatchObject({ code: 3, stdout: expect.stringMatching(/published[^]*at which it answers/) });
   });
 
   test("tail --follow shows each decision once, through a restart that passes its place", async () => {

@@ -57,6 +57,7 @@ export async function explain(flags: ExplainFlags): Promise<number> {
   const { stage, reason, detail } = verdict;
   const next = nextStep({
     ...flags,
+    agentUrl: atAgent && flags.agentUrl,
     stage,
     reason,
     agent,

@@ -4,7 +4,8 @@ interface Situation {
   readonly query: string;
   readonly agent: string;
   readonly url: string;
-  readonly agentUrl?: string | undefined;
+  /** Only if the agent answered. */
+  readonly agentUrl: string | undefined;
   readonly isRetired: boolean | undefined;
   readonly operationsNow: readonly string[] | undefined;
 }
@@ -35,7 +36,7 @@ function atRouter({ query, agent, url, agentUrl, isRetired, operationsNow }: Sit
     stale_incarnation: `The subscription ended before it could be sent. ${noReplay}`,
     published:
       agentUrl === undefined
-        ? "The router has done its part. Add --agent-url to see what the agent did with it."
+        ? "The router has done its part. To see what the agent did with it, give an --agent-url at which it answers."
         : "The agent has no record of it. Check that it is running, and that its sidecar reads the router's egress broker.",
   };
 }
