@@ -103,3 +103,9 @@ test.each([[undefined], [Number.NaN], [Infinity], [new Date(0)], [new Map()], [[
 test("a JsonNumber cannot carry other text into a document", () => {
   expect(() => kept('1,"admin":true')).toThrow(coded("invalid_json"));
 });
+
+test("JSON.stringify writes a kept number as the nearest one, and encodeJson as it came", () => {
+  const text = '{"f":25.0,"list":[0.10000000000000000001]}';
+  expect([JSON.stringify(decodeJson(text)), encodeJson(decodeJson(text))]).toEqual(['{"f":25,"list":[0.1]}', text]);
+  expect(JSON.stringify(kept("1E3"))).toBe("1000");
+});

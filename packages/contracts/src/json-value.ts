@@ -26,6 +26,14 @@ export class JsonNumber {
     return Number(this.text);
   }
 
+  /**
+   * `JSON.stringify`, which always passes a key, writes the nearest `number`. Code that only turns the likes of a `Date`
+   * into JSON values passes none, and keeps every digit.
+   */
+  toJSON(key?: string): number | this {
+    return key === undefined ? this : this.valueOf();
+  }
+
   toString(): string {
     return this.text;
   }
