@@ -1,6 +1,8 @@
 import { rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { createLiveClient } from "drasi-agent-router/mcp-client";
 import { expect, test } from "vitest";
+import { recordingLogger } from "../../packages/runtime/src/testing/index.ts";
 import { eventually, repositoryRoot, spawnSource, testScope } from "../support/index.ts";
 import { connectV1, launchReaction, queryFolder } from "../support/mcp-reaction.ts";
 
@@ -32,6 +34,38 @@ test("a newcomer emits a row, hears of it and reads it, and kill -9 loses nothin
     ["York", 4],
   ]);
   expect(await second.child.kill("SIGTERM")).toEqual({ code: 0, signal: null });
+});
+
+test("emit fails for a row that is not there, and reads go on", async () => {
+  const scope = testScope();
+  const reaction = await launchReaction(scope, onFile(scope));
+  const { read } = await connectV1(scope, reaction.url);
+  await emit(reaction, "--query", "late-parcels", "--after", '{"id":1,"a":2.0}');
+  const inexact = cli(["emit", "--url", reaction.eventsUrl, "--query", "late-parcels", "--before", '{"id":1}']);
+  expect([(await inexact.exited).code, inexact.output]).toEqual([1, expect.stringContaining("dropped")]);
+  await reaction.child.waitForLine("a row that the query does not have");
+  expect(await read("late-parcels")).toBe('[{"a":2.0,"id":1}]');
+  await emit(reaction, "--query", "late-parcels", "--before", '{"id":1,"a":2}');
+  expect(await read("late-parcels")).toBe("[]");
+});
+
+test("LISTEN_ADDRESS moves the events listener and its metrics, and not MCP", async () => {
+  const scope = testScope();
+  const { url, eventsUrl } = await launchReaction(scope, onFile(scope), { LISTEN_ADDRESS: "127.0.0.2" });
+  expect([url, eventsUrl].map((each) => new URL(each).hostname)).toEqual(["127.0.0.1", "127.0.0.2"]);
+  expect(await (await fetch(`${eventsUrl}/metrics`)).text()).toContain("drasi_mcp_sessions 0");
+});
+
+test("a client that is given /mcp is told to try /", async () => {
+  const scope = testScope();
+  const { url } = await launchReaction(scope, onFile(scope));
+  const client = createLiveClient({ url: new URL("/mcp", url), store: false, log: recordingLogger() });
+  scope.defer(() => client.close());
+  await client.start();
+  await expect(client.discover()).rejects.toMatchObject({
+    code: "unsupported",
+    message: expect.stringContaining('"/"'),
+  });
 });
 
 test("query files may be empty, and are followed while it runs", async () => {

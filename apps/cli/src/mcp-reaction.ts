@@ -1,5 +1,5 @@
 import { createMcpReaction, readGatewaySettings, readRowSettings } from "@drasi-agent-router/mcp-reaction";
-import { componentName } from "@drasi-agent-router/reaction";
+import { componentName, optionalVariable } from "@drasi-agent-router/reaction";
 import type { Backend } from "@drasi-agent-router/runtime";
 import { dapr, embedded } from "@drasi-agent-router/runtime/backends";
 import { embeddedQueries } from "./samples.ts";
@@ -21,18 +21,19 @@ export function mcpReaction(flags: McpReactionFlags): Promise<number> {
     const settings = readGatewaySettings(process.env);
     const gateway = { ...settings, port: flags.port ?? settings.port, host: flags.host ?? settings.host };
     const rows = readRowSettings(process.env, { isOnDapr: path === undefined });
+    const host = optionalVariable(process.env, "LISTEN_ADDRESS");
     if (path !== undefined) {
       const queryConfigPath = embeddedQueries(path, queries, log);
-      const backend = embedded({ path, port: eventsPort ?? 8000 });
+      const backend = embedded({ path, port: eventsPort ?? 8000, host });
       return createMcpReaction({ ...rows, backend, queryConfigPath, gateway, drasiServer, log });
     }
-    const backend = onDapr(eventsPort ?? 80, rows.viewService === undefined);
+    const backend = onDapr({ port: eventsPort ?? 80, host }, rows.viewService === undefined);
     const queryConfigPath = queries ?? (process.env.QueryConfigPath || "/etc/queries");
     return createMcpReaction({ ...rows, backend, queryConfigPath, gateway, isFedByDrasi: true, log });
   });
 }
 
-function onDapr(port: number, keepsRows: boolean): Backend {
+function onDapr(address: { port: number; host: string | undefined }, keepsRows: boolean): Backend {
   const pubsubName = componentName(
     process.env,
     "PubsubName",
@@ -42,5 +43,5 @@ function onDapr(port: number, keepsRows: boolean): Backend {
   const stateStoreName = keepsRows
     ? componentName(process.env, "StateStoreName", "the Dapr state store that holds the rows")
     : "none";
-  return dapr({ pubsubName, stateStoreName, port });
+  return dapr({ pubsubName, stateStoreName, ...address });
 }

@@ -103,10 +103,11 @@ export class QueryFeed implements Feed {
       "drasi.sequence": sequence,
     });
     const take = async (): Promise<Outcome> => {
-      const isStored = await this.#store(queryId, () => source.take?.(event));
-      if (isStored) await this.#tell(event, lane.told);
-      metrics?.countEvent(queryId, isStored ? "handled" : "deferred");
-      return isStored ? { kind: "handled" } : { kind: "deferred", reason: "stopping" };
+      const outcome = await this.#store(queryId, async () => source.take?.(event));
+      if (outcome.kind === "handled") await this.#tell(event, lane.told);
+      // A refusal comes back to `onRefusal`, and is counted there.
+      if (outcome.kind !== "refused") metrics?.countEvent(queryId, outcome.kind);
+      return outcome;
     };
     return lane.inTurn(take).finally(() => span.end());
   }
@@ -116,7 +117,7 @@ export class QueryFeed implements Feed {
     metrics?.countEvent(this.queries.has(queryId ?? "") ? queryId : undefined, "dropped");
     log.warn({ queryId, reason, detail, sequence }, "Dropped a packed event.");
     if (queryId === undefined) return;
-    await this.#lane(queryId).inTurn(() => this.#store(queryId, () => source.miss?.(queryId)));
+    await this.#lane(queryId).inTurn(() => this.#store(queryId, async () => void (await source.miss?.(queryId))));
     this.gap(queryId);
   }
 
@@ -126,19 +127,18 @@ export class QueryFeed implements Feed {
   }
 
   /** Holds the event until it is stored. Told to retry, a sidecar may drop it, or let later ones pass it. */
-  async #store(queryId: string, write: () => Promise<void> | undefined): Promise<boolean> {
+  async #store(queryId: string, write: () => Promise<Refusal | undefined>): Promise<Outcome> {
     const { clock, random, log } = this.#options;
     const { signal } = this.#stopping;
     for (let failures = 1; !signal.aborted; failures++) {
       try {
-        await write();
-        return true;
+        return (await write()) ?? { kind: "handled" };
       } catch (error) {
         log.error({ queryId, failures, cause: describeError(error) }, "Could not store a query's rows. Trying again.");
         await sleep(clock, backoffMs(storeBackoff, failures, random), signal);
       }
     }
-    return false;
+    return { kind: "deferred", reason: "stopping" };
   }
 
   async #tell(event: PackedEvent, told: History): Promise<void> {

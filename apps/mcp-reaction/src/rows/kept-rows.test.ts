@@ -143,3 +143,40 @@ test("rows in a later format are refused and left alone", async () => {
   await expect(open().open("q")).rejects.toMatchObject({ code: "unknown_format" });
   expect((await world.state.get(key)).value).toBe('{"format_version":2}');
 });
+
+test("without Drasi, an event with a row that is not there is refused whole, and a redelivery is not", async () => {
+  const [row, removal] = ['{"a":2,"id":1}', change(2, { before: a })];
+  const { kept, open, stored } = await setUp([change(1, { after: row }, { after: a }), removal], {
+    isFedByDrasi: false,
+  });
+  for (const wrong of [
+    change(3, { after: b }, { before: '{"id":1}' }),
+    change(3, { before: c, after: c }),
+    change(3, { before: row }, { before: row }),
+  ]) {
+    for (const _again of [1, 2]) expect(await kept.take(wrong)).toMatchObject({ kind: "refused", sequence: "3" });
+    expect([await kept.read("q"), await stored()]).toEqual([{ rows: [row], sequence: "2" }, [row]]);
+  }
+  expect([await kept.take(removal), await open().take(removal), await stored()]).toEqual([undefined, undefined, [row]]);
+});
+
+test.each([
+  ["25.0", "25"],
+  ["25", "25.0"],
+  ["2.50", "25e-1"],
+])("%s is matched by %s, in either order and in a group, and keeps its spelling", async (held, given) => {
+  const [row, same] = [`{"n":${held}}`, `{"n":${given}}`];
+  const { open, stored } = await setUp([...bootstrap, change(3, { after: row }, { after: row })]);
+  await open().take(change(4, { before: same }));
+  expect(await stored()).toEqual([row]);
+  await open().take(change(5, { before: same }, { before: same }));
+  await open().take(change(6, { after: row }));
+  expect(await stored()).toEqual([]);
+  const group = (sequence, n) =>
+    read(`{"kind":"change","queryId":"q","sequence":${sequence},"sourceTimeMs":9,"addedResults":[],"deletedResults":[],
+      "updatedResults":[{"before":null,"after":{"n":${n}},"grouping_keys":["n"]}]}`);
+  for (const each of [group(7, given), group(8, held)]) await open().take(each);
+  expect(await stored()).toEqual([row]);
+  await open().take(change(9, { before: same }));
+  expect(await stored()).toEqual([]);
+});

@@ -1,4 +1,4 @@
-import type { PackedEvent } from "@drasi-agent-router/reaction";
+import type { PackedEvent, Refusal } from "@drasi-agent-router/reaction";
 import type { Storage } from "@drasi-agent-router/runtime";
 import pLimit, { type LimitFunction } from "p-limit";
 import { ReadError } from "../feed.ts";
@@ -23,6 +23,12 @@ interface Kept {
 /** Rows are kept well past the limit on a read, so that a result which shrinks again can be read again. */
 const keptToReadRatio = 4;
 
+const noSuchRow: Refusal = {
+  kind: "refused",
+  reason: "malformed_row",
+  detail: "It changes or deletes a row that the query does not have. Give the whole row, as a read shows it.",
+};
+
 /** Each query's rows, made from its events. They are held in memory, and stored before `take` resolves. */
 export class KeptRows implements RowSource {
   readonly #options: KeptRowsOptions;
@@ -32,8 +38,8 @@ export class KeptRows implements RowSource {
     this.#options = options;
   }
 
-  open(queryId: string): Promise<void> {
-    return this.#alter(queryId, () => undefined);
+  async open(queryId: string): Promise<void> {
+    await this.#alter(queryId, () => undefined);
   }
 
   read(queryId: string): Promise<SourceRows> {
@@ -53,7 +59,7 @@ export class KeptRows implements RowSource {
     });
   }
 
-  take(event: PackedEvent): Promise<void> {
+  take(event: PackedEvent): Promise<Refusal | undefined> {
     const changes = event.kind === "change" ? changesOf(event) : [];
     const fingerprint = fingerprintOf(event, changes);
     return this.#alter(event.queryId, (copy) => {
@@ -61,7 +67,9 @@ export class KeptRows implements RowSource {
       const arrival = record(history, event, fingerprint, this.#options.isFedByDrasi);
       if (arrival === "repeat") return undefined;
       if (arrival !== "restart" && (history.phase === "whole" || history.phase === "bootstrapping")) {
-        const lines = copy.rows.apply(changes, event.sequence, arrival === "late");
+        const { lines, fits } = copy.rows.apply(changes, event.sequence, arrival === "late");
+        // Drasi's event may have overtaken the one that adds the row. Any other sender has made a mistake.
+        if (!fits && !this.#options.isFedByDrasi) return { refused: { ...noSuchRow, sequence: event.sequence } };
         if (copy.rows.characters <= keptToReadRatio * this.#options.bytesMax) return { lines };
         history.phase = "overflowed";
       }
@@ -79,15 +87,20 @@ export class KeptRows implements RowSource {
     });
   }
 
-  /** `change` gives nothing if there is nothing to store. */
-  #alter(queryId: string, change: (copy: Copy) => Alteration | undefined): Promise<void> {
+  /** `change` gives nothing if there is nothing to store. After a refusal, the copy that it altered is thrown away. */
+  #alter(
+    queryId: string,
+    change: (copy: Copy) => Alteration | { refused: Refusal } | undefined,
+  ): Promise<Refusal | undefined> {
     const kept = this.#kept(queryId);
     return kept.inTurn(async () => {
       const copy = kept.copy ?? (await kept.log.load(undefined));
       kept.copy = undefined;
       const alteration = change(copy);
+      if (typeof alteration === "object" && "refused" in alteration) return alteration.refused;
       if (alteration) await kept.log.commit(copy, alteration);
       kept.copy = copy;
+      return undefined;
     });
   }
 

@@ -19,6 +19,11 @@ interface Results {
 
 const textOf = (value: JsonValue): string => encodeJson(value, { sortKeys: true });
 
+/** The same for texts that differ only in how their numbers are spelt, as `25.0` and `25` do. */
+function identityOf(text: string): string {
+  return /\d[.eE]/.test(text) ? textOf(decodeJson(text, { numbers: "value" })) : text;
+}
+
 export function changesOf(event: ChangeEvent): RowChange[] {
   const results = decodeJson(event.content.toString()) as unknown as Results;
   const updates = results.updatedResults.map(({ before, after, grouping_keys, groupingKeys }) => {
@@ -44,6 +49,8 @@ export function changesOf(event: ChangeEvent): RowChange[] {
  */
 export class RowSet {
   readonly #counts = new Map<string, number>();
+  /** By identity, the counted rows that are spelt otherwise. */
+  readonly #spellings = new Map<string, Set<string>>();
   readonly #groups = new Map<string, { row: string; sequence: string }>();
   readonly #groupOfRow = new Map<string, string>();
   /** About the length of `lines()`. */
@@ -51,34 +58,42 @@ export class RowSet {
   /** How many distinct rows were removed more often than they were added. */
   owed = 0;
 
-  /** Gives the lines for what it did. An event that `isLate` leaves a group as a later one set it. */
-  apply(changes: readonly RowChange[], sequence: string, isLate: boolean): string {
-    let lines = "";
+  /**
+   * Gives the lines for what it did, and whether each row to take out was there. An event that `isLate` leaves a group
+   * as a later one set it.
+   */
+  apply(changes: readonly RowChange[], sequence: string, isLate: boolean): { lines: string; fits: boolean } {
+    let [lines, fits] = ["", true];
     const write = (line: string): void => {
       this.replay(line);
       lines += `${line}\n`;
     };
-    const count = (row: string, step: number): void => write(`${(this.#counts.get(row) ?? 0) + step}\t${row}`);
+    const count = (given: string, step: 1 | -1): void => {
+      const row = (step < 0 || this.owed > 0 ? this.#counted(given, -step) : undefined) ?? given;
+      const total = (this.#counts.get(row) ?? 0) + step;
+      if (step < 0 && total < 0) fits = false;
+      write(`${total}\t${row}`);
+    };
     for (const { before, after, group } of changes) {
       if (group !== undefined) {
-        const held = this.#groups.get(group);
-        if (!held && before && (this.#counts.get(before) ?? 0) > 0) count(before, -1);
+        const held = this.#groups.get(identityOf(group));
+        if (!held && before && this.#counted(before, 1)) count(before, -1);
         if (!(held && isLate && BigInt(held.sequence) > BigInt(sequence))) write(`${sequence}\t${after}\t${group}`);
         continue;
       }
-      const ended = before && this.#groupOfRow.get(before);
+      const ended = before && this.#groups.size > 0 && this.#groupOfRow.get(identityOf(before));
       if (ended) write(`${sequence}\t\t${ended}`);
       else if (before) count(before, -1);
       if (after) count(after, 1);
     }
-    return lines;
+    return { lines, fits };
   }
 
   /** A line is `count, row` or `sequence, row, group`, with tabs between, which JSON text never holds. */
   replay(line: string): void {
     const [number = "", row = "", group] = line.split("\t");
     if (group === undefined) this.#setCount(row, Number(number));
-    else this.#setGroup(group, row, number);
+    else this.#setGroup(identityOf(group), row, number);
   }
 
   lines(): string {
@@ -92,24 +107,39 @@ export class RowSet {
     for (const { row } of this.#groups.values()) yield row;
   }
 
+  /** The spelling of the row whose count has this sign, the given one for choice. */
+  #counted(row: string, sign: number): string | undefined {
+    const hasSign = (spelling: string): boolean => Math.sign(this.#counts.get(spelling) ?? 0) === sign;
+    if (hasSign(row)) return row;
+    const identity = identityOf(row);
+    return [identity, ...(this.#spellings.get(identity) ?? [])].find(hasSign);
+  }
+
   #setCount(row: string, count: number): void {
     const held = this.#counts.get(row) ?? 0;
     this.owed += Number(count < 0) - Number(held < 0);
     this.characters += (Number(count !== 0) - Number(held !== 0)) * (row.length + 3);
     if (count === 0) this.#counts.delete(row);
-    else this.#counts.set(ownCopy(row), count);
+    else this.#counts.set((row = ownCopy(row)), count);
+    const identity = identityOf(row);
+    if (identity === row) return;
+    const spellings = this.#spellings.get(identity) ?? new Set();
+    if (count === 0) spellings.delete(row);
+    else spellings.add(row);
+    if (spellings.size === 0) this.#spellings.delete(identity);
+    else this.#spellings.set(identity, spellings);
   }
 
   #setGroup(group: string, row: string, sequence: string): void {
     const held = this.#groups.get(group);
     if (held) {
-      this.#groupOfRow.delete(held.row);
+      this.#groupOfRow.delete(identityOf(held.row));
       this.characters -= held.row.length + held.sequence.length + group.length + 3;
     }
     if (row === "") return void this.#groups.delete(group);
     [group, row] = [ownCopy(group), ownCopy(row)];
     this.#groups.set(group, { row, sequence: ownCopy(sequence) });
-    this.#groupOfRow.set(row, group);
+    this.#groupOfRow.set(identityOf(row), group);
     this.characters += row.length + sequence.length + group.length + 3;
   }
 }

@@ -1,4 +1,4 @@
-import type { PackedEvent } from "@drasi-agent-router/reaction";
+import type { PackedEvent, Refusal } from "@drasi-agent-router/reaction";
 import { ReadError } from "../feed.ts";
 
 export interface SourceRows {
@@ -13,8 +13,8 @@ export interface RowSource {
   read(queryId: string): Promise<SourceRows>;
   /** Runs before the query's first event is taken at a start. Rejects if what is stored cannot be used. */
   open?(queryId: string): Promise<void>;
-  /** Resolves once the event is durable. It may be given an event again. */
-  take?(event: PackedEvent): Promise<void>;
+  /** Resolves once the event is durable, or with why none of it was used. It may be given an event again. */
+  take?(event: PackedEvent): Promise<Refusal | undefined>;
   /** An event of the query could not be used. */
   miss?(queryId: string): Promise<void>;
 }
