@@ -2,6 +2,7 @@ import { generateText, stepCountIs } from "ai";
 import { MockLanguageModelV3 } from "ai/test";
 import { toAiSdkTools } from "drasi-agent-router/adapters/ai-sdk";
 import { toLangChainTools } from "drasi-agent-router/adapters/langchain";
+import { decodeJson } from "drasi-agent-router/contracts";
 import { expect, test, vi } from "vitest";
 import { liveRig } from "../support/scripted-reaction.ts";
 
@@ -40,6 +41,13 @@ test("a model lists, subscribes and reads, and a row cannot then make it unsubsc
   expect([...server.subscribed]).toEqual(["parcels"]);
 });
 
+test("a model is shown every digit of a number", async () => {
+  const { client } = await liveRig();
+  const buffer = client.buffer();
+  await client.inject({ ...added, data: decodeJson('{"kg":25.0,"list":[0.10000000000000000001]}') });
+  expect(buffer.drain().text).toContain('{"kg":25.0,"list":[0.10000000000000000001]}');
+});
+
 test("LangChain takes the same tools", async () => {
   const { client } = await liveRig();
   const [list] = toLangChainTools(client.tools());
@@ -73,6 +81,7 @@ test("a buffer gives its changes once, marked as data, and names the queries wit
   const { changes, gaps, text } = buffer.drain();
   expect([changes.length, gaps]).toEqual([2, ["parcels", "vans"]]);
   expect(text).toContain(`"changes":[{"op":"i","after":${shown}}]`);
+  expect(changes[0].data).toEqual(row);
   expect(text).not.toContain("Call 0123");
   expect(whole.drain().text).toContain('"after":{"data":"Call 0123"}');
   buffer.close();

@@ -124,9 +124,10 @@ describe("the connection", () => {
     server.subscribed.clear();
     server.write(listChanged);
     await flush();
-    expect(await client.read("parcels")).toEqual({ rows: [], stale: true });
+    await expect(client.read("parcels")).rejects.toMatchObject({ code: "unknown_query" });
+    expect(client.cached("parcels")).toBeUndefined();
     await clock.until(() => heard.some(([name]) => name === "alert"));
-    expect([heard[0], heard.at(-1)]).toEqual([
+    expect(heard).toEqual([
       ["error", "parcels", "unknown_query"],
       ["alert", "parcels"],
     ]);

@@ -39,16 +39,16 @@ export interface LiveClient {
   /** Keeps the saved subscriptions. A handler that is running is left to finish, and no other starts. */
   close(): Promise<void>;
   discover(): Promise<LiveQuery[]>;
-  /** Asks the server. If that cannot be done, a subscribed query gives its cached rows, marked stale. */
+  /** Asks the server. If that cannot be done, a subscribed query gives its cached rows, marked stale, unless the server no longer knows it. */
   read(queryId: string): Promise<LiveRows>;
-  /** A subscribed query's rows, with no request. There are none until a read has succeeded. */
+  /** A subscribed query's rows, with no request. There are none until a read has succeeded, or while the server does not know the query. */
   cached(queryId: string): LiveRows | undefined;
   /** Resolves once the server has agreed, a first read has been tried, and the subscription is saved. */
   subscribe(queryId: string): Promise<void>;
   /** Takes effect whether or not the server can be told. Gives whether there was a subscription. */
   unsubscribe(queryId: string): Promise<boolean>;
   status(): LiveStatus;
-  /** Collects changes from now on, for an agent's next turn. */
+  /** Collects changes from now on, for an agent's next turn. `columns` applies to a drain's `text`, and not to its `changes`. */
   buffer(columns?: ColumnOptions): TurnBuffer;
   tools(options?: LiveToolOptions): Tool[];
   /** For tests: sends a change through the schema, buffers and handlers, and waits. It needs no server, and leaves the cache alone. */

@@ -4,7 +4,7 @@ import { BoundedBuffer } from "../delivery/bounded-buffer.ts";
 import type { Settings } from "../options.ts";
 
 export interface Drained {
-  /** Oldest first, and unmarked: for your code, not for a model. */
+  /** Oldest first, unmarked, and with every column whole, even one that `text` hides: for your code, not for a model. */
   readonly changes: LiveChange[];
   /** The queries of which changes may be missing. */
   readonly gaps: string[];

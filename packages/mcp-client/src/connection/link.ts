@@ -74,8 +74,9 @@ export class Link {
   request<T>(work: (session: Session) => Promise<T>): Promise<T> {
     const { clock, limits } = this.#settings;
     const late = (): Error => {
-      const cause = "cause" in this.#state ? this.#state.cause?.message : undefined;
-      return new LiveClientError("timeout", `No answer came in ${limits.requestTimeoutMs} ms. ${cause ?? ""}`.trim());
+      const cause = "cause" in this.#state ? this.#state.cause : undefined;
+      const message = `No answer came in ${limits.requestTimeoutMs} ms. ${cause?.message ?? ""}`.trim();
+      return new LiveClientError("timeout", message, cause);
     };
     return within({ clock, timeoutMs: limits.requestTimeoutMs, late }, async (signal) => {
       for (let hasWaited = false; ; hasWaited = true) {

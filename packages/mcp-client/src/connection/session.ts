@@ -178,8 +178,16 @@ export class Session {
     const response = await fetch(url, { ...init, ...own, headers: [...headers], redirect: "manual" });
     if (response.ok) return response;
     void response.body?.cancel().catch(() => {});
+    // Within a session, 404 means only that the server has forgotten it.
+    if (response.status === 404 && !headers.has("mcp-session-id")) throw wrongUrl(this.#settings.url);
     throw httpError(response.status);
   }
+}
+
+function wrongUrl({ pathname }: URL): LiveClientError {
+  const advice =
+    pathname === "/" ? "Check that the port is the one for MCP" : 'An MCP reaction serves at "/": try that path';
+  return new LiveClientError("unsupported", `There is no MCP server at the URL (HTTP 404). ${advice}.`);
 }
 
 function httpError(status: number): LiveClientError {
@@ -202,7 +210,11 @@ function classified(error: unknown): LiveClientError {
   if (error instanceof ProtocolError)
     return /query not found/i.test(error.message)
       ? new LiveClientError("unknown_query", "The server has no such query, or none that this client may see.")
-      : new LiveClientError("refused", `The server answered with error ${error.code}.`);
+      : new LiveClientError(
+          "refused",
+          `The server answered with error ${error.code}. The error's cause has its words.`,
+          error,
+        );
   const code: unknown = Object(Object(error).cause).code;
   const cause = typeof code === "string" && /^[A-Z_]{1,64}$/.test(code) ? code : describeError(error);
   return new LiveClientError("unreachable", `The connection to the server failed (${cause}).`);

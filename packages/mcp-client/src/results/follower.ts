@@ -1,6 +1,6 @@
 import type { JsonValue } from "@drasi-agent-router/contracts";
 import { Alarm, backoffMs, freshReads } from "@drasi-agent-router/runtime";
-import type { Change, GapReason } from "../change.ts";
+import { type Change, type GapReason, sidesOf } from "../change.ts";
 import { hasCode } from "../client-error.ts";
 import type { Position } from "../connection/notification.ts";
 import type { Session } from "../connection/session.ts";
@@ -42,6 +42,11 @@ export class Follower {
   #dueMs = Infinity;
   #failures = 0;
   #hasOverflowed = false;
+  /** The server has disowned the query since the last good read, so its rows are withheld. */
+  #isUnknown = false;
+  #hasToldUnknown = false;
+  /** The key's columns, until a row has been looked at for them. */
+  #uncheckedColumns: readonly string[];
 
   constructor({ queryId, uri }: { queryId: string; uri: string }, settings: Settings, host: FollowerHost) {
     const { clock, limits } = settings;
@@ -50,6 +55,7 @@ export class Follower {
     this.#settings = settings;
     this.#host = host;
     const columns = [queryOptions(settings, queryId).key ?? []].flat();
+    this.#uncheckedColumns = columns;
     this.#result = new LiveResult({ queryId, columns, readLagMs: limits.readLagMs });
     this.#alarm = new Alarm(clock);
     this.#budget = new RecoveryBudget(clock, limits.recoveryBudgetMs, (sinceMs) => host.onAlert({ queryId, sinceMs }));
@@ -61,7 +67,7 @@ export class Follower {
   }
 
   snapshot(): LiveRows | undefined {
-    const rows = this.#result.rows();
+    const rows = this.#isUnknown ? undefined : this.#result.rows();
     return rows && { rows, stale: this.isStale };
   }
 
@@ -92,6 +98,7 @@ export class Follower {
 
   notified(change: Change, position: Position | undefined): void {
     if (position && !this.#result.follows(position)) this.gap();
+    if (!change.templated) this.#checkKey(sidesOf(change).after);
     this.#result.notified(change, position, this.#settings.clock.now());
     if (this.#result.confirmAtMs !== undefined && this.#failures === 0) this.#dueIn(this.#settings.limits.readLagMs);
     this.#host.deliver([change]);
@@ -124,16 +131,19 @@ export class Follower {
     this.#dueMs = Infinity;
     const read = await state.session.read(this.uri).catch((error: unknown) => {
       // The server's subscription may have gone with the query.
-      if (state === this.#state && hasCode(error, "unknown_query"))
+      if (state === this.#state && hasCode(error, "unknown_query")) {
+        this.#isUnknown = true;
         this.#enter({ status: "subscribing", session: state.session });
+      }
       this.#retryLater();
       throw error;
     });
     if (state !== this.#state) return;
+    this.#checkKey(read.rows[0]);
     const changes = this.#result.adopt(read, startedMs);
     if (changes === "lagging") return this.#retryLater();
     this.#failures = 0;
-    this.#hasOverflowed = false;
+    this.#hasOverflowed = this.#isUnknown = this.#hasToldUnknown = false;
     this.#budget.end();
     const confirmInMs = (this.#result.confirmAtMs ?? Infinity) - clock.now();
     this.#dueIn(Math.min(rereadEveryMs, confirmInMs > 0 ? confirmInMs : limits.readLagMs));
@@ -166,7 +176,23 @@ export class Follower {
   }
 
   #failed(session: Session, error: unknown): void {
-    if (!session.hasEnded && this.#state.status !== "stopped") this.#host.onError(this.#queryId, error);
+    if (session.hasEnded || this.#state.status === "stopped") return;
+    if (hasCode(error, "unknown_query")) {
+      if (this.#hasToldUnknown) return;
+      this.#hasToldUnknown = true;
+    }
+    this.#host.onError(this.#queryId, error);
+  }
+
+  #checkKey(row: JsonValue | undefined): void {
+    if (row === undefined) return;
+    const columns = this.#uncheckedColumns.filter((column) => !Object.hasOwn(Object(row), column));
+    this.#uncheckedColumns = [];
+    if (columns.length === 0) return;
+    this.#settings.log.warn(
+      { queryId: this.#queryId, columns: columns.join(", ") },
+      "The query's first row lacks a column of its key. Check the spelling and letter case.",
+    );
   }
 
   async #run(): Promise<void> {
@@ -190,6 +216,7 @@ export class Follower {
       this.uri = await this.#host.resolve(session, this.#queryId);
       if (state === this.#state) await session.subscribe(this.uri);
     } catch (error) {
+      if (hasCode(error, "unknown_query")) this.#isUnknown = true;
       this.#retryLater();
       throw error;
     }
