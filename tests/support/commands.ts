@@ -1,7 +1,9 @@
 import { once } from "node:events";
 import { createServer } from "node:http";
+import { text } from "node:stream/consumers";
 import { onTestFinished, vi } from "vitest";
 import { main } from "@drasi-agent-router/cli";
+import { inbox, operated } from "./operated-router.ts";
 
 const variables = ["ADMIN_TOKEN", "AGENT_ADMIN_TOKEN", "DAPR_API_TOKEN", "APP_API_TOKEN", "ROUTER_URL"];
 
@@ -28,7 +30,29 @@ export async function command(words, env = {}) {
 /** Serves until the test ends, and gives the URL. */
 export async function listen(listener) {
   const server = createServer(listener).listen(0, "127.0.0.1");
-  onTestFinished(() => void server.close().closeAllConnections());
+  onTestFinished(() => server.close().closeAllConnections());
   await once(server, "listening");
   return `http://127.0.0.1:${server.address().port}`;
+}
+
+/** A router on a stepped clock, behind a real port. Replace `current` to restart it. */
+export async function served(options = {}) {
+  const r = await operated({ outbox: { ageMsMax: 60_000 }, ...options });
+  const self = { ...r, current: r, calls: [] };
+  self.url = await listen(async (request, response) => {
+    const { method, url, headers } = request;
+    if (!self.current) return void response.destroy();
+    self.calls.push(url);
+    const { status, body } = await self.current.http(method, url, await text(request), headers);
+    response.writeHead(status).end(JSON.stringify(body));
+  });
+  self.run = (words, env = {}) => command(words, { ROUTER_URL: self.url, ...env });
+  self.letters = async (flags = "") => (await self.run(`dead-letters list --json ${flags}`.trim())).json().dead_letters;
+  /** Gives each agent one dead letter for each row. */
+  self.deadLetter = async (names, rows) => {
+    for (const name of names) await r.subscribe(name).then(() => r.broken.add(inbox(name)));
+    await r.send({ added: rows.map((row) => JSON.stringify(row)).join() });
+    await r.clock.advance(120_000);
+  };
+  return self;
 }

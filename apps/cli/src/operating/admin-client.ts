@@ -54,7 +54,9 @@ export class AdminClient {
     const pairs = Object.entries(query).flatMap(([name, value]): [string, string][] =>
       value === undefined ? [] : [[name, `${value}`]],
     );
-    return this.#call(pairs.length > 0 ? `${path}?${new URLSearchParams(pairs)}` : path, schema, { method: "GET" });
+    return this.#call(pairs.length > 0 ? `${path}?${new URLSearchParams(pairs).toString()}` : path, schema, {
+      method: "GET",
+    });
   }
 
   post<Answer>(path: string, schema: z.ZodType<Answer>, body: object): Promise<Answer> {

@@ -4,7 +4,7 @@ import { AdminError, type TypedKey, typedKeyHash } from "@drasi-agent-router/run
 import { isAllowed } from "../access.ts";
 import type { QueryConfig } from "../catalog.ts";
 import { readHeldDelivery } from "../delivery/held-delivery.ts";
-import { type Rule, subscriberKey } from "../rules/rule.ts";
+import { type Rule, subscriberKey, unpackOperations } from "../rules/rule.ts";
 import { changesWithKey, type Noted } from "./decisions.ts";
 import type { RouterParts } from "./router-parts.ts";
 
@@ -64,7 +64,7 @@ export async function explain(question: Question, parts: RouterParts): Promise<o
     dropped_events: dropped,
     is_replica: replicas,
     is_retired: rules.table.isRetired(subscriber),
-    operations_now: ruleNow ? [...ruleNow.operations] : [],
+    operations_now: ruleNow ? unpackOperations(ruleNow.operations) : [],
   };
 }
 
@@ -84,7 +84,7 @@ function matchOf(rule: Rule | undefined, op: Operation, config: QueryConfig | un
     return { reason: "not_allowed", detail: "The agent's app was not in the query's allow list." };
   }
   if (rule.operations.includes(op)) return { reason: "published", detail: "It went to the agent's inbox." };
-  const detail = `The change is ${op}, and the agent's rule asked only for ${[...rule.operations].join(", ")}.`;
+  const detail = `The change is ${op}, and the agent's rule asked only for ${unpackOperations(rule.operations).join(", ")}.`;
   return { reason: "operation_not_subscribed", detail };
 }
 

@@ -1,6 +1,6 @@
 import { type AdminRoute, argumentsOf } from "@drasi-agent-router/runtime";
 import { z } from "zod";
-import { subscriberKey } from "../rules/rule.ts";
+import { subscriberKey, unpackOperations } from "../rules/rule.ts";
 import { agentArgument } from "./agent-argument.ts";
 import type { Noted } from "./decisions.ts";
 import { explain } from "./explain.ts";
@@ -62,7 +62,7 @@ function describe({ number, at, decision }: Noted): object {
   }
   if ("rule" in decision) {
     const { queryId, subscriber, operations } = decision.rule;
-    return { ...head, query_id: queryId, agent: subscriberKey(subscriber), operations: [...operations] };
+    return { ...head, query_id: queryId, agent: subscriberKey(subscriber), operations: unpackOperations(operations) };
   }
   if (decision.kind === "dropped") return { ...head, query_id: decision.queryId, reason: decision.reason };
   const deliveries = "eventIds" in decision ? decision.eventIds.length : undefined;
