@@ -8,8 +8,8 @@ export const token = "admin-token";
 export async function serveAdmin(listener) {
   const server = createServer(listener).listen(0, "127.0.0.1");
   await once(server, "listening");
-  onTestFinished(() => void server.close().closeAllConnections());
-  return async (route, body = undefined, headers: Record<string, string> = { authorization: `Bearer ${token}` }) => {
+  onTestFinished(() => server.close().closeAllConnections());
+  return async (route, body?, headers: Record<string, string> = { authorization: `Bearer ${token}` }) => {
     const [method, path] = route.split(" ");
     const sent = body === undefined ? {} : { body: typeof body === "string" ? body : JSON.stringify(body) };
     const response = await fetch(`http://127.0.0.1:${server.address().port}${path}`, { method, headers, ...sent });
@@ -21,7 +21,7 @@ export async function serveAdmin(listener) {
 export const adminOf = (agent) => serveAdmin(agent.adminHandler({ token }));
 
 /** Calls a route of a rig's router, which must have been started with the token. */
-export async function routerAdmin(r, route, body = undefined) {
+export async function routerAdmin(r, route, body?) {
   const [method, url] = route.split(" ");
   const request = { method, url, body: JSON.stringify(body), headers: { authorization: `Bearer ${token}` } };
   const response = await r.clock.until(r.routerBackend.request(request));
