@@ -103,7 +103,7 @@ export class QueryFeed implements Feed {
       "drasi.sequence": sequence,
     });
     const take = async (): Promise<Outcome> => {
-      const outcome = await this.#store(queryId, async () => source.take?.(event));
+      const outcome = await this.#store(queryId, () => source.take?.(event));
       if (outcome.kind === "handled") await this.#tell(event, lane.told);
       // A refusal comes back to `onRefusal`, and is counted there.
       if (outcome.kind !== "refused") metrics?.countEvent(queryId, outcome.kind);
@@ -117,7 +117,7 @@ export class QueryFeed implements Feed {
     metrics?.countEvent(this.queries.has(queryId ?? "") ? queryId : undefined, "dropped");
     log.warn({ queryId, reason, detail, sequence }, "Dropped a packed event.");
     if (queryId === undefined) return;
-    await this.#lane(queryId).inTurn(() => this.#store(queryId, async () => void (await source.miss?.(queryId))));
+    await this.#lane(queryId).inTurn(() => this.#store(queryId, () => source.miss?.(queryId)));
     this.gap(queryId);
   }
 
@@ -127,7 +127,7 @@ export class QueryFeed implements Feed {
   }
 
   /** Holds the event until it is stored. Told to retry, a sidecar may drop it, or let later ones pass it. */
-  async #store(queryId: string, write: () => Promise<Refusal | undefined>): Promise<Outcome> {
+  async #store(queryId: string, write: () => Promise<Refusal | void> | undefined): Promise<Outcome> {
     const { clock, random, log } = this.#options;
     const { signal } = this.#stopping;
     for (let failures = 1; !signal.aborted; failures++) {
