@@ -157,6 +157,27 @@ test.each([
   expect(await r.rules()).toMatchObject(rules);
 });
 
+test("a dead replica's late call does not undo another's update for good", async () => {
+  const r = await rig();
+  const agent = await r.start();
+  await agent.subscribe("parcels", { operations: ["i"] });
+  let late;
+  r.onCall = onTool("subscribe", (proceed) => ((late = proceed), never()));
+  const doomed = r.create();
+  void doomed.start();
+  await r.clock.until(() => late);
+  doomed.backend.crash();
+  r.onCall = through;
+  await agent.subscribe("parcels", { operations: ["i", "u"] });
+  await late();
+  expect(await r.rules()).toMatchObject([{ operations: ["i"] }]);
+  await r.clock.advance(120_000);
+  expect(await r.rules()).toMatchObject([{ operations: ["i", "u"] }]);
+  const calls = r.calls.length;
+  await r.clock.advance(300_000);
+  expect(r.calls).toHaveLength(calls);
+});
+
 test("bad commands are refused with nothing stored", async () => {
   const r = await rig();
   const agent = r.create();

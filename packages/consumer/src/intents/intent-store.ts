@@ -54,6 +54,7 @@ const format: DocumentFormat<StoredIntents> = {
         status: z.enum(intentStatuses),
         query: Query,
         lastOutcome: z.object(outcomeFields).nullable(),
+        recheckAt: z.number().optional(),
       }),
     ),
     ended: z.array(z.object({ queryId: z.string(), incarnation: z.string(), at: z.number() })),

@@ -46,6 +46,8 @@ export interface Intent extends Wish {
   /** The catalog's entry when the subscription was made or last changed. */
   readonly query: Query;
   readonly lastOutcome: LastOutcome | null;
+  /** Set by an update, which a call that was already on its way can undo: assert it once more from this time. */
+  readonly recheckAt?: number | undefined;
 }
 
 export const isSubscribing = ({ status }: Intent): boolean =>

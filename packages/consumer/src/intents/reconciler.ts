@@ -55,8 +55,9 @@ export class Reconciler {
   async assert(intent: Intent): Promise<Answer> {
     let isSettled = false;
     try {
+      const askedAt = this.#context.backend.clock.now();
       const answer = await this.#ask(intent);
-      isSettled = (await this.#record(intent, answer)) && answer.outcome !== "uncertain";
+      isSettled = (await this.#record(intent, answer, askedAt)) && answer.outcome !== "uncertain";
       return answer;
     } finally {
       if (!isSettled) this.doubt(intent.queryId);
@@ -114,6 +115,9 @@ export class Reconciler {
     const now = this.#context.backend.clock.now();
     const { intents, ended } = await this.#store.stored();
     for (const { queryId } of intents.filter(isPending)) this.#due.add(queryId);
+    for (const { queryId, status, recheckAt = Number.POSITIVE_INFINITY } of intents) {
+      if (status === "active" && recheckAt <= now) this.#due.add(queryId);
+    }
     for (const { queryId, at } of ended) if (at + lateCallMs <= now) this.#due.add(queryId);
     for (const [queryId, at] of this.#doubts) {
       if (at > now) continue;
@@ -163,7 +167,7 @@ export class Reconciler {
   }
 
   /** Resolves with false, and leaves the intent alone, if another replica has changed it since it was sent. */
-  async #record(sent: Intent, answer: Answer): Promise<boolean> {
+  async #record(sent: Intent, answer: Answer, askedAt = 0): Promise<boolean> {
     const { backend, log } = this.#context;
     const { queryId, incarnation } = sent;
     if (answer.outcome !== "confirmed") {
@@ -180,7 +184,10 @@ export class Reconciler {
     return this.#store.update((draft) => {
       const current = intentOf(draft, queryId);
       const isCurrent = current !== undefined && asksTheSame(current, sent);
-      const next = isCurrent ? settle(current, answer) : current;
+      const times = { askedAt, now: backend.clock.now() };
+      const next = isCurrent
+        ? settle({ ...current, recheckAt: recheckAfter(current, answer, times) }, answer)
+        : current;
       if (next) putIntent(draft, next);
       else draft.intents = draft.intents.filter((intent) => intent.queryId !== queryId);
       if (next?.incarnation !== incarnation) {
@@ -190,4 +197,12 @@ export class Reconciler {
       return isCurrent;
     });
   }
+}
+
+/** It is stored, since the process that made the update, and the one whose call is late, may both be gone by then. */
+function recheckAfter(intent: Intent, answer: Answer, times: { askedAt: number; now: number }): number | undefined {
+  const { status, recheckAt } = intent;
+  if (answer.outcome !== "confirmed") return recheckAt;
+  if (status === "pending_update") return times.now + lateCallMs;
+  return recheckAt !== undefined && recheckAt > times.askedAt ? recheckAt : undefined;
 }
