@@ -11,7 +11,7 @@ const models = [...new Set(messageCases.map(({ model }) => model))];
 const casesOf = (name: string) => messageCases.filter(({ model }) => model === name);
 const accepts = (model: string, text: string) => faultOf(model, text) === undefined;
 
-beforeAll(pythonPath);
+beforeAll(() => pythonPath());
 
 test.each(models)("Python judges our %s fixtures as they say", async (model) => {
   const cases = casesOf(model);

@@ -57,8 +57,11 @@ test("an outage is one gap in the log, the metrics and the decision record, and 
   await expect.poll(gaps).toEqual(["Drasi Server could not be reached, or hung up."]);
   await stepUntil(() => logged("Could not attach").length >= 12);
   expect(await metrics()).toEqual(['drasi_attach_connected{query="q"} 0', 'drasi_attach_gaps_total{query="q"} 1']);
-  expect((await get("/admin/decisions")).decisions.at(-1)).toMatchObject({ query_id: "q", reason: "gap" });
-  expect(await explain("A", 2)).toMatchObject({ reason: "never_received", detail: expect.stringContaining("It may") });
+  expect((await get("/admin/decisions")).decisions.at(-1)).toMatchObject({ query_id: "q", kind: "gap" });
+  expect(await explain("A", 2)).toMatchObject({
+    reason: "never_received",
+    detail: expect.stringContaining("missed in a gap"),
+  });
   server.status = undefined;
   await stepUntil(() => logged("Attached").length === 2);
   await server.send(3, added('{"id":3}'));

@@ -12,7 +12,7 @@ test("never received: the answer says from when the router knows, and points to 
   expect(await r.send({ added: `${row(2)},null` })).toBe("DROP");
   expect(await r.explain("A", "2")).toMatchObject({
     reason: "never_received",
-    detail: expect.stringMatching(/unknown before 2026-01-01T00:00:00.*1 events .* dropped/),
+    detail: expect.stringMatching(/unknown before 2026-01-01T00:00:00.*dropped whole \(1 /),
     changes: [],
   });
 });

@@ -56,5 +56,6 @@ async function send(url: string, { place, queryId, json }: EventText): Promise<s
   const event = readPackedEvent(Buffer.from(body), queryId);
   return event.kind === "refused"
     ? `dropped (${event.reason}): ${event.detail}`
-    : `dropped: the router has no query ${JSON.stringify(queryId)}, or its log gives another reason.`;
+    : `dropped: the router has no query ${JSON.stringify(queryId)}, or its log gives another reason. ` +
+        "An MCP reaction also drops a --before that is not the whole of one of its rows.";
 }

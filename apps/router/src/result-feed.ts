@@ -73,7 +73,7 @@ function takerOf(parts: RouterParts, log: Logger): ResultTaker {
     random: backend.random,
     log,
     route: parts.route,
-    onGap: (queryId) => decisions.note({ kind: "dropped", queryId, reason: "gap" }),
+    onGap: (queryId) => decisions.note({ kind: "gap", queryId }),
     // No broker has a copy, so even a long result is recorded here.
     async onRefusal(queryId, { reason, detail, sequence }, body) {
       log.warn({ queryId, sequence, reason, detail }, "Dropped a query result.");

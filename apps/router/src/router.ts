@@ -11,6 +11,7 @@ import {
 import {
   type AdminRoute,
   type Backend,
+  ConfigError,
   DeadLetterDesk,
   deadLetterRoutes,
   guarded,
@@ -32,7 +33,7 @@ import { Envelopes } from "./envelopes.ts";
 import { checkRouterId } from "./environment.ts";
 import { type FanOutParts, fanOut } from "./fan-out.ts";
 import { mcpRoutes } from "./mcp-routes.ts";
-import { type Decision, Decisions } from "./operations/decisions.ts";
+import { Decisions } from "./operations/decisions.ts";
 import { insightRoutes } from "./operations/insight-routes.ts";
 import { letterBoxes } from "./operations/letter-boxes.ts";
 import { RouterMetrics } from "./operations/metrics.ts";
@@ -78,12 +79,12 @@ export interface Router {
 
 /** Throws a `ConfigError` for a bad router ID, option or query. */
 export function createRouter(options: RouterOptions): Router {
+  refuseUnknownOptions(options);
   const { backend, inboundBroker: broker, log = silentLogger } = options;
   const { configs: catalog, watch: queryWatch } = loadCatalog(options);
   const { adminToken, restrictCallers, decisionsMax, hasMetrics } = readOperatorOptions(options);
   const metrics = hasMetrics ? new RouterMetrics(() => parts) : undefined;
-  const onDecision = (decision: Decision): void => (isGap(decision) ? undefined : metrics?.count(decision));
-  const decisions = new Decisions(backend, { decisionsMax, onDecision });
+  const decisions = new Decisions(backend, { decisionsMax, onDecision: (decision) => metrics?.count(decision) });
   const parts = assemble(options, { catalog, decisions, log });
   const { routerId, rules, outboxes } = parts;
 
@@ -145,6 +146,30 @@ export function createRouter(options: RouterOptions): Router {
   };
 }
 
+const optionNames: Record<keyof RouterOptions, true> = {
+  routerId: true,
+  backend: true,
+  queries: true,
+  queryConfigPath: true,
+  inboundBroker: true,
+  drasiServer: true,
+  replicas: true,
+  outbox: true,
+  log: true,
+  adminToken: true,
+  restrictCallers: true,
+  decisionsMax: true,
+  metrics: true,
+};
+
+/** A misspelt `adminToken` or `restrictCallers` would otherwise leave the router open. */
+function refuseUnknownOptions(options: RouterOptions): void {
+  const unknown = Object.keys(options).find((name) => !Object.hasOwn(optionNames, name));
+  if (unknown === undefined) return;
+  const known = Object.keys(optionNames).join(", ");
+  throw new ConfigError(`createRouter has no option ${JSON.stringify(unknown)}. It has ${known}.`);
+}
+
 function assemble(
   options: RouterOptions,
   given: Pick<FanOutParts, "catalog" | "decisions" | "log">,
@@ -185,11 +210,6 @@ function adminRoutesOf(parts: RouterParts, { restrictCallers }: { restrictCaller
     ...subscriberRoutes(parts),
     ...deadLetterRoutes(new DeadLetterDesk(() => letterBoxes(parts), parts.backend.clock)),
   ];
-}
-
-/** A gap leaves no dead letter, so it must not be counted as one. */
-function isGap(decision: Decision): boolean {
-  return decision.kind === "dropped" && decision.reason === "gap";
 }
 
 /** The backend answers 503 `not_ready` on every route of a tenant that has not started, or is stopping. */

@@ -46,7 +46,7 @@ export function rowViewer(options: unknown): (row: unknown) => Record<string, un
 
 /** A row schema may have put a `Date` or the like into a row. */
 function jsonOf(value: unknown): unknown {
-  if (typeof value !== "object" || value === null) return value;
+  if (typeof value !== "object" || value === null || value instanceof JsonNumber) return value;
   if (Array.isArray(value)) return value.map(jsonOf);
   if ("toJSON" in value && typeof value.toJSON === "function") return value.toJSON();
   if (Object.getPrototypeOf(value) !== Object.prototype) return value;

@@ -26,12 +26,9 @@ export class JsonNumber {
     return Number(this.text);
   }
 
-  /**
-   * `JSON.stringify`, which always passes a key, writes the nearest `number`. Code that only turns the likes of a `Date`
-   * into JSON values passes none, and keeps every digit.
-   */
-  toJSON(key?: string): number | this {
-    return key === undefined ? this : this.valueOf();
+  /** `JSON.stringify` writes the nearest `number`. `encodeJson` keeps every digit. */
+  toJSON(): number {
+    return this.valueOf();
   }
 
   toString(): string {

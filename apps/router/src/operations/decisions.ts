@@ -24,6 +24,8 @@ export type Decision =
       readonly durationMs: number;
     }
   | { readonly kind: "dropped"; readonly queryId: string | undefined; readonly reason: string }
+  /** A Drasi Server's stream broke, so changes may have been missed. */
+  | { readonly kind: "gap"; readonly queryId: string }
   | { readonly kind: "rule_added" | "rule_removed"; readonly rule: Rule }
   | { readonly kind: "publish_failed"; readonly subscriber: Subscriber; readonly reason: string }
   | {

@@ -52,8 +52,10 @@ export async function explain(question: Question, parts: RouterParts): Promise<o
   noteLaterFates(sent, noted, subscriber);
   await noteThoseInOutbox(sent, subscriber, parts);
 
-  const dropped = noted.filter(({ decision }) => decision.kind === "dropped" && decision.queryId === queryId).length;
-  const { reason, detail } = shown.at(-1) ?? neverReceived(decisions.knownSince, dropped);
+  const countOf = (kind: "dropped" | "gap"): number =>
+    noted.filter(({ decision }) => decision.kind === kind && decision.queryId === queryId).length;
+  const [dropped, gaps] = [countOf("dropped"), countOf("gap")];
+  const { reason, detail } = shown.at(-1) ?? neverReceived(decisions.knownSince, { dropped, gaps });
   return {
     query_id: queryId,
     agent: subscriberKey(subscriber),
@@ -62,6 +64,7 @@ export async function explain(question: Question, parts: RouterParts): Promise<o
     changes: shown,
     unknown_before: decisions.knownSince,
     dropped_events: dropped,
+    gaps,
     is_replica: replicas,
     is_retired: rules.table.isRetired(subscriber),
     operations_now: ruleNow ? unpackOperations(ruleNow.operations) : [],
@@ -72,8 +75,10 @@ type Fate = Pick<Finding, "reason" | "detail">;
 
 const deferred: Fate = { reason: "deferred", detail: "The router could not hand it on, and asked for it again." };
 
-function neverReceived(knownSince: number, dropped: number): Fate {
-  const lead = dropped > 0 ? ` It may be in one of the ${dropped} events of this query that were dropped whole.` : "";
+function neverReceived(knownSince: number, { dropped, gaps }: { dropped: number; gaps: number }): Fate {
+  const lead =
+    (dropped > 0 ? ` It may be in an event of this query that was dropped whole (${dropped} since then).` : "") +
+    (gaps > 0 ? ` It may have been missed in a gap in Drasi Server's stream (${gaps} since then).` : "");
   const since = new Date(knownSince).toISOString();
   return { reason: "never_received", detail: `No change of this row has come; unknown before ${since}.${lead}` };
 }

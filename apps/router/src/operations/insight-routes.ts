@@ -64,6 +64,7 @@ function describe({ number, at, decision }: Noted): object {
     const { queryId, subscriber, operations } = decision.rule;
     return { ...head, query_id: queryId, agent: subscriberKey(subscriber), operations: unpackOperations(operations) };
   }
+  if (decision.kind === "gap") return { ...head, query_id: decision.queryId };
   if (decision.kind === "dropped") return { ...head, query_id: decision.queryId, reason: decision.reason };
   const deliveries = "eventIds" in decision ? decision.eventIds.length : undefined;
   return { ...head, agent: subscriberKey(decision.subscriber), reason: decision.reason, deliveries };

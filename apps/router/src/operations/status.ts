@@ -54,7 +54,8 @@ export async function status(
 /** The catalog, and the queries that have left it but still have rules. */
 export function queries({ catalog, rules, decisions }: RouterParts): object {
   const lastEventAt = new Map<string | undefined, number>();
-  for (const { at, decision } of decisions.all()) if ("queryId" in decision) lastEventAt.set(decision.queryId, at);
+  for (const { at, decision } of decisions.all())
+    if ("queryId" in decision && decision.kind !== "gap") lastEventAt.set(decision.queryId, at);
   const describe = (queryId: string): object => {
     const config = catalog.get(queryId);
     return {
