@@ -11,6 +11,7 @@ import { manualClock, memoryWorld, recordingLogger } from "@drasi-agent-router/r
 import { CloudEvent } from "cloudevents";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
+import { fuzzing } from "../../../tests/support/fuzz.ts";
 import * as api from "./public.ts";
 
 const routerId = "drasi-system/router";
@@ -116,7 +117,7 @@ describe("deliveries", () => {
         expect(message).toContain(`"before":${before},"after":${after}}`);
       },
     );
-    await fc.assert(property, { seed: 6, numRuns: 50 });
+    await fc.assert(property, fuzzing(50));
   });
 
   test("the deepest row that is taken in can be read by a consumer", async () => {

@@ -1,5 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
+import { fuzzing } from "../../../tests/support/fuzz.ts";
 import { decodeJson, encodeJson, JsonNumber } from "./index.ts";
 
 const kept = (text: string) => new JsonNumber(text);
@@ -43,7 +44,7 @@ test("every digit survives, wherever the number is", () => {
   }));
   fc.assert(
     fc.property(json, (text) => encodeJson(decodeJson(text)) === text),
-    { seed: 1, numRuns: 1000 },
+    fuzzing(1000),
   );
 });
 
@@ -62,7 +63,7 @@ test("exactly the texts that JSON.parse reads are read", () => {
       fc.string({ unit: piece, maxLength: 5 }),
       (text) => reads(decodeJson, text) === reads(JSON.parse, text),
     ),
-    { seed: 1, numRuns: 20_000 },
+    fuzzing(20_000),
   );
 });
 

@@ -1,5 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
+import { fuzzing } from "../../../tests/support/fuzz.ts";
 import { identifyMessage } from "./identify-message.ts";
 
 const deep = `${'["]\\"",'.repeat(100_000)}1${"]".repeat(100_000)}`;
@@ -20,5 +21,5 @@ test("never throws, whatever follows a good ID", () => {
   const property = fc.property(fc.array(piece), (pieces) => {
     expect(identifyMessage(Buffer.from(`{"id":"e",${pieces.join("")}`, "latin1")).id).toBe("e");
   });
-  fc.assert(property, { seed: 1, numRuns: 2_000 });
+  fc.assert(property, fuzzing(2_000));
 });

@@ -1,5 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
+import { fuzzing } from "../../../tests/support/fuzz.ts";
 import { JsonScanner, ScanError } from "./json-scanner.ts";
 
 function scans(text, levelsMax = 64) {
@@ -39,7 +40,7 @@ test("accepts just what JSON.parse does, among runs of JSON's own pieces", () =>
   );
   fc.assert(
     fc.property(wrapped, (each) => scans(each) === parses(each)),
-    { seed: 1, numRuns: 20_000 },
+    fuzzing(20_000),
   );
 });
 
@@ -49,7 +50,7 @@ test("accepts just what JSON.parse does, among valid documents with one edit", (
     .map(([text, at, cut, put]) => text.slice(0, at % text.length) + put + text.slice((at % text.length) + cut));
   fc.assert(
     fc.property(edited, (each) => scans(each) === parses(each)),
-    { seed: 2, numRuns: 10_000 },
+    fuzzing(10_000),
   );
 });
 
@@ -57,7 +58,7 @@ test("unescapes strings as JSON.parse does, lone surrogates and a leading byte-o
   const unit = fc.oneof(fc.nat(0xffff), fc.constantFrom(0xd800, 0xdc00, 0xfeff, 0x22, 0x5c));
   const strings = fc.array(unit).map((units) => String.fromCharCode(...units));
   const property = fc.property(strings, (text) => new JsonScanner(Buffer.from(JSON.stringify(text))).string() === text);
-  fc.assert(property, { seed: 3, numRuns: 1_000 });
+  fc.assert(property, fuzzing(1_000));
 });
 
 test("stops at the limit on nesting, however deep the input goes", () => {

@@ -2,6 +2,7 @@ import { silentLogger } from "@drasi-agent-router/runtime";
 import { manualClock, memoryWorld } from "@drasi-agent-router/runtime/testing";
 import fc from "fast-check";
 import { expect, test } from "vitest";
+import { fuzzing } from "../../../../tests/support/fuzz.ts";
 import { ruleLimits } from "./rule.ts";
 import { RuleBook } from "./rule-book.ts";
 
@@ -58,7 +59,7 @@ test("the table matches a plain model after any changes, and so does a new proce
     }
     expect(text((await open(world)).list({}))).toEqual(text(model));
   });
-  await fc.assert(property, { seed: 5, numRuns: 15 });
+  await fc.assert(property, fuzzing(15));
 });
 
 test("concurrent changes by two processes to one bucket lose nothing", async () => {

@@ -1,5 +1,6 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
+import { fuzzing } from "../../../../tests/support/fuzz.ts";
 import { z } from "zod";
 import { documentBytesMax } from "../storage/document-format.ts";
 import { manualClock, memoryWorld } from "../testing/index.ts";
@@ -48,7 +49,7 @@ test("it behaves as a list under any appends and finishes by two processes, and 
     await finishAll();
     expect(world.state.keys().filter((key) => key !== "q")).toEqual([]);
   });
-  await fc.assert(property, { seed: 1, numRuns: 30 });
+  await fc.assert(property, fuzzing(30));
 });
 
 test("it takes what fits its bounds, and says how many that was", async () => {
