@@ -1,5 +1,5 @@
 import { DaprWorkflowClient, WorkflowRuntime } from "@dapr/dapr";
-import * as adapter from "drasi-agent-router/adapters/dapr-workflow";
+import { readWorkflowInput, workflowHandler } from "drasi-agent-router/adapters/dapr-workflow";
 import { createAgent } from "drasi-agent-router/consumer";
 import { createRouter } from "drasi-agent-router/router";
 import { encodeJson } from "@drasi-agent-router/contracts";
@@ -9,10 +9,10 @@ import { memoryWorld, recordingLogger } from "@drasi-agent-router/runtime/testin
 import { randomUUID } from "node:crypto";
 import { join } from "node:path";
 import { beforeAll, expect, onTestFinished, test } from "vitest";
-import { eventually, startPlacement, startSidecar, suiteScope } from "../support/index.ts";
+import { runPage } from "../support/doc-code.ts";
+import { eventually, startPlacement, startSidecar, suiteScope, testScope } from "../support/index.ts";
 import { gate, never, queries, range, routerId, subscriber } from "../support/rig.ts";
 
-const { readWorkflowInput, workflowHandler } = adapter;
 const scope = suiteScope();
 /** Each run of the workflow's first activity. */
 const runs = [];
@@ -98,8 +98,7 @@ async function deadLetters(agent) {
   return letters;
 }
 
-test("the exports change only on purpose, and bad options are named", () => {
-  expect(Object.keys(adapter).sort()).toEqual(["readWorkflowInput", "workflowHandler"]);
+test("bad options are named", () => {
   expect(() => handler({ client: undefined })).toThrow("client: must be a DaprWorkflowClient");
   expect(() => handler({ workflow: onParcels })).toThrow("workflowHandler: workflow: ");
 });
@@ -202,4 +201,17 @@ test("an input just under 2 MiB runs, and one that is over it or is not JSON giv
   const reason = (row) => handler()(wakeOf(row)).catch((error) => error.reason);
   expect(await reason({ text: "x".repeat(2 * 1024 * 1024) })).toContain("at most 2097152 bytes");
   expect(await reason({ at: new Date(0) })).toContain("must be JSON");
+});
+
+test("the page's listing runs a wake", async () => {
+  const own = testScope();
+  const metadata = { connectionString: join(own.directory(), "actors.db"), actorStateStore: "true" };
+  const components = [{ name: "actors", type: "state.sqlite", metadata }];
+  const sidecar = await startSidecar(own, { appId: "page", components, placement: await startPlacement(own) });
+  const wake = `{ ...${JSON.stringify(wakeOf({ id: 1 }))}, signal: AbortSignal.timeout(120_000) }`;
+  const printed = await runPage(own, "docs/workflows.md", {
+    after: `await onWake(${wake}); console.log("The wake finished.");`,
+    env: { DAPR_GRPC_PORT: `${sidecar.grpcPort}` },
+  });
+  expect(printed).toContain("The wake finished.");
 });

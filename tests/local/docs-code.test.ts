@@ -1,0 +1,50 @@
+import { readdirSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { codeBlocks, runPage } from "../support/doc-code.ts";
+import { repositoryRoot, testScope } from "../support/index.ts";
+import { delivery } from "../support/rig.ts";
+
+const text = JSON.stringify(JSON.parse(delivery({ incarnation: "1" })).data).replace('"id":1', '"id":9007199254740993');
+const givenText = `const text = ${JSON.stringify(text)};`;
+const mountsAdminHandler = {
+  before: `import { startTestRouter } from "drasi-agent-router/testing";
+    import { Server } from "node:http";
+    const agent = await (await startTestRouter({ queries: ["q"] })).startAgent({ onWake() {} });
+    const { listen } = Server.prototype;
+    const listening = new Promise((resolve) => (Server.prototype.listen = function (...args) {
+      return listen.call(this, ...args, () => resolve(this.address().port));
+    }));`,
+  after: "console.log((await fetch(`http://127.0.0.1:${await listening}/admin/status`)).status);",
+  env: { ADMIN_TOKEN: "try" },
+  prints: "401",
+};
+
+const pages = {
+  "docs/agent-operations.md": mountsAdminHandler,
+  "docs/operations.md": mountsAdminHandler,
+  "docs/backends.md": { before: 'import { dapr, embedded } from "drasi-agent-router/runtime";', prints: "" },
+  "docs/deploy.md": { prints: "drasi-ai1-6yqocy32t35jddui3sl5mkfsse7eeigdr5vklfeskji77pe4hr2a" },
+  "docs/router.md": { after: 'console.log((await import("node:fs")).existsSync("drasi.db"));', prints: "true" },
+  "docs/protocol.md": { before: givenText, after: "console.log(again);", prints: "9007199254740993" },
+  "packages/contracts/README.md": {
+    before: givenText,
+    after: "console.log(delivery.event.payload.after);",
+    prints: "993n",
+  },
+};
+
+test.each(Object.entries(pages))("the code in %s runs", async (page, { prints, ...setting }) => {
+  expect(await runPage(testScope(), page, setting)).toContain(prints);
+});
+
+test("every other page with code has it from an example that is run, or is run on real Dapr", () => {
+  const all = readdirSync(join(repositoryRoot, "docs")).map((name) => `docs/${name}`);
+  expect(all.filter((page) => codeBlocks(page).length > 0 && !(page in pages))).toEqual([
+    "docs/mcp-client.md",
+    "docs/safety.md",
+    "docs/testing.md",
+    "docs/tools.md",
+    "docs/workflows.md",
+  ]);
+});
