@@ -56,7 +56,7 @@ function configure({ environment, queries, connect }: DoctorOptions): Patient {
   const queryConfigPath = queries ?? settings.queryConfigPath;
   const { backend, sidecar } = connect(settings);
   // Never started: creating it makes every check that `serve` makes.
-  createRouter({ ...serving.operator, ...settings, outbox: serving.outbox, queryConfigPath, backend });
+  createRouter({ ...serving.operator, routerId: settings.routerId, outbox: serving.outbox, queryConfigPath, backend });
   return { settings, serving, backend, sidecar, queryIds: [...loadCatalog({ queryConfigPath }).configs.keys()] };
 }
 
