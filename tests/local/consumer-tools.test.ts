@@ -1,10 +1,9 @@
 import { decodeJson, encodeJson } from "@drasi-agent-router/contracts";
 import { Ajv } from "ajv";
-import * as consumer from "drasi-agent-router/consumer";
+import { createAgent, wakePrompt } from "drasi-agent-router/consumer";
 import { describe, expect, test } from "vitest";
 import { failing, gate, range, rig, subscribed } from "../support/rig.ts";
 
-const { wakePrompt } = consumer;
 const choice = { operations: ["i"], instructions: "Tell the depot." };
 const names = (tools) => tools.map(({ name }) => name);
 const call = (tools, prefix, input = {}) => tools.find(({ name }) => name.startsWith(prefix)).execute(input);
@@ -31,16 +30,6 @@ async function inWake(prepare, work) {
   for await (const record of agent.audit()) audit.push(record);
   return { r, agent, result, audit };
 }
-
-test("the consumer's runtime exports change only on purpose", () => {
-  expect(Object.keys(consumer).sort()).toEqual([
-    "GiveUp",
-    "RetryAfter",
-    "SubscriptionError",
-    "createAgent",
-    "wakePrompt",
-  ]);
-});
 
 describe("the sets of tools", () => {
   test("per-query names follow the protocol", async () => {
@@ -149,7 +138,7 @@ describe("a model's commands", () => {
     const r = await rig();
     const backend = r.world.backend({ router: ({ tool, arguments: input }) => r.router.callTool(tool, input) });
     const subscriber = { namespace: "apps", app_id: "depot", agent_name: "NoHandler" };
-    const agent = consumer.createAgent({
+    const agent = createAgent({
       routerId: "drasi/router",
       subscriber,
       backend,

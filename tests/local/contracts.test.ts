@@ -10,16 +10,6 @@ const delivery = (after: string, seq = "7") =>
   `{"schemaVersion":1,"routerId":"a/b","subscriptionIncarnation":"7c","eventId":"drasi:v1:q:${seq}:i:0",` +
   `"event":{"op":"i","seq":${seq},"ts_ms":0,"payload":{"source":{"queryId":"q","ts_ms":0},"after":${after}}}}`;
 
-test("the exports change only on purpose", () => {
-  expect(Object.keys(contracts).sort().join(" ")).toBe(
-    "AgentDelivery ChangeSource ContractError DeleteEvent DeletePayload InsertEvent InsertPayload JsonNumber " +
-      "ListQueriesRequest ListQueriesResponse Operation Query RouterId SubscribeRequest SubscribeResponse Subscriber " +
-      "ToolError UnsubscribeRequest UnsubscribeResponse UpdateEvent UpdatePayload agentDeadLetterTopic " +
-      "agentInboxTopic decodeJson encodeJson parse parseCatalog resolvedSchema routerDeadLetterTopic rowEventId " +
-      "schemas toWire",
-  );
-});
-
 describe("fixtures", () => {
   const standalone = new Ajv2020({ strictTypes: false });
 

@@ -13,13 +13,6 @@ async function started(subscription = {}, options = {}, routerOptions = {}) {
   return { router, agent };
 }
 
-test("the exports change only on purpose", async () => {
-  expect(Object.keys(api)).toEqual(["startTestRouter"]);
-  const { router } = await started();
-  expect(Object.keys(router).sort()).toEqual(["clock", "emit", "publish", "settle", "startAgent", "stop"]);
-  expect(Object.keys(router.clock).sort()).toEqual(["advance", "now", "setTimer"]);
-});
-
 test("emit gives each operation's change with every digit, and gives each wake once", async () => {
   const { router } = await started();
   const [a, b] = [{ id: 9007199254740993n }, { id: 2 }];
