@@ -10,13 +10,18 @@ export default defineConfig({
         extends: true,
         test: {
           name: "unit",
-          include: ["{packages,apps}/*/src/**/*.test.ts", "typespec/*.test.ts", "tests/local/**/*.test.ts"],
+          include: [
+            "{packages,apps}/*/src/**/*.test.ts",
+            "typespec/*.test.ts",
+            "tests/{local,simulation,stored-formats}/**/*.test.ts",
+          ],
           testTimeout: 60_000,
           hookTimeout: 60_000,
         },
       },
       { extends: true, test: { name: "dapr", include: ["tests/dapr/**/*.test.ts"], ...realServers } },
       { extends: true, test: { name: "interop", include: ["tests/interop/**/*.test.ts"], ...realServers } },
+      { extends: true, test: { name: "install", include: ["tests/install/**/*.test.ts"], ...realServers } },
     ],
   },
 });

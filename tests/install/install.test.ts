@@ -1,0 +1,127 @@
+import { readdirSync } from "node:fs";
+import { join, relative } from "node:path";
+import { pathToFileURL } from "node:url";
+import { beforeAll, describe, expect, test } from "vitest";
+import { freePort, repositoryRoot, suiteScope } from "../support/index.ts";
+import { emptyFolder, locked, pack, readSource } from "./folder.ts";
+
+const manifest = JSON.parse(readSource("package.json"));
+const peers = Object.keys(manifest.peerDependencies);
+const subpaths = Object.keys(manifest.exports)
+  .filter((subpath) => subpath !== "./package.json")
+  .map((subpath) => subpath.slice(2));
+
+/** The packages that importing each subpath loads. */
+const loads = {
+  contracts: "zod",
+  runtime: "@bufbuild/protobuf undici zod",
+  consumer: "@opentelemetry/api pino prom-client zod",
+  "mcp-client": "@modelcontextprotocol/client eventsource-parser pino undici zod",
+  router: "@modelcontextprotocol/server @opentelemetry/api eventsource-parser p-limit prom-client yaml zod",
+  testing:
+    "@modelcontextprotocol/client @modelcontextprotocol/server @opentelemetry/api eventsource-parser p-limit pino " +
+    "prom-client yaml zod",
+  "adapters/dapr-workflow": "@dapr/dapr pino zod",
+  "adapters/ai-sdk": "ai zod",
+  "adapters/openai-agents": "@openai/agents zod",
+  "adapters/langchain": "@langchain/core zod",
+  "adapters/mastra": "@mastra/core zod",
+};
+const isAdapter = (subpath) => subpath.startsWith("adapters/");
+
+async function loadedBy(folder, subpath) {
+  const printed = await folder.evaluate(`
+    import { register } from "node:module";
+    register("./note-imports.js", import.meta.url);
+    await import("drasi-agent-router/${subpath}");`);
+  return [...new Set(printed.split("\n"))].sort().join(" ").trim();
+}
+
+describe.each([
+  ["the tarball", (scope) => pack(scope, ".")],
+  // npm clones this, so it sees only what is committed.
+  ["a git URL", () => `git+${pathToFileURL(repositoryRoot).href.replace(/\/$/, "")}`],
+])("installed from %s", (_, sourceIn) => {
+  const scope = suiteScope();
+  let folder;
+
+  beforeAll(async () => {
+    folder = emptyFolder(scope);
+    await folder.run("npm", "install", await sourceIn(scope));
+    for (const name of readdirSync(join(import.meta.dirname, "project")))
+      folder.write(name, readSource(`tests/install/project/${name}`));
+  });
+
+  test("it holds the bundle and what the manual points to, and no source", () => {
+    const root = join(folder.path, "node_modules/drasi-agent-router");
+    const top = readdirSync(root).filter((name) => name !== "node_modules");
+    expect(top.sort().join(" ")).toBe("LICENSE README.md bin deploy dist docs examples package.json samples");
+    const bundled = readdirSync(join(root, "dist"), { recursive: true, withFileTypes: true });
+    const strays = bundled.filter((entry) => entry.isFile() && !/\.(js|d\.ts)$/.test(entry.name));
+    expect(strays.map(({ parentPath, name }) => relative(root, join(parentPath, name)))).toEqual([]);
+  });
+
+  test("no framework comes unasked, and every package that does come supports Node 20.19", async () => {
+    const names = folder.installed().map(({ name }) => name);
+    expect(names).toEqual(expect.arrayContaining(Object.keys(manifest.dependencies)));
+    // Fastify has its own use for ajv.
+    expect(names.filter((name) => peers.includes(name) || name in manifest.devDependencies)).toEqual(["ajv"]);
+    // The manifest holds fastify's light-my-request at 6.6, since later ones bring a cookie that needs Node 22.
+    const ids = async (selector) => JSON.parse(await folder.run("npm", "query", selector)).map(({ pkgid }) => pkgid);
+    const declaring = ":attr(engines, [node])";
+    expect(await ids(declaring)).toContain(`drasi-agent-router@${manifest.version}`);
+    expect(await ids(`${declaring}:not(:semver(20.19.0, :attr(engines, [node]), satisfies))`)).toEqual([]);
+  });
+
+  test("the demo runs", async () => {
+    const printed = await folder.run("npx", "drasi-agent-router", "demo");
+    expect(printed.match(/Dispatcher woke on/g)).toHaveLength(4);
+  });
+
+  test("the README's agent wakes, by the README's commands on a free port", async () => {
+    const readme = readSource("README.md");
+    const port = await freePort();
+    const url = `http://127.0.0.1:${port}`;
+    const type = (pattern, flags) =>
+      folder.start("sh", ["-c", `exec ${readme.match(pattern)[0]} ${flags}`], { ROUTER_URL: url });
+    folder.write("agent.mjs", readme.match(/```js\n(.*?)```/s)[1]);
+
+    await type(/^npx drasi-agent-router serve [^#\n]*/m, `--port ${port}`).waitForLine("is ready");
+    const agent = type(/^node agent\.mjs/m, "");
+    await agent.waitForLine("Waiting for late parcels.");
+    expect((await type(/^npx drasi-agent-router emit [^#\n]*/m, `--url ${url}`).exited).code).toBe(0);
+    expect(await agent.waitForLine("Hull")).toContain("depot");
+  });
+
+  test("the subpaths share one copy of each class", async () => {
+    expect(JSON.parse(await folder.run("node", "one-copy.js"))).toEqual({
+      attempts: 1,
+      deadLetters: 1,
+      isJsonNumber: true,
+      isConfigError: true,
+      isCodedError: true,
+    });
+  });
+
+  test.each(subpaths.filter((subpath) => !isAdapter(subpath)))("/%s loads only what it needs", async (subpath) => {
+    expect(await loadedBy(folder, subpath)).toBe(loads[subpath]);
+  });
+
+  test("the types work under nodenext, with no framework", async () => {
+    await folder.run("npm", "install", locked("@types/node"));
+    expect(await folder.typeCheck("core.ts")).toBe("");
+  });
+
+  describe("with the peers", () => {
+    beforeAll(() => folder.run("npm", "install", ...peers.map(locked)));
+
+    test.each(subpaths.filter(isAdapter))("/%s loads only what it needs", async (subpath) => {
+      expect(await loadedBy(folder, subpath)).toBe(loads[subpath]);
+    });
+
+    test("the adapters' types fit their frameworks", async () => {
+      // The frameworks' own declarations do not all pass a check.
+      expect(await folder.typeCheck("--skipLibCheck", "adapters.ts")).toBe("");
+    });
+  });
+});
