@@ -4,14 +4,14 @@ import { createRouter } from "@drasi-agent-router/router";
 import { silentLogger } from "@drasi-agent-router/runtime";
 import { embedded } from "@drasi-agent-router/runtime/backends";
 import { expect, onTestFinished, test } from "vitest";
-import { command, listen } from "../support/commands.ts";
+import { command, listen, served } from "../support/commands.ts";
 import { eventually, freePort, testScope } from "../support/index.ts";
 
 const tokens = { ADMIN_TOKEN: "of-router", AGENT_ADMIN_TOKEN: "of-agent" };
 const keyed = { title: "T", description: "D", key: ["id"] };
 
 /** A router and an agent on one SQLite file, each behind its own port and token. */
-async function running({ queries = { q: keyed }, onWake = () => {} } = {}) {
+async function running({ queries = { q: keyed }, onWake = () => {}, options = {} } = {}) {
   const [directory, port] = [testScope().directory(), await freePort()];
   const [path, url, routerId] = [join(directory, "drasi.db"), `http://127.0.0.1:${port}`, "local/router"];
   const startRouter = async () => {
@@ -33,6 +33,7 @@ async function running({ queries = { q: keyed }, onWake = () => {} } = {}) {
     backend: embedded({ path, routerUrl: url }),
     log: silentLogger,
     onWake,
+    ...options,
   });
   onTestFinished(() => agent.stop());
   await agent.start();
@@ -43,6 +44,7 @@ async function running({ queries = { q: keyed }, onWake = () => {} } = {}) {
   return {
     agent,
     agentUrl,
+    url,
     directory,
     ofRouter,
     ofAgent,
@@ -54,7 +56,7 @@ async function running({ queries = { q: keyed }, onWake = () => {} } = {}) {
 }
 
 /** Runs the command that `explain` ended its advice with. */
-const follow = ({ next }) => command(next.split("drasi-agent-router ")[1], tokens);
+const follow = ({ next }) => command(next.split("drasi-agent-router ").at(-1), tokens);
 
 test("explain follows a row into an agent that names no key, and its advice leads to a wake", async () => {
   let isBroken = true;
@@ -77,11 +79,11 @@ test("explain follows a row into an agent that names no key, and its advice lead
   });
   await follow(paused);
 
-  const failed = await r.explained(1, "handler_failed");
   const [letter] = await eventually(async () => {
     const { dead_letters: letters } = (await r.ofAgent("dead-letters list --json")).json();
     return letters.length > 0 && letters;
   });
+  const failed = await r.explained(1, "handler_failed");
   expect(JSON.stringify([failed, letter])).not.toContain("PRIVATE");
   expect((await r.ofAgent(`dead-letters show ${letter.id}`)).stdout).toContain("PRIVATE reason");
   expect((await r.ofAgent("dead-letters discard --agent Dispatcher")).stderr).toContain("--all");
@@ -152,4 +154,92 @@ test("intents move to an agent on another store, and each side refuses the other
     const { code, stderr } = await command(`${words} --url ${to.agentUrl}`, { ADMIN_TOKEN: "of-agent" });
     expect([code, stderr]).toEqual([3, expect.stringContaining("An agent takes --agent-url")]);
   }
+});
+
+test("an agent's status flags a rule that the router has lost, and its advice brings the rule back", async () => {
+  const r = await running({ queries: { q: keyed, other: keyed } });
+  for (const queryId of ["q", "other"]) await r.agent.subscribe(queryId, {});
+  const followAll = async ({ stderr }) => {
+    for (const next of stderr.trim().split("\n")) expect((await follow({ next })).code).toBe(0);
+    expect(await r.ofAgent("status")).toMatchObject({ code: 0, stderr: "" });
+  };
+  await r.ofRouter("rules remove --agent Dispatcher --query q");
+  const removed = await r.ofAgent("status");
+  expect([removed.code, removed.stdout.match(/^\w+(?= .*NO RULE)/gm)]).toEqual([5, ["q"]]);
+  expect((await r.ofAgent("status --json")).json().router).toEqual({
+    is_compared: true,
+    is_retired: false,
+    missing_rules: ["q"],
+  });
+  await followAll(removed);
+
+  await r.ofRouter("retire Dispatcher");
+  const retired = await r.ofAgent("status");
+  expect(retired).toMatchObject({
+    code: 5,
+    stderr: expect.stringMatching(/allow local.depot.Dispatcher[^]*resubscribe/),
+  });
+  await followAll(retired);
+});
+
+test("active is called the agent's view when its router is down, refuses the token, or is another", async () => {
+  const r = await running();
+  await r.agent.subscribe("q", {});
+  for (const [url, ADMIN_TOKEN, cause] of [
+    [`127.0.0.1:${await freePort()}`, tokens.ADMIN_TOKEN, "No router answers"],
+    [r.url, "wrong", "refused the token"],
+    [(await served()).url, tokens.ADMIN_TOKEN, "is drasi/router, not local/router"],
+  ]) {
+    expect(await command(`status --agent-url ${r.agentUrl} --url ${url}`, { ...tokens, ADMIN_TOKEN })).toMatchObject({
+      code: 0,
+      stdout: expect.not.stringContaining("NO RULE"),
+      stderr: expect.stringMatching(`only the agent's view.*${cause}`),
+    });
+  }
+});
+
+test("filtered leads to the filter, whose where needs the token, and FIXED is explained", async () => {
+  const subscriptions = { q: { where: "after.id != 7654", changed: ["state"] } };
+  const r = await running({ options: { subscriptions, queries: { q: { key: ["id"] } } } });
+  await expect.poll(() => r.agent.listSubscriptions(), { timeout: 15_000 }).toMatchObject([{ status: "active" }]);
+  await r.emit({ id: 7654 });
+  const { stdout } = await follow(await r.explained(7654, "filtered"));
+  expect(stdout).toMatch(/^q +i,u,d +active +in code +id +state +after.id != 7654\nFIXED is .*createAgent/m);
+  const open = `status --url ${r.url} --agent-url ${await listen(r.agent.adminHandler())}`;
+  expect((await command(open, tokens)).stdout).toMatch(/ id +state +\(hidden/);
+  expect((await command(`${open} --json`, tokens)).json().subscriptions).toEqual([
+    {
+      query_id: "q",
+      operations: ["i", "u", "d"],
+      status: "active",
+      fixed: true,
+      key: ["id"],
+      changed: ["state"],
+      has_where: true,
+      where: null,
+    },
+  ]);
+});
+
+test("the router points to an agent's own dead letters, and explain to the one of its row", async () => {
+  const r = await running({ onWake: () => Promise.reject(new GiveUp("PRIVATE reason")) });
+  await r.agent.subscribe("q", {});
+  for (const id of [1, 2]) {
+    await r.emit({ id });
+    await expect.poll(async () => (await r.agent.status()).deadLetters.count, { timeout: 15_000 }).toBe(id);
+  }
+  const verbs = ["list --agent Dispatcher", "redrive --agent Dispatcher", "discard --all", "show agent-0"];
+  for (const words of ["status", ...verbs.map((verb) => `dead-letters ${verb}`)]) {
+    expect((await r.ofRouter(words)).stderr).toMatch(/Each agent keeps its own.*--agent-url/);
+  }
+  expect((await r.ofAgent("dead-letters list")).stdout).toMatch(/^agent-0 .* gave_up +see show$/m);
+  for (const id of [1, 2]) {
+    const { next } = await r.explained(id, "handler_failed");
+    expect((await follow({ next: next.split(/[()]/)[1] })).stdout).toMatch(
+      new RegExp(`PRIVATE reason[^]*"after":{"id":${id}}`),
+    );
+    expect(next).toContain(`dead-letters redrive agent-${id - 1} --agent-url`);
+  }
+  await r.ofAgent("dead-letters discard agent-0");
+  expect((await r.explained(1, "handler_failed")).next).toContain("dead-letters list --query q");
 });

@@ -1,3 +1,4 @@
+import { readFile } from "node:fs/promises";
 import { describe, expect, test } from "vitest";
 import { command, listen, served } from "../support/commands.ts";
 import { freePort, spawnSource, testScope } from "../support/index.ts";
@@ -73,7 +74,8 @@ describe("looking", () => {
     await r.send({ added: '{"id":3}' });
     expect(await ask("Dead", 3)).toEqual([5, "router", "in_outbox", expect.stringContaining("status")]);
     r.broken.clear();
-    expect((await command(dead[3].split("drasi-agent-router ")[1])).code).toBe(0);
+    expect((await command(dead[3].split(/[()]/)[1].replace("drasi-agent-router ", ""))).stdout).toContain('"id":1');
+    expect((await command(dead[3].split("drasi-agent-router ").at(-1))).code).toBe(0);
     expect((await ask("Dead"))[2]).toBe("published");
 
     const plain = "explain --query q --agent Fine --key";
@@ -81,6 +83,37 @@ describe("looking", () => {
     for (const key of ["1", "Id=1", "id=1 id=2"]) expect((await r.run(`${plain} ${key}`)).code).toBe(2);
     const half = await r.run(`${plain} id=1 --agent-url 127.0.0.1:${await freePort()}`);
     expect(half).toMatchObject({ code: 3, stdout: expect.stringMatching(/published[^]*at which it answers/) });
+  });
+
+  test("explain with no agent says that any will do, and the one that it offers does", async () => {
+    const r = await served();
+    await r.send({ added: '{"id":1}' });
+    const { code, stderr } = await r.run("explain --query q --key id=1");
+    expect([code, stderr]).toEqual([2, expect.stringContaining("any agent will do")]);
+    const [offered] = /--agent \w+\/\w+\/\w+/.exec(stderr);
+    const reasonOf = async (id) => (await r.run(`explain --query q --key id=${id} --json ${offered}`)).json().reason;
+    expect([await reasonOf(1), await reasonOf(2)]).toEqual(["no_rule", "never_received"]);
+  });
+
+  test("tail shows retired and allowed, but not for a dry run or an agent that was not retired", async () => {
+    const r = await served();
+    await r.subscribe("A");
+    for (const words of ["allow A", "retire A --dry-run", "retire A", "allow A"]) await r.run(words);
+    const { stdout } = await r.run("tail");
+    expect(stdout.match(/(?<=Z  )\w+/g)).toEqual(["rule_added", "rule_removed", "retired", "allowed"]);
+    expect(stdout).toMatch(/retired +agent=apps.depot.A\n.*allowed +agent=apps.depot.A\n$/);
+  });
+
+  test("of the commands that the operations page shows, only emit has no --json", async () => {
+    const page = await readFile(new URL("../../docs/operations.md", import.meta.url), "utf8");
+    const shown = page.match(
+      /(?<=^|dar )(dead-letters \w+|queries|explain|retire|allow|resubscribe|pause|resume|emit)(?= )/gm,
+    );
+    const without = [];
+    for (const name of new Set(shown))
+      if (!(await command(`${name} --help`)).stdout.includes("--json")) without.push(name);
+    expect(without).toEqual(["emit"]);
+    expect(page).toContain("All but `emit` have `--json`");
   });
 
   test("tail --follow shows each decision once, through a restart that passes its place", async () => {
@@ -117,14 +150,15 @@ describe("looking", () => {
         expect(stdout).not.toContain("PRIVATE");
       }
     }
-    expect((await r.run([...explain, "--json"])).json().next).toContain(
-      "--agent 'apps/depot/x\u009b2J\u202e'\\''$(y)\u2028' ",
-    );
     const [{ id }] = await r.letters();
     const [plain, json] = [await r.run(`dead-letters show ${id}`), await r.run(`dead-letters show ${id} --json`)];
     expect(plain.stdout).toContain("PRIVATE\\u001b[2J\\u009b\\u202e");
     expect(plain.stdout + json.stdout).not.toMatch(controls);
     expect(JSON.parse(json.json().original).data.event.payload.after.note).toBe(note);
+    await r.run(`dead-letters discard ${id}`);
+    expect((await r.run([...explain, "--json"])).json().next).toContain(
+      "--agent 'apps/depot/x\u009b2J\u202e'\\''$(y)\u2028' ",
+    );
   });
 });
 

@@ -2,7 +2,7 @@ import { ConfigError } from "@drasi-agent-router/runtime";
 import { z } from "zod";
 import { print, printJson, printNote } from "../terminal.ts";
 import { type AdminClient, type TargetFlags, targetOf } from "./admin-client.ts";
-import { exitCodes } from "./exit-codes.ts";
+import { CommandError, exitCodes } from "./exit-codes.ts";
 import { greet } from "./status.ts";
 import { printOutcome, printProgress, printTable, tally } from "./table.ts";
 import { readTime, timeText } from "./times.ts";
@@ -49,6 +49,30 @@ const adviceByResult = new Map([
   ["not_redrivable", "Those that cannot be redriven stay until you mend the cause or discard them."],
 ]);
 
+const otherSide = {
+  router: "Each agent keeps its own dead letters, such as failed wakes. For those, give --agent-url.",
+  agent: "The router keeps its own dead letters, of what never reached the agent. For those, leave off --agent-url.",
+};
+
+/** The latest that is kept of one change. None if the side cannot say. */
+export async function letterIdOf(
+  target: AdminClient,
+  { eventId, ...filter }: { eventId: string; agent: string; query_id: string },
+): Promise<string | undefined> {
+  let id: string | undefined;
+  let after: string | undefined;
+  try {
+    do {
+      const page = await target.get("/admin/dead-letters", listing, { ...filter, after, limit: pageSize });
+      id = page.dead_letters.findLast((letter) => letter.event_id === eventId)?.id ?? id;
+      after = page.next ?? undefined;
+    } while (after !== undefined);
+  } catch (error) {
+    if (!(error instanceof CommandError)) throw error;
+  }
+  return id;
+}
+
 export async function listLetters(flags: LetterFlags): Promise<number> {
   const { limit = Number.POSITIVE_INFINITY } = flags;
   const target = targetOf(flags);
@@ -66,17 +90,24 @@ export async function listLetters(flags: LetterFlags): Promise<number> {
   else
     printTable(
       letters,
-      { ...columns, DETAIL: (letter) => letter.detail },
+      { ...columns, DETAIL: (letter) => letter.detail ?? (letter.reason === "gave_up" ? "see show" : undefined) },
       `The ${target.side} has no dead letter that matches.`,
     );
   if (next !== null) printNote("There are more. Raise --limit, or add a filter.");
+  printNote(otherSide[target.side]);
   return exitCodes.ok;
 }
 
 export async function showLetter(id: string, flags: TargetFlags): Promise<number> {
   const target = targetOf(flags);
   await greet(target, undefined);
-  const letter = await target.get("/admin/dead-letters/show", letterSchema.extend({ original: z.string() }), { id });
+  const letter = await target
+    .get("/admin/dead-letters/show", letterSchema.extend({ original: z.string() }), { id })
+    .catch((error: CommandError) => {
+      throw error.code === "bad_config"
+        ? new CommandError(error.code, `${error.message} ${otherSide[target.side]}`)
+        : error;
+    });
   if (flags.json) printJson(letter);
   else {
     const cells = Object.entries(columns).map(([name, cell]) => [name, cell(letter)] as const);
@@ -132,6 +163,7 @@ export async function settleLetters(verb: "redrive" | "discard", ids: string[], 
   const missed = ids.filter((id) => !reached.has(id.trim().toLowerCase()));
   if (results.length === 0) printNote(`The ${target.side} has no dead letter that matches.`);
   else if (missed.length > 0) printNote(`Not found, or not reached: ${missed.join(", ")}.`);
+  if (results.length === 0 || missed.length > 0) printNote(otherSide[target.side]);
   return missed.length === 0 && results.every(isDone) ? exitCodes.ok : exitCodes.failed;
 }
 

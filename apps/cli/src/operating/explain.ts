@@ -3,6 +3,7 @@ import { z } from "zod";
 import { print, printJson, printNote } from "../terminal.ts";
 import { AdminClient, type TargetFlags } from "./admin-client.ts";
 import { fullName } from "./agent-names.ts";
+import { letterIdOf } from "./dead-letters.ts";
 import { CommandError, exitCodes } from "./exit-codes.ts";
 import { nextStep } from "./next-step.ts";
 import { greet } from "./status.ts";
@@ -30,6 +31,10 @@ type RouterAnswer = z.infer<typeof routerAnswer>;
 type Stage = "router" | "broker" | "agent";
 type Step = AgentAnswer["changes"][number] & { readonly stage: Stage };
 
+const agentNeeded =
+  "explain follows a change to one agent. Name it with --agent, --agent-url or both. If nobody at all heard, " +
+  'any agent will do: take one from "status", or write --agent any/any/any.';
+
 /** If one side cannot answer, what the other knows is still shown, and the command then fails with the cause. */
 export async function explain(flags: ExplainFlags): Promise<number> {
   const question = { query_id: flags.query, key: keyOf(flags.key) };
@@ -44,7 +49,7 @@ export async function explain(flags: ExplainFlags): Promise<number> {
 
   const greeted = await (handler && greet(handler, flags.agent).catch(keepFault));
   const agent = greeted?.agent ?? (flags.agent === undefined ? undefined : await fullName(router, flags.agent));
-  if (agent === undefined) throw faults[0] ?? new ConfigError("Name the agent with --agent, --agent-url or both.");
+  if (agent === undefined) throw faults[0] ?? new ConfigError(agentNeeded);
   const atRouter = await router.post("/admin/explain", routerAnswer, { ...question, agent }).catch(keepFault);
   const event_ids = atRouter?.changes.length ? atRouter.changes.map((change) => change.event_id) : undefined;
   const atAgent = await (greeted &&
@@ -55,7 +60,13 @@ export async function explain(flags: ExplainFlags): Promise<number> {
   const verdict = last ?? (atRouter && { ...atRouter, stage: "router" as const });
   if (!verdict) throw faults[0];
   const { stage, reason, detail } = verdict;
+  const keeper = stage === "agent" ? handler : router;
+  const letterId =
+    last && keeper && (reason === "dead_letter" || reason === "handler_failed")
+      ? await letterIdOf(keeper, { eventId: last.event_id, agent, query_id: flags.query })
+      : undefined;
   const next = nextStep({
+    letterId,
     ...flags,
     agentUrl: atAgent && flags.agentUrl,
     stage,

@@ -6,11 +6,14 @@ interface Situation {
   readonly url: string;
   /** Only if the agent answered. */
   readonly agentUrl: string | undefined;
+  /** The dead letter that the change became, if that is still kept. */
+  readonly letterId: string | undefined;
   readonly isRetired: boolean | undefined;
   readonly operationsNow: readonly string[] | undefined;
 }
 
 const noReplay = "The router keeps no rows, so the agent will hear only of the row's next change.";
+const letterNotFound = "Its dead letter was not found, and may have been discarded. See those that are kept:";
 
 /** What an operator should do about the reason that `explain` found. */
 export function nextStep(situation: Situation): string {
@@ -18,7 +21,15 @@ export function nextStep(situation: Situation): string {
   return new Map(Object.entries(advice)).get(situation.reason) ?? "See docs/operations.md.";
 }
 
-function atRouter({ query, agent, url, agentUrl, isRetired, operationsNow }: Situation): Record<string, string> {
+function atRouter({
+  query,
+  agent,
+  url,
+  agentUrl,
+  letterId,
+  isRetired,
+  operationsNow,
+}: Situation): Record<string, string> {
   const run = (...words: string[]): string => command([...words, "--url", url]);
   const subscribe = operationsNow?.length
     ? "It has a rule now."
@@ -32,7 +43,10 @@ function atRouter({ query, agent, url, agentUrl, isRetired, operationsNow }: Sit
     operation_not_subscribed: `Have the agent subscribe with this operation too. ${noReplay}`,
     deferred: "The broker and the state store both failed. Mend them, and the sidecar will send the event again.",
     in_outbox: `Mend the broker or the inbox's topic, and the outbox will empty by itself. Watch it: ${run("status", "--agent", agent)}`,
-    dead_letter: `Mend the inbox, then: ${run("dead-letters", "redrive", "--agent", agent, "--query", query)}`,
+    dead_letter:
+      letterId === undefined
+        ? `${letterNotFound} ${run("dead-letters", "list", "--agent", agent, "--query", query)}`
+        : `Read it (${run("dead-letters", "show", letterId)}). Mend the inbox, then: ${run("dead-letters", "redrive", letterId)}`,
     stale_incarnation: `The subscription ended before it could be sent. ${noReplay}`,
     published:
       agentUrl === undefined
@@ -41,31 +55,37 @@ function atRouter({ query, agent, url, agentUrl, isRetired, operationsNow }: Sit
   };
 }
 
-function atAgent({ query, agentUrl = "" }: Situation): Record<string, string> {
+function atAgent({ query, url, letterId, agentUrl = "" }: Situation): Record<string, string> {
   const run = (...words: string[]): string => command([...words, "--agent-url", agentUrl]);
-  const redrive = run("dead-letters", "redrive", "--query", query);
+  const status = run("status", "--url", url);
+  const list = run("dead-letters", "list", "--query", query);
+  const redrive =
+    letterId &&
+    `Read why, with any GiveUp's reason (${run("dead-letters", "show", letterId)}). Mend the cause, then: ${run("dead-letters", "redrive", letterId)}`;
   return {
     stale_incarnation:
       "It was sent for a subscription that has ended. If this goes on, the router's rule is out of date: remove it, then run resubscribe.",
     operation_not_subscribed: `Have the agent subscribe with this operation too. ${noReplay}`,
-    filtered: 'If it should have woken the agent, change the subscription\'s "where" or "changed".',
+    filtered: `If it should have woken the agent, change the subscription's "where" or "changed". See them: ${status}`,
     duplicate: "Nothing: this is a second copy, and the first one counts.",
     merged: 'Nothing, unless each change needs a wake of its own: then turn off "coalesce".',
     waiting_for_budget:
       "It will run when the budget allows. To run it sooner, raise pacing.wakesMax and restart the agent.",
     paused: `Let the agent go on: ${run("resume")}`,
-    waiting: `It will run in its turn. See how many are waiting: ${run("status")}`,
+    waiting: `It will run in its turn. See how many are waiting: ${status}`,
     running: "The handler has it now. Ask again shortly.",
     expired: 'If such changes matter, loosen the subscription\'s "catchUp" or "expiresAt".',
     dropped: 'Raise pacing.wakesMax, or set pacing.overBudget to "wait".',
-    handler_failed: `Find the cause in the handler's own log, and mend it. If its retries are spent: ${redrive}`,
-    dead_letter: `Mend the cause, then: ${redrive}`,
+    handler_failed:
+      redrive ??
+      `Find the cause in the handler's own log, and mend it. Once its retries are spent it is a dead letter: ${list}`,
+    dead_letter: redrive ?? `${letterNotFound} ${list}`,
     done: "Nothing: the handler ran and returned. If it did the wrong thing, look at the agent's instructions and log.",
   };
 }
 
 /** Names are other people's text, and the operator may paste this into a shell. */
-function command(words: readonly string[]): string {
+export function command(words: readonly string[]): string {
   const quoted = words.map((word) => (/^[\w./:@-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`));
   return `drasi-agent-router ${quoted.join(" ")}`;
 }

@@ -19,13 +19,19 @@ const ruleSchema = z.object({
   subscriber: z.object({ namespace: z.string(), app_id: z.string(), agent_name: z.string() }),
   subscription_incarnation: z.string(),
 });
-const listing = z.object({ rules: z.array(ruleSchema) });
-type Rule = z.infer<typeof ruleSchema>;
+const listing = z.object({ router_id: z.string(), rules: z.array(ruleSchema) });
+
+interface Rule {
+  readonly query_id: string;
+  readonly operations: readonly string[];
+  readonly subscriber: { readonly namespace: string; readonly app_id: string; readonly agent_name: string };
+  readonly subscription_incarnation: string;
+}
 
 const removalsPerNote = 100;
 
 export async function listRules(flags: RuleFlags): Promise<number> {
-  const answer = await matching(new AdminClient("router", flags.url), flags);
+  const answer = await matchingRules(new AdminClient("router", flags.url), flags);
   if (flags.json) printJson(answer);
   else printRules(answer.rules, "No rule matches.");
   return exitCodes.ok;
@@ -38,7 +44,7 @@ export async function removeRules(flags: RuleFlags): Promise<number> {
     throw new ConfigError("Give --agent and --query to remove one rule. Add --all to remove every rule that matches.");
   }
   const router = new AdminClient("router", flags.url);
-  const { rules } = await matching(router, flags);
+  const { rules } = await matchingRules(router, flags);
   const removed: Rule[] = [];
   try {
     for (const rule of rules) {
@@ -85,7 +91,10 @@ export async function allow(typed: string, { url, json }: TargetFlags): Promise<
   return exitCodes.ok;
 }
 
-async function matching(router: AdminClient, { agent, query }: RuleFlags): Promise<{ rules: Rule[] }> {
+export async function matchingRules(
+  router: AdminClient,
+  { agent, query }: Pick<RuleFlags, "agent" | "query">,
+): Promise<{ router_id: string; rules: Rule[] }> {
   const [namespace, app_id, ...name] = (await fullNameIfGiven(router, agent))?.split("/") ?? [];
   const subscriber = agent === undefined ? {} : { namespace, app_id, agent_name: name.join("/") };
   return router.get("/admin/rules", listing, { query_id: query, ...subscriber });

@@ -2,6 +2,7 @@ import { z } from "zod";
 import { print, printJson, printNote } from "../terminal.ts";
 import { AdminClient, type TargetFlags, targetOf } from "./admin-client.ts";
 import { fullNameIfGiven, requireSameAgent } from "./agent-names.ts";
+import { agentStatus, showAgent } from "./agent-status.ts";
 import { exitCodes } from "./exit-codes.ts";
 import { printTable } from "./table.ts";
 import { ageText, timeText } from "./times.ts";
@@ -30,23 +31,6 @@ const routerStatus = z.object({
       last_error: z.string().nullable(),
       dead_letters: z.number(),
     }),
-  ),
-});
-
-const agentStatus = z.object({
-  agent: z.string(),
-  router_id: z.string(),
-  topic_name: z.string(),
-  now: z.number(),
-  paused: z.boolean(),
-  waiting: z.number(),
-  oldest_at: z.number().nullish(),
-  running: z.number(),
-  wakes_left: z.number().nullish(),
-  counts: z.record(z.string(), z.number()),
-  dead_letters: z.number(),
-  subscriptions: z.array(
-    z.object({ query_id: z.string(), operations: z.array(z.string()), status: z.string(), fixed: z.boolean() }),
   ),
 });
 
@@ -112,38 +96,11 @@ async function showRouter(router: AdminClient, { agent, limit, json }: StatusFla
   }
   if (count > inboxes.length)
     printNote(`These are ${inboxes.length} of ${count} agents. Raise --limit, or give --agent.`);
-  return (agent === undefined && refused > 0) || inboxes.some((inbox) => inbox.backlog + inbox.dead_letters > 0);
-}
-
-async function showAgent(target: AdminClient, { agent, json }: StatusFlags): Promise<boolean> {
-  const answer = await target.get("/admin/status", agentStatus);
-  requireSameAgent(answer.agent, agent);
-  const { paused, waiting, subscriptions, wakes_left: wakesLeft, dead_letters: letters } = answer;
-  if (json) printJson(answer);
-  else {
-    const age = ageText(answer.oldest_at, answer.now);
-    const counts = Object.entries(answer.counts).map(([fate, count]) => `${count} ${fate}`);
-    print(`Agent ${answer.agent} of router ${answer.router_id}${paused ? " (PAUSED)" : ""}`);
-    print(`Inbox: ${answer.topic_name}`);
-    print(
-      `Waiting: ${waiting}${age ? `, the oldest for ${age}` : ""}. Running: ${answer.running}. Dead letters: ${letters}.`,
-    );
-    print(`Wakes left in the budget: ${wakesLeft ?? "no limit"}. Finished: ${counts.join(", ")}.`);
-    print("");
-    printTable(
-      subscriptions,
-      {
-        QUERY: (each) => each.query_id,
-        OPERATIONS: (each) => each.operations.join(","),
-        STATUS: (each) => each.status,
-        FIXED: (each) => (each.fixed ? "in code" : undefined),
-      },
-      "It has no subscriptions.",
-    );
-  }
-  return (
-    paused || letters > 0 || (waiting > 0 && wakesLeft === 0) || subscriptions.some((each) => each.status !== "active")
+  printNote(
+    "DEAD counts only the router's dead letters, and an agent with no rule may be left out. " +
+      'Each agent keeps its own: see "status --agent-url URL".',
   );
+  return (agent === undefined && refused > 0) || inboxes.some((inbox) => inbox.backlog + inbox.dead_letters > 0);
 }
 
 export async function queries({ url, json }: TargetFlags): Promise<number> {

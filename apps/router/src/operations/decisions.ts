@@ -27,6 +27,8 @@ export type Decision =
   /** A Drasi Server's stream broke, so changes may have been missed. */
   | { readonly kind: "gap"; readonly queryId: string }
   | { readonly kind: "rule_added" | "rule_removed"; readonly rule: Rule }
+  /** Noted only by the replica that the operator called. */
+  | { readonly kind: "retired" | "allowed"; readonly subscriber: Subscriber }
   | { readonly kind: "publish_failed"; readonly subscriber: Subscriber; readonly reason: string }
   | {
       /** What became of deliveries that did not go straight to the inbox, or through the outbox. */

@@ -66,6 +66,7 @@ function describe({ number, at, decision }: Noted): object {
   }
   if (decision.kind === "gap") return { ...head, query_id: decision.queryId };
   if (decision.kind === "dropped") return { ...head, query_id: decision.queryId, reason: decision.reason };
+  if (!("reason" in decision)) return { ...head, agent: subscriberKey(decision.subscriber) };
   const deliveries = "eventIds" in decision ? decision.eventIds.length : undefined;
   return { ...head, agent: subscriberKey(decision.subscriber), reason: decision.reason, deliveries };
 }

@@ -11,7 +11,7 @@ const writesInFlightMax = 64;
 
 /** Retiring agents, and moving rules out and in. */
 export function subscriberRoutes(parts: RouterParts): AdminRoute[] {
-  const { routerId, rules, backend } = parts;
+  const { routerId, rules, backend, decisions } = parts;
   return [
     {
       method: "POST",
@@ -21,6 +21,7 @@ export function subscriberRoutes(parts: RouterParts): AdminRoute[] {
         const { agent, dry_run } = argumentsOf(request, z.strictObject({ agent: agentArgument, dry_run: dryRun }));
         if (dry_run) return { removed_count: (await rules.listConfirmed({ subscriber: agent })).length };
         const count = await rules.retire(agent, backend.clock.now());
+        decisions.note({ kind: "retired", subscriber: agent });
         audit({ agent: subscriberKey(agent), count });
         return { removed_count: count };
       },
@@ -32,6 +33,7 @@ export function subscriberRoutes(parts: RouterParts): AdminRoute[] {
       async answer(request, audit) {
         const { agent } = argumentsOf(request, z.strictObject({ agent: agentArgument }));
         const wasRetired = await rules.allow(agent);
+        if (wasRetired) decisions.note({ kind: "allowed", subscriber: agent });
         audit({ agent: subscriberKey(agent), wasRetired });
         return { was_retired: wasRetired };
       },

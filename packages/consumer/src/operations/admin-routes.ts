@@ -11,6 +11,7 @@ import { nameOf } from "../context.ts";
 import { pythonDocument, readPythonIntents } from "../intents/python-intents.ts";
 import type { Subscriptions } from "../intents/subscriptions.ts";
 import type { Life } from "../life.ts";
+import { defined } from "../policies/subscription-options.ts";
 import type { ShiftParts } from "../wakes/shift.ts";
 import { explain } from "./explain.ts";
 import type { LetterDesk } from "./letter-desk.ts";
@@ -32,7 +33,9 @@ const importing = z.strictObject({ document: z.unknown(), dry_run: z.boolean().d
 
 /** Who can reach the user's server is not known, so it is never taken to be local. */
 export function adminRoutes(parts: AdminParts, token: string | undefined): Route[] {
-  const routes = [...lookingRoutes(parts), ...changingRoutes(parts), ...deadLetterRoutes(parts.letters.desk)];
+  // Where there is a token, the guard lets no caller through without it.
+  const looking = lookingRoutes(parts, { showsWhere: token !== undefined });
+  const routes = [...looking, ...changingRoutes(parts), ...deadLetterRoutes(parts.letters.desk)];
   const source = metricSourceOf(parts);
   return [
     ...guarded(routes, { token, isLocal: false, log: parts.context.log }),
@@ -40,7 +43,7 @@ export function adminRoutes(parts: AdminParts, token: string | undefined): Route
   ];
 }
 
-function lookingRoutes(parts: AdminParts): AdminRoute[] {
+function lookingRoutes(parts: AdminParts, { showsWhere }: { showsWhere: boolean }): AdminRoute[] {
   const { context } = parts;
   const agent = nameOf(context);
   return [
@@ -51,8 +54,15 @@ function lookingRoutes(parts: AdminParts): AdminRoute[] {
       async answer() {
         const { now, status, oldestAt = null, intents } = await overviewOf(parts);
         const { wakesLeft, deadLetters, ...rest } = status;
-        const subscriptions = intents.map(({ queryId, operations, status, isFixed }) => {
-          return { query_id: queryId, operations, status, fixed: isFixed };
+        const subscriptions = intents.map(({ queryId, operations, status, isFixed, handling }) => {
+          const {
+            key = null,
+            changed = null,
+            where = null,
+          } = { ...parts.settings.queries.get(queryId), ...defined(handling) };
+          // A where may quote a row's values.
+          const filters = { key, changed, has_where: where !== null, where: showsWhere ? where : null };
+          return { query_id: queryId, operations, status, fixed: isFixed, ...filters };
         });
         const names = { agent, router_id: context.routerId, topic_name: context.inbox };
         return {

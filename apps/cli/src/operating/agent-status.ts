@@ -1,0 +1,124 @@
+import { z } from "zod";
+import { print, printJson, printNote } from "../terminal.ts";
+import { AdminClient, type TargetFlags } from "./admin-client.ts";
+import { requireSameAgent } from "./agent-names.ts";
+import { CommandError } from "./exit-codes.ts";
+import { command } from "./next-step.ts";
+import { matchingRules } from "./rules.ts";
+import { printTable } from "./table.ts";
+import { ageText } from "./times.ts";
+
+const subscription = z.object({
+  query_id: z.string(),
+  operations: z.array(z.string()),
+  status: z.string(),
+  fixed: z.boolean(),
+  key: z.array(z.string()).nullable(),
+  changed: z.array(z.string()).nullable(),
+  has_where: z.boolean(),
+  where: z.string().nullable(),
+});
+const answerSchema = z.object({
+  agent: z.string(),
+  router_id: z.string(),
+  topic_name: z.string(),
+  now: z.number(),
+  paused: z.boolean(),
+  waiting: z.number(),
+  oldest_at: z.number().nullish(),
+  running: z.number(),
+  wakes_left: z.number().nullish(),
+  counts: z.record(z.string(), z.number()),
+  dead_letters: z.number(),
+  subscriptions: z.array(subscription),
+});
+type Answer = z.infer<typeof answerSchema>;
+export const agentStatus: z.ZodType<{ agent: string; now: number }> = answerSchema;
+
+const retirements = z.object({ inboxes: z.array(z.object({ is_retired: z.boolean() })) });
+
+/** `missing_rules` names the queries that the agent takes to be active, and the router has no rule for. */
+type RouterView =
+  | { readonly is_compared: true; readonly is_retired: boolean; readonly missing_rules: readonly string[] }
+  | { readonly is_compared: false; readonly cause: string };
+
+/** Resolves with whether something needs attention. */
+export async function showAgent(
+  target: AdminClient,
+  flags: TargetFlags & { readonly agent?: string },
+): Promise<boolean> {
+  const answer = await target.get("/admin/status", answerSchema);
+  requireSameAgent(answer.agent, flags.agent);
+  const router = await routerView(new AdminClient("router", flags.url), answer);
+  const missing = router.is_compared ? router.missing_rules : [];
+  const isRetired = router.is_compared && router.is_retired;
+  if (flags.json) printJson({ ...answer, router });
+  else printAgent(answer, missing);
+
+  const resubscribe = command(["resubscribe", "--agent-url", target.url]);
+  if (!router.is_compared) {
+    printNote(`"active" is only the agent's view: give its router's --url to check the rules. ${router.cause}`);
+  } else if (isRetired) {
+    printNote(
+      `The agent is retired, and hears nothing. First: ${command(["allow", answer.agent, "--url", flags.url])}`,
+    );
+    printNote(`Then: ${resubscribe}`);
+  } else if (missing.length > 0) {
+    printNote(`The router has no rule for ${missing.join(", ")}, so no change is sent. To mend that: ${resubscribe}`);
+  }
+  const { paused, waiting, subscriptions, wakes_left: wakesLeft, dead_letters: letters } = answer;
+  const isCutOff = isRetired || missing.length > 0 || subscriptions.some((each) => each.status !== "active");
+  return isCutOff || paused || letters > 0 || (waiting > 0 && wakesLeft === 0);
+}
+
+/** The agent's own answer is worth having when the router is down, so that is no failure. */
+async function routerView(router: AdminClient, { agent, router_id, subscriptions }: Answer): Promise<RouterView> {
+  try {
+    const { rules, router_id: actual } = await matchingRules(router, { agent });
+    if (actual !== router_id) return { is_compared: false, cause: `${router.url} is ${actual}, not ${router_id}.` };
+    const missing_rules = subscriptions
+      .filter(({ status, query_id }) => status === "active" && !rules.some((rule) => rule.query_id === query_id))
+      .map(({ query_id }) => query_id);
+    return { is_compared: true, is_retired: rules.length === 0 && (await isRetiredAt(router, agent)), missing_rules };
+  } catch (error) {
+    if (error instanceof CommandError) return { is_compared: false, cause: error.message };
+    throw error;
+  }
+}
+
+async function isRetiredAt(router: AdminClient, agent: string): Promise<boolean> {
+  try {
+    return (await router.get("/admin/status", retirements, { agent })).inboxes.some((inbox) => inbox.is_retired);
+  } catch (error) {
+    // The Python router lists its rules, but has no such route, and retires no one.
+    if (error instanceof CommandError && error.code === "unreachable") return false;
+    throw error;
+  }
+}
+
+function printAgent(answer: Answer, missing: readonly string[]): void {
+  const { paused, waiting, running, subscriptions, wakes_left: wakesLeft, dead_letters: letters } = answer;
+  const age = ageText(answer.oldest_at, answer.now);
+  const counts = Object.entries(answer.counts).map(([fate, count]) => `${count} ${fate}`);
+  print(`Agent ${answer.agent} of router ${answer.router_id}${paused ? " (PAUSED)" : ""}`);
+  print(`Inbox: ${answer.topic_name}`);
+  print(`Waiting: ${waiting}${age ? `, the oldest for ${age}` : ""}. Running: ${running}. Dead letters: ${letters}.`);
+  print(`Wakes left in the budget: ${wakesLeft ?? "no limit"}. Finished: ${counts.join(", ")}.`);
+  print("");
+  printTable(
+    subscriptions,
+    {
+      QUERY: (each) => each.query_id,
+      OPERATIONS: (each) => each.operations.join(","),
+      STATUS: (each) => (missing.includes(each.query_id) ? "active, but NO RULE" : each.status),
+      FIXED: (each) => (each.fixed ? "in code" : undefined),
+      KEY: (each) => each.key?.join(","),
+      CHANGED: (each) => each.changed?.join(","),
+      WHERE: (each) => each.where ?? (each.has_where ? "(hidden: agent.adminHandler() has no token)" : undefined),
+    },
+    "It has no subscriptions.",
+  );
+  if (subscriptions.length > 0) {
+    print('FIXED is "in code" for one that createAgent() declares, which only a change to that code can alter or end.');
+  }
+}
