@@ -222,7 +222,11 @@ test("filtered leads to the filter, whose where needs the token, and FIXED is ex
 });
 
 test("the router points to an agent's own dead letters, and explain to the one of its row", async () => {
-  const r = await running({ onWake: () => Promise.reject(new GiveUp("PRIVATE reason")) });
+  const r = await running({
+    onWake() {
+      throw new GiveUp("PRIVATE reason");
+    },
+  });
   await r.agent.subscribe("q", {});
   for (const id of [1, 2]) {
     await r.emit({ id });
