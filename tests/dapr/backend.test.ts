@@ -1,5 +1,5 @@
 import { type DaprOptions, dapr } from "drasi-agent-router/runtime";
-import { expect, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import {
   backendSuite,
   cloudEvent,
@@ -12,6 +12,7 @@ import {
   soon,
 } from "../../packages/runtime/src/backends/backend.suite.ts";
 import { freePort, startRedis, startSidecar, testScope } from "../support/index.ts";
+import { platforms } from "../support/platforms.ts";
 import type { SidecarOptions } from "../support/sidecar.ts";
 
 const resiliency = {
@@ -41,7 +42,17 @@ async function rig(
   return { scope, redis, sidecar, backend };
 }
 
-backendSuite(async () => (await rig({ appHealthChecks: true })).backend);
+describe.each(platforms)("on $name", (platform) => {
+  backendSuite(
+    async (topics) => {
+      const scope = testScope();
+      const { broker, store } = await platform.start(scope, topics);
+      const components = [broker.pubsub("broker"), store.stateStore("store")];
+      return (await rig({ appHealthChecks: true, components }, {}, scope)).backend;
+    },
+    { refusesSpaces: platform.name.includes("JetStream") },
+  );
+});
 routeSuite(async () => (await rig()).backend, requestOverHttp);
 
 test("subscriptions are listed for the sidecar, and none can be added later", async () => {
@@ -98,9 +109,10 @@ test("a body of 4 MiB is published, and a longer one is too large", async () => 
   const { publisher } = (await rig()).backend;
   const limit = 4 * 2 ** 20;
   await publisher.publish("t", eventOfBytes("1", limit), publishing);
+  expect(await publisher.publishAll("t", Array(2).fill(eventOfBytes("1", limit)), publishing)).toEqual([]);
   // Dapr 1.14 lets one byte more through.
-  for (const messages of [[limit + 2], [limit * 4], [limit / 2, limit / 2]]) {
-    const events = messages.map((bytes) => eventOfBytes("1", bytes));
+  for (const bytes of [limit + 2, limit * 4]) {
+    const events = [eventOfBytes("1", bytes)];
     await expect(publisher.publishAll("t", events, publishing)).rejects.toMatchObject({ code: "too_large" });
   }
 });

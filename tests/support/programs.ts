@@ -2,7 +2,7 @@ import { execFile } from "node:child_process";
 import { createHash } from "node:crypto";
 import { existsSync, mkdirSync, readFileSync, renameSync } from "node:fs";
 import { homedir } from "node:os";
-import { delimiter, join } from "node:path";
+import { basename, delimiter, join } from "node:path";
 import { promisify } from "node:util";
 import { repositoryRoot } from "./child.ts";
 
@@ -33,33 +33,47 @@ export async function daprProgram(name: "daprd" | "placement"): Promise<string> 
   return path;
 }
 
-/** From the PATH, or installed from conda-forge, or else by apt-get. The package must have the program's name. */
-export async function serverProgram(name: string): Promise<string> {
-  const prefix = join(cache, name);
+/** From the PATH, or installed from conda-forge, or else by apt-get. */
+export async function serverProgram(name: string, packageName: string = name): Promise<string> {
+  const prefix = join(cache, packageName);
   const find = (): string | undefined => onPath(name) ?? [join(prefix, "bin", name)].find((path) => existsSync(path));
   if (!find() && onPath("micromamba")) {
     mkdirSync(cache, { recursive: true });
-    await run("micromamba", ["create", "--yes", "--quiet", "--prefix", prefix, "--channel", "conda-forge", name]);
+    await run("micromamba", [
+      "create",
+      "--yes",
+      "--quiet",
+      "--prefix",
+      prefix,
+      "--channel",
+      "conda-forge",
+      packageName,
+    ]);
   } else if (!find() && onPath("apt-get") && process.getuid?.() === 0) {
     await run("apt-get", ["update", "-qq"]);
-    await run("apt-get", ["install", "-qq", "--yes", "--no-install-recommends", name]);
+    await run("apt-get", ["install", "-qq", "--yes", "--no-install-recommends", packageName]);
   }
   const path = find();
   if (!path) throw new Error(`These tests need ${name} on the PATH, or micromamba to install it.`);
   return path;
 }
 
+/** conda-forge's prometheus has no promtool. */
+export function promtoolProgram(): Promise<string> {
+  return debianProgram("prometheus", "usr/bin/promtool");
+}
+
 /** From the PATH, or unpacked from Debian's package, which is not installed since that would start a server. */
-export async function promtoolProgram(): Promise<string> {
-  const unpacked = join(cache, "prometheus-deb");
-  const path = onPath("promtool") ?? join(unpacked, "usr/bin/promtool");
+export async function debianProgram(packageName: string, file: string): Promise<string> {
+  const unpacked = join(cache, `${packageName}-deb`);
+  const path = onPath(basename(file)) ?? join(unpacked, file);
   if (existsSync(path)) return path;
-  // conda-forge's prometheus has no promtool.
-  if (!onPath("apt-get")) throw new Error("These tests need promtool on the PATH, or apt-get to fetch it.");
+  if (!onPath("apt-get")) throw new Error(`These tests need ${basename(file)} on the PATH, or apt-get to fetch it.`);
   const partial = `${unpacked}.${process.pid}`;
   mkdirSync(partial, { recursive: true });
   if (process.getuid?.() === 0) await run("apt-get", ["update", "-qq"]);
-  await run("sh", ["-c", "apt-get download prometheus && dpkg-deb -x *.deb . && rm *.deb"], { cwd: partial });
+  await run("apt-get", ["download", packageName], { cwd: partial });
+  await run("sh", ["-c", "dpkg-deb -x *.deb . && rm *.deb"], { cwd: partial });
   renameSync(partial, unpacked);
   return path;
 }

@@ -4,8 +4,8 @@ import { type HttpResponse, jsonResponse, type Route } from "../ports/http.ts";
 import type { Disposition, Subscription } from "../ports/messaging.ts";
 import type { LocalRequest } from "./route-table.ts";
 
-/** Gives a backend with an empty store and broker. */
-type Open = () => Backend | Promise<Backend>;
+/** Gives a backend with an empty store and broker. No other topics are used. */
+type Open = (topics: readonly string[]) => Backend | Promise<Backend>;
 
 export const soon = { timeout: 30_000, interval: 10 };
 export const publishing = { timeoutMs: 10_000 };
@@ -54,16 +54,16 @@ export function mcpRoute(result: (params: unknown) => unknown): Route {
 
 function closing(open: Open): (tenant?: Tenant) => Promise<Backend> {
   return async (tenant) => {
-    const backend = await open();
+    const backend = await open(tenant?.subscriptions.map(({ topic }) => topic) ?? ["topic"]);
     onTestFinished(() => backend.close());
     if (tenant) await backend.register(tenant).start();
     return backend;
   };
 }
 
-export function backendSuite(open: Open): void {
+export function backendSuite(open: Open, { refusesSpaces = false } = {}): void {
   describe("state", () => stateTests(closing(open)));
-  describe("messaging", () => messagingTests(closing(open)));
+  describe("messaging", () => messagingTests(closing(open), refusesSpaces));
   describe("tenants", () => tenantTests(closing(open)));
 }
 
@@ -105,7 +105,7 @@ function stateTests(open: ReturnType<typeof closing>): void {
   });
 }
 
-function messagingTests(open: ReturnType<typeof closing>): void {
+function messagingTests(open: ReturnType<typeof closing>, refusesSpaces: boolean): void {
   test("messages wait for a first subscriber and arrive byte for byte, singly or together", async () => {
     const backend = await open();
     const row = '{"z":9007199254740993, "a":25.0,"text":"<é&\\u00e9\\n😀>"}';
@@ -119,7 +119,8 @@ function messagingTests(open: ReturnType<typeof closing>): void {
   });
 
   test("topics and routes may hold any characters, and be long", async () => {
-    const topics = ["a b", "a+b", "a%20b", "a/b", "100%", "a?b#c", "größe-注文", "(it's)*!", "é".repeat(127)];
+    const topics = ["a+b", "a%20b", "a/b", "100%", "a?b#c", "größe-注文", "(it's)*!", "é".repeat(127)];
+    if (!refusesSpaces) topics.push("a b");
     const subscriptions = topics.map((topic) => recorder(topic));
     const { publisher } = await open({ subscriptions });
     const eventsOf = (topic: string): string[] => ["1", "2", "3"].map((id) => cloudEvent(id, JSON.stringify(topic)));

@@ -7,6 +7,8 @@ const stateTimeoutMs = 10_000;
 // On Redis a key resists a create-only write only if it was itself written with `first-write`.
 const options = { concurrency: "first-write", consistency: "strong" };
 
+const jsonForGoEscape: Readonly<Record<string, string>> = { "\\a": "\\u0007", "\\v": "\\u000b", "\\x": "\\u00" };
+
 export class DaprState implements StateStore {
   readonly #sidecar: SidecarConnections;
   readonly #name: string;
@@ -56,6 +58,16 @@ function unquoted(text: string): string {
   try {
     return JSON.parse(text) as string;
   } catch {
-    return text;
+    return goUnquoted(text) ?? text;
+  }
+}
+
+/** MongoDB's component quotes a string as Go does, with escapes for control characters that JSON lacks. */
+function goUnquoted(text: string): string | undefined {
+  const asJson = text.replace(/\\./g, (escape) => jsonForGoEscape[escape] ?? escape);
+  try {
+    return JSON.parse(asJson) as string;
+  } catch {
+    return undefined;
   }
 }
