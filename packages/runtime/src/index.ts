@@ -8,22 +8,20 @@ export {
   type Message,
   PublishError,
   type Publisher,
-  type PublishFailure,
   type PublishOptions,
   type Subscription,
 } from "./ports/messaging.ts";
-export type { StateStore, StoredValue } from "./ports/state.ts";
+export type { StateStore } from "./ports/state.ts";
 export { type DocumentFormat, decodeDocument, encodeDocument } from "./storage/document-format.ts";
 export { readKey, SharedDocument, type Storage } from "./storage/shared-document.ts";
 export { Alarm } from "./alarm.ts";
 export { type QueueKind, queueKind } from "./queue/control.ts";
 export { type DeadLetter, DeadLetters, type NewDeadLetter } from "./queue/dead-letters.ts";
-export { DurableQueue, type QueueChange, type QueueItem } from "./queue/durable-queue.ts";
+export { DurableQueue, type QueueItem } from "./queue/durable-queue.ts";
 export { BoundedLog } from "./queue/bounded-log.ts";
 export { type QueueBounds, type QueueItemRef, unbounded } from "./queue/entries.ts";
 export { Lease, LeaseLost } from "./queue/lease.ts";
 export {
-  type AdminAccess,
   AdminError,
   type AdminRoute,
   argumentsOf,
@@ -33,7 +31,6 @@ export {
 export {
   DeadLetterDesk,
   type LetterBox,
-  type LetterFilter,
   type LetterResult,
   redrivesPerSecond,
   type Verdict,
@@ -42,7 +39,6 @@ export { deadLetterRoutes } from "./operations/dead-letter-routes.ts";
 export { metricsPage } from "./operations/metrics.ts";
 export { rowKeyHash, type TypedKey, typedKeyHash } from "./operations/row-key.ts";
 export { startSpan, traceparentOf } from "./operations/tracing.ts";
-export { secretMatcher } from "./secret.ts";
 export { freshReads } from "./storage/fresh-reads.ts";
 export {
   inspectSidecar,

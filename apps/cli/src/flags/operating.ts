@@ -32,7 +32,8 @@ function addLooking(program: Command, finish: Finish): void {
   operatorCommand(program, "status", {
     does: "show each inbox's backlog and last error, or one agent's journal",
     of: "either",
-    notes: "Exits with 5 for an outbox, dead letters, a pause, a spent budget or a subscription that is not active.",
+    notes:
+      "Exits with 5 for an outbox, dead letters, a pause, a spent budget, a lost rule or an inactive subscription.",
     examples: ["status", `status ${agentUrl}`],
   })
     .option("--agent <name>", agentHelp)
@@ -96,7 +97,7 @@ function addLetters(program: Command, finish: Finish): void {
   settling("redrive", {
     does: "send dead letters again, each to its own recipient",
     notes: "A packed event has no recipient, and goes to every agent that has a rule for it now.",
-    examples: ["dead-letters redrive --agent Dispatcher", `dead-letters redrive --all ${agentUrl}`],
+    examples: ["dead-letters redrive --query late-parcels", `dead-letters redrive --all ${agentUrl}`],
   }).option("--per-second <number>", "how many to send in a second", upTo(1_000), 50);
   settling("discard", {
     does: "delete dead letters for good",

@@ -50,8 +50,7 @@ export interface Intent extends Wish {
   readonly recheckAt?: number | undefined;
 }
 
-export const isSubscribing = ({ status }: Intent): boolean =>
-  status === "pending_subscribe" || status === "pending_update";
+const isSubscribing = ({ status }: Intent): boolean => status === "pending_subscribe" || status === "pending_update";
 
 export const isPending = (intent: Intent): boolean => isSubscribing(intent) || intent.status === "pending_unsubscribe";
 
