@@ -1,4 +1,5 @@
 import fc from "fast-check";
+import { vi } from "vitest";
 
 function wholeNumber(name: string, fallback: number): number {
   const text = process.env[name]?.trim() || `${fallback}`;
@@ -6,9 +7,12 @@ function wholeNumber(name: string, fallback: number): number {
   throw new Error(`${name} must be a whole number from 1 up.`);
 }
 
+const scale = wholeNumber("FUZZ_SCALE", 1);
+if (scale > 1) vi.setConfig({ testTimeout: 0 });
+
 /** A property's settings. `FUZZ_SCALE` multiplies its usual number of runs, and `FUZZ_SEED` gives it other inputs. */
 export function fuzzing(usualRuns: number): { seed: number; numRuns: number } {
-  return { seed: wholeNumber("FUZZ_SEED", 1), numRuns: usualRuns * wholeNumber("FUZZ_SCALE", 1) };
+  return { seed: wholeNumber("FUZZ_SEED", 1), numRuns: usualRuns * scale };
 }
 
 const jsonPieces = [...Array.from('{}[]",:\\-.e07 \n\0é'), "", "null", "[]", "{}", '""', "1e999", "\\ud800"];

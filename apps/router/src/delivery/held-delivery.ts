@@ -1,4 +1,4 @@
-import type { NewDeadLetter } from "@drasi-agent-router/runtime";
+import { type NewDeadLetter, StorageError } from "@drasi-agent-router/runtime";
 
 /** What the drainer needs to know of a message that this router once spliced. */
 export interface HeldDelivery {
@@ -21,10 +21,14 @@ interface Envelope {
 }
 
 export function readHeldDelivery(message: string): HeldDelivery {
-  const { id, data }: Envelope = JSON.parse(message);
-  const { eventId, subscriptionIncarnation: incarnation, event } = data;
-  const packedEvent = id.slice(0, id.lastIndexOf("-"));
-  return { id, packedEvent, eventId, incarnation, queryId: event.payload.source.queryId };
+  try {
+    const { id, data }: Envelope = JSON.parse(message);
+    const { eventId, subscriptionIncarnation: incarnation, event } = data;
+    const packedEvent = id.slice(0, id.lastIndexOf("-"));
+    return { id, packedEvent, eventId, incarnation, queryId: event.payload.source.queryId };
+  } catch {
+    throw new StorageError("corrupt", "A delivery in an outbox is damaged. It was left as it is.");
+  }
 }
 
 /** Some brokers drop a CloudEvent whose `id` they have seen. The splicer puts that first but for `specversion`. */

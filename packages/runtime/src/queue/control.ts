@@ -34,7 +34,8 @@ export interface Segment {
 }
 
 const count = z.int().nonnegative();
-const overflow = z.object({ number: count, parts: count });
+/** No string is long enough to need more parts. */
+const overflow = z.object({ number: count, parts: count.max(10_000) });
 const entries = z.array(z.tuple([z.number(), count, z.union([z.string(), overflow])]).nullable());
 
 export const segmentFormat: DocumentFormat<Segment> = {
@@ -58,7 +59,7 @@ export interface QueueKind<State> {
 export function queueKind<State>(state: DocumentFormat<State>, initialState: () => State): QueueKind<State> {
   const schema = z.object({
     open: z.object({ number: count, weight: count, entries }),
-    gone: z.array(z.tuple([count, count])),
+    gone: z.array(z.tuple([count, count]).refine(([from, to]) => from < to)),
     marks: z.record(z.string(), z.string().regex(/^[0-9a-f]+$/)),
     items: count,
     bytes: count,

@@ -133,6 +133,10 @@ export class DurableQueue<State> {
         if (items.length >= bounds.itemsMax || bytes >= bounds.bytesMax) return items;
       }
     }
+    // Whoever works until the queue is empty would otherwise never stop.
+    if (afterId < 0 && items.length === 0 && control.items > 0 && control === this.#latest) {
+      throw new StorageError("corrupt", `The queue "${this.#key}" counts items that it does not hold.`);
+    }
     return items;
   }
 
