@@ -1,5 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
+import { damaged, fuzzing } from "../../../tests/support/fuzz.ts";
 import { readPackedEvent, wrapPackedEvent } from "./intake.ts";
 
 const head = '"kind":"change","queryId":"q","sequence":7,"sourceTimeMs":0';
@@ -60,7 +61,7 @@ test("finds the rows that JSON.parse does, through repeated names, escaped names
       u.map((each) => each.after),
     ]);
   });
-  fc.assert(property, { seed: 4, numRuns: 1_000 });
+  fc.assert(property, fuzzing(1_000));
   expect(Math.min(seen.change, seen.refused)).toBeGreaterThan(100);
 });
 
@@ -145,4 +146,24 @@ test("bootstrap rows can be left out, an aggregate's included", () => {
   const { i, u } = skipping('"addedResults":[{}],"updatedResults":[{"before":null,"after":{}}]').changes;
   expect([i.length, u.length]).toEqual([0, 0]);
   expect(skipping('"addedResults":[{}],"sourceTimeMs":1').changes.i.length).toBe(1);
+});
+
+test("a damaged event is refused without being quoted, or has the rows that JSON.parse finds", () => {
+  const whole = wrap(packed('"addedResults":[{"PRIVATE":1.5},{}],"deletedResults":[{"a":["PRIVATE",null]}]'));
+  const seen = new Set();
+  const property = fc.property(damaged(fc.constant(whole)), (text) => {
+    const event = readText(text);
+    seen.add(event.kind);
+    if (event.kind === "refused") return void expect(event.detail).not.toContain("PRIVATE");
+    const { addedResults, deletedResults } = JSON.parse(text).data;
+    const rows = (changes, side) => Array.from({ length: changes.length }, (_, at) => JSON.parse(changes[side](at)));
+    expect([rows(event.changes.i, "after"), rows(event.changes.d, "before")]).toEqual([addedResults, deletedResults]);
+  });
+  fc.assert(property, fuzzing(3_000));
+  expect(seen).toEqual(new Set(["change", "refused"]));
+});
+
+test("takes a sequence of 40 digits, and no longer", () => {
+  expect(read(`"sequence":${"9".repeat(40)}`).sequence).toBe("9".repeat(40));
+  expect(read(`"sequence":${"9".repeat(41)}`).reason).toBe("malformed_event");
 });

@@ -1,6 +1,8 @@
 import { decodeJson, encodeJson, JsonNumber } from "@drasi-agent-router/contracts";
+import { CodedError } from "@drasi-agent-router/runtime";
 import fc from "fast-check";
 import { describe, expect, test, vi } from "vitest";
+import { damaged, fuzzing, parsed } from "../../../../tests/support/fuzz.ts";
 import { compileTemplate } from "./template.ts";
 
 const render = (source, after, before = "null") =>
@@ -42,7 +44,7 @@ describe("any row survives", () => {
       const json = template({ before: undefined, after: decodeJson(encodeJson(row)), queryId: "q" });
       expect(json).toBe(encodeJson(expected(row)));
     };
-    fc.assert(fc.property(rows, holds), { seed: 6, numRuns: 1000 });
+    fc.assert(fc.property(rows, holds), fuzzing(1000));
   };
 
   test("the json helper before three closing braces", () => {
@@ -112,4 +114,44 @@ test("a row cannot reach a prototype, or the console", () => {
   expect(render("[{{lookup after after.k}}, {{after.constructor}}]", '{"k":"toString"}')).toBe("[null,null]");
   expect(printed).not.toHaveBeenCalled();
   printed.mockRestore();
+});
+
+test("a damaged template is refused with a coded error, or gives JSON", () => {
+  const sources = fc.constantFrom(
+    '{"a": {{json after}}, "s": "{{queryId}}: {{{after.name}}}", "b": {"c": {{after.kg}}}}',
+    '[{{#each after.tags as |tag|}}"{{tag}}"{{#unless @last}},{{/unless}}{{/each}}]',
+    '{{!-- c --}}{{#if after.zero}}1{{else if after.kg}}{{lookup after "my col"}}{{else}}null{{/if}}',
+    '{{#with after}}{"id": {{~ id ~}}, "q": {{json (lookup ../after.tags 0)}} }{{/with}}',
+  );
+  const pieces = [
+    ...Array.from("{}[]()\"'\\#/^&>*!~@.=|, \n0"),
+    "",
+    "{{",
+    "}}",
+    "{{else}}",
+    " json ",
+    " this",
+    " after",
+  ];
+  const seen = new Set();
+  const property = fc.property(damaged(sources, pieces), (source) => {
+    let json;
+    try {
+      json = render(source, row);
+    } catch (error) {
+      seen.add("refused");
+      return void expect(error).toBeInstanceOf(CodedError);
+    }
+    seen.add("rendered");
+    if (json !== undefined) expect(parsed(json)).toBeDefined();
+  });
+  fc.assert(property, fuzzing(1_500));
+  expect(seen.size).toBe(2);
+});
+
+test("4,096 paths are tried at the start, and a template with more is checked for each row", () => {
+  const broken = (choices) => "{{#if after.kg}}a{{else}}b{{/if}}".repeat(choices);
+  expect(() => compileTemplate(broken(12))).toThrow(/does not give JSON/);
+  const template = compileTemplate(broken(13));
+  expect(() => template({ before: undefined, after: {}, queryId: "q" })).toThrow(/does not give JSON/);
 });

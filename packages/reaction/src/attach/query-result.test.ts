@@ -1,4 +1,6 @@
+import fc from "fast-check";
 import { expect, test } from "vitest";
+import { damaged, fuzzing } from "../../../../tests/support/fuzz.ts";
 import { readPackedEvent } from "../intake.ts";
 import { intakeLimits } from "../refusal.ts";
 import { repackQueryResult } from "./query-result.ts";
@@ -61,4 +63,21 @@ test("an address is taken as people write it, and a query's ID stays one part of
   for (const address of ["", "h:1", "http://me:PRIVATE@h", "http://h?x"]) {
     expect(() => serverUrls(address)).toThrow(/^--drasi-server (?!.*PRIVATE)/);
   }
+});
+
+test("a damaged result is refused without being quoted, or becomes an event with the rows that JSON.parse finds", () => {
+  const whole = result([add('{"PRIVATE":[1.5]}'), '{"type":"UPDATE","before":{"n":1},"after":{"n":"PRIVATE"}}']);
+  const seen = new Set();
+  const property = fc.property(damaged(fc.constant(whole)), (text) => {
+    const repacked = repack(text);
+    seen.add(repacked.kind);
+    if (repacked.kind === "refused") return void expect(repacked.detail).not.toContain("PRIVATE");
+    const { content } = readPackedEvent(repacked.body, "q", { allowNullBefore: true });
+    const { addedResults, updatedResults } = JSON.parse(content);
+    const given = (wanted) => JSON.parse(text).results.filter(({ type }) => type === wanted);
+    expect(addedResults).toEqual(given("ADD").map(({ data }) => data));
+    expect(updatedResults).toEqual(given("UPDATE").map(({ before = null, after }) => ({ before, after })));
+  });
+  fc.assert(property, fuzzing(3_000));
+  expect(seen).toEqual(new Set(["repacked", "refused"]));
 });

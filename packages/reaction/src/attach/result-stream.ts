@@ -61,9 +61,14 @@ async function relay(read: () => Promise<{ value?: Uint8Array | undefined }>, op
     },
     onError: ({ type }) => (isTooLarge ||= type === "max-buffer-size-exceeded"),
   });
+  let endedInReturn = false;
   for (let chunk = await read(); chunk.value; chunk = await read()) {
     // One character for each byte: the limit then counts bytes, and bad UTF-8 is refused later rather than replaced.
-    parser.feed(Buffer.from(chunk.value).toString("latin1"));
+    const text = Buffer.from(chunk.value).toString("latin1");
+    const fresh = endedInReturn && text.startsWith("\n") ? text.slice(1) : text;
+    // The parser would hold back a line that ends in a carriage return, until it has seen the end of the next.
+    endedInReturn = text.endsWith("\r");
+    parser.feed(endedInReturn ? `${fresh}\n` : fresh);
     for (const data of events.splice(0)) {
       await options.onData(Buffer.from(data, "latin1"));
       if (options.signal.aborted) return;

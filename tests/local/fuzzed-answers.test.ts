@@ -1,0 +1,102 @@
+import { once } from "node:events";
+import { createServer } from "node:net";
+import { setImmediate } from "node:timers/promises";
+import { manualClock } from "@drasi-agent-router/runtime/testing";
+import fc from "fast-check";
+import { expect, onTestFinished, test } from "vitest";
+import { serverResults } from "../../apps/mcp-reaction/src/rows/server-results.ts";
+import { viewService } from "../../apps/mcp-reaction/src/rows/view-service.ts";
+import { readResultStream } from "../../packages/reaction/src/attach/result-stream.ts";
+import { ShortPosts } from "../../packages/runtime/src/backends/dapr/short-posts.ts";
+import { listen } from "../support/commands.ts";
+import { damaged, fuzzing, isRow, parsed } from "../support/fuzz.ts";
+
+const limits = { bytesMax: 100_000, timeoutMs: 1_000 };
+const cuts = fc.array(fc.integer({ min: 1, max: 40 }), { maxLength: 4 });
+
+async function writeInPieces(stream, bytes, lengths) {
+  let at = 0;
+  for (const length of lengths) await setImmediate(stream.write(bytes.subarray(at, (at += length))));
+  stream.end(bytes.subarray(at));
+}
+
+test("a sidecar's damaged answer is a success only if it is a whole 204, however it is cut up", async () => {
+  let answer;
+  const server = createServer({ noDelay: true }, (socket) => {
+    socket.on("error", () => {}).once("data", () => void writeInPieces(socket, ...answer));
+  }).listen(0, "127.0.0.1");
+  onTestFinished(() => void server.close());
+  await once(server, "listening");
+  const answers = fc.constantFrom(
+    "HTTP/1.1 204 No Content\r\ndate: x\r\n\r\n",
+    "HTTP/1.1 500 Oops\r\ncontent-length: 27\r\n\r\nHTTP/1.1 204 No Content\r\n\r\n",
+  );
+  const seen = new Set();
+  const texts = damaged(answers, ["", "\r\n", "\r\n\r\n", "\n", " ", "0", "204", "\0", "é"]);
+  const property = fc.asyncProperty(texts, cuts, async (text, lengths) => {
+    // Only the first three digits of a status are read.
+    fc.pre(!/^HTTP\/1\.[01] 204(?! |\r\n)/.test(text));
+    answer = [Buffer.from(text), lengths];
+    const posts = new ShortPosts(`http://127.0.0.1:${server.address().port}`, {});
+    const { status, code } = await posts.send("/p", "{}", 30_000).catch((error) => error);
+    posts.close();
+    seen.add(status ?? code);
+    const [protocol, given] = text.split(/ |\r\n/);
+    const isSuccess = /^HTTP\/1\.[01]$/.test(protocol) && given === "204" && text.includes("\r\n\r\n");
+    expect(status === 204).toBe(isSuccess);
+    if (status === undefined) expect(code).toBe("unreachable");
+  });
+  await fc.assert(property, fuzzing(300));
+  expect([...seen]).toEqual(expect.arrayContaining([204, 500, "unreachable"]));
+});
+
+test.each([
+  {
+    server: "the view service",
+    open: (url) => viewService({ apiUrl: url, viewUrl: url }, limits, manualClock()),
+    whole: '[{"header":{"sequence":7,"state":"running"}},{"data":{"PRIVATE":[1.5]}},{"data":{}}]',
+    rowsIn: (items) => items.map(({ data }) => data).filter(isRow),
+  },
+  {
+    server: "Drasi Server",
+    open: (url) => serverResults(url, limits, manualClock()),
+    whole: '{"success":true,"data":[{"PRIVATE":[1.5]},{}],"error":null}',
+    rowsIn: ({ data }) => data,
+  },
+])("a damaged read is a coded error, or has the rows that JSON.parse finds: $server", async (each) => {
+  let body;
+  const source = each.open(
+    await listen(({ url }, response) => response.end(url.startsWith("/v1/") ? '{"spec":{"container":"c"}}' : body)),
+  );
+  const seen = new Set();
+  const property = fc.asyncProperty(damaged(fc.constant(each.whole)), async (text) => {
+    body = text;
+    const { rows, code, message } = await source.read("q").catch((error) => error);
+    seen.add(code);
+    if (rows) expect(rows.map(parsed)).toEqual(each.rowsIn(JSON.parse(text)));
+    else expect(message).toMatch(/^Could not read the rows(?!.*PRIVATE)/);
+  });
+  await fc.assert(property, fuzzing(200));
+  expect(seen).toEqual(new Set([undefined, "unavailable"]));
+});
+
+test("Drasi Server's stream gives each finished event's bytes, whatever its line ends and cuts", async () => {
+  let answer;
+  const url = await listen((_, response) => {
+    void writeInPieces(response.writeHead(200, { "content-type": "text/event-stream" }), ...answer);
+  });
+  // Each character stands for one byte, so most of these are not UTF-8.
+  const data = fc.string({ unit: fc.constantFrom(...Array.from('{}": \0\x85\xa0\xc3\xef\xbb\xbf\xff')), minLength: 1 });
+  const other = fc.constantFrom(": heartbeat", "id: 1", "event: change", "retry: x", "datum: 1");
+  const events = fc.array(fc.tuple(other, data), { maxLength: 4 });
+  const property = fc.asyncProperty(events, fc.constantFrom("\n", "\r\n", "\r"), cuts, async (sent, end, lengths) => {
+    const text = `${sent.map(([line, each]) => `${line}${end}data: ${each}${end}${end}`).join("")}data: unfinished`;
+    answer = [Buffer.from(text, "latin1"), lengths];
+    const heard = [];
+    const onData = async (bytes) => heard.push(bytes.toString("latin1"));
+    const { signal } = new AbortController();
+    const { code } = await readResultStream(url, { clock: manualClock(), signal, onOpen() {}, onData });
+    expect([code, heard]).toEqual(["broken", sent.map(([, each]) => each)]);
+  });
+  await fc.assert(property, { ...fuzzing(150), examples: [[[["id: 1", "{}"]], "\r", [14, 2]]] });
+});
