@@ -34,7 +34,7 @@ async function loadedBy(folder, subpath) {
     import { register } from "node:module";
     register("./note-imports.js", import.meta.url);
     await import("drasi-agent-router/${subpath}");`);
-  return [...new Set(printed.split("\n"))].sort().join(" ").trim();
+  return [...new Set<string>(printed.split("\n"))].sort().join(" ").trim();
 }
 
 describe.each([

@@ -14,7 +14,7 @@ import { command, listen } from "../support/commands.ts";
 import { repositoryRoot } from "../support/index.ts";
 import { rig } from "../support/rig.ts";
 
-const lines = (items) => [...new Set(items)].sort().join("\n");
+const lines = (items) => [...new Set<string>(items)].sort().join("\n");
 const wrapped = (heading, names) =>
   `${heading}: ${names.toSorted().join(" ")}`.replace(/(?=.{106})(.{1,105}) /g, "$1\n    ");
 
@@ -75,10 +75,10 @@ test("each subpath's values and types", () => {
 });
 
 test("the members of what the factories make", async () => {
-  const { router, create } = await rig();
-  const { backend: _, ...agent } = create();
+  const r = await rig();
+  const { backend: _, ...agent } = r.create();
   const testRouter = await startTestRouter({ queries: ["parcels"] });
-  const made = { router, agent, liveClient: createLiveClient({ url: "http://127.0.0.1/" }), testRouter };
+  const made = { router: r.router, agent, liveClient: createLiveClient({ url: "http://127.0.0.1/" }), testRouter };
   const listed = Object.entries({ ...made, testClock: testRouter.clock }).map(([name, each]) =>
     wrapped(name, Object.keys(each)),
   );

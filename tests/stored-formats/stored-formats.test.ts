@@ -1,0 +1,181 @@
+// The samples are what a release really stored. If a test here fails, mend the code: users hold such documents.
+import { copyFileSync, readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { createAgent } from "@drasi-agent-router/consumer";
+import { agentInboxTopic, decodeJson } from "@drasi-agent-router/contracts";
+import { createMcpReaction } from "@drasi-agent-router/mcp-reaction";
+import { createRouter } from "@drasi-agent-router/router";
+import { manualClock, memoryWorld, recordingLogger } from "@drasi-agent-router/runtime/testing";
+import { createLiveClient } from "drasi-agent-router/mcp-client";
+import { embedded } from "drasi-agent-router/runtime";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { decodeDocument } from "../../packages/runtime/src/storage/document-format.ts";
+import { eventually, repositoryRoot, testScope } from "../support/index.ts";
+import { absent, notes, packedEvent, queries, routerId, subscriber } from "./scene.ts";
+
+vi.mock("../../packages/runtime/src/storage/document-format.ts", { spy: true });
+
+const sample = (name) => join(import.meta.dirname, "0.1.0", name);
+const waitingRows = [
+  { id: 3, weight: 9007199254740993n, note: notes.short },
+  { id: 4, note: notes.segment },
+  { id: 5, note: notes.parts },
+];
+
+function copyOf(name) {
+  const path = join(testScope().directory(), name);
+  copyFileSync(sample(name), path);
+  return path;
+}
+
+async function worldOf(name) {
+  const { savedAt, documents } = JSON.parse(readFileSync(sample(name), "utf8"));
+  const clock = manualClock(savedAt);
+  const world = memoryWorld({ clock });
+  for (const [key, text] of Object.entries(documents)) await world.state.put(key, text, undefined);
+  return { clock, world };
+}
+
+async function all(items) {
+  const found = [];
+  for await (const item of items) found.push(item);
+  return found;
+}
+
+async function openRouter() {
+  const { clock, world } = await worldOf("router-and-agent.json");
+  const backend = world.backend();
+  const router = createRouter({ routerId, backend, queries, replicas: true });
+  await clock.until(router.start());
+  const get = async (url) => JSON.parse((await clock.until(backend.request({ method: "GET", url }))).body);
+  return { clock, world, router, get };
+}
+
+async function routerKeepsAll() {
+  const { clock, world, get } = await openRouter();
+  const { rules } = await get("/admin/rules");
+  expect(rules).toHaveLength(2);
+  for (const each of [subscriber, absent])
+    expect(rules).toContainEqual(expect.objectContaining({ query_id: "parcels", operations: ["i"], subscriber: each }));
+
+  const drained = () => world.messages(agentInboxTopic(routerId, absent)).map((text) => decodeJson(text).data);
+  await clock.until(() => drained().length === 3);
+  expect(drained().map(({ event }) => event.payload.after)).toEqual(waitingRows);
+  expect(drained()[0]).toMatchObject({ subscriptionIncarnation: "absent-1", eventId: "drasi:v1:parcels:3:i:0" });
+
+  const originals = [];
+  for (const { id } of (await get("/admin/dead-letters")).dead_letters)
+    originals.push(JSON.parse((await get(`/admin/dead-letters/show?id=${encodeURIComponent(id)}`)).original).data);
+  expect(originals).toHaveLength(2);
+  expect(originals).toContain("not a packed event");
+  expect(originals.find(({ event }) => event).event.payload.after).toEqual({ id: 2, note: notes.short });
+}
+
+async function agentKeepsAll() {
+  const { clock, world, router } = await openRouter();
+  const [wakes, log] = [[], recordingLogger()];
+  const backend = world.backend({ router: (call) => router.callTool(call.tool, call.arguments) });
+  const agent = createAgent({ routerId, subscriber, backend, log, onWake: (wake) => void wakes.push(wake) });
+  await clock.until(agent.start());
+  expect(await agent.listSubscriptions()).toMatchObject([
+    { queryId: "parcels", operations: ["i"], instructions: "Tell the depot.", key: ["id"], status: "active" },
+  ]);
+  expect(await agent.status()).toMatchObject({
+    admitted: 5,
+    waiting: 3,
+    paused: true,
+    counts: { handled: 1, dead: 1 },
+  });
+  expect(await all(agent.audit())).toMatchObject([
+    { eventIds: ["drasi:v1:parcels:1:i:0"], columns: ["id"], result: "finished" },
+    { eventIds: ["drasi:v1:parcels:2:i:0"], columns: ["id", "note"], result: "failed" },
+    { eventIds: ["drasi:v1:parcels:3:i:0"], columns: ["id", "note", "weight"], result: "postponed" },
+  ]);
+  const letters = await all(agent.deadLetters());
+  expect(letters).toMatchObject([{ queryId: "parcels", eventId: "drasi:v1:parcels:2:i:0" }]);
+  expect(JSON.parse(letters[0].original).data.event.payload.after).toEqual({ id: 2, note: notes.short });
+  expect((await clock.until(agent.explain({ queryId: "parcels", key: { id: 1 } }))).changes).toMatchObject([
+    { eventId: "drasi:v1:parcels:1:i:0", reason: "done" },
+  ]);
+
+  // Only its stored fingerprint can show that this change has been handled before.
+  await world.publisher.publish("parcels-results", packedEvent(1, [{ id: 1 }]), { timeoutMs: 1000 });
+  await clock.until(agent.resume());
+  const isDone = async () => agent.status().then(({ admitted, waiting }) => admitted === 6 && waiting === 0);
+  await clock.until(isDone, { withinMs: 3_600_000 });
+  expect((await agent.status()).counts.duplicate).toBe(1);
+  const [third, fourth, fifth] = waitingRows;
+  // The third had asked to be woken later, and its wait still holds.
+  expect(wakes.flatMap(({ changes }) => changes.map(({ after }) => after))).toEqual([fourth, fifth, third]);
+}
+
+async function liveResultsKeepAll() {
+  const { world } = await worldOf("mcp-reaction.json");
+  const gateway = { host: "127.0.0.1", port: 0 };
+  const reaction = createMcpReaction({ backend: world.backend(), queries: { parcels: {} }, gateway });
+  onTestFinished(() => reaction.stop());
+  await reaction.start();
+  const client = createLiveClient({ url: reaction.url, store: copyOf("mcp-client.json") });
+  onTestFinished(() => client.close());
+  await client.start();
+  await eventually(() => client.status().state === "connected");
+  expect(client.status()).toMatchObject({ connections: 2, subscriptions: [{ queryId: "parcels" }] });
+  expect((await client.read("parcels")).rows).toEqual([
+    { id: 1, note: notes.page },
+    { id: 2, note: notes.short },
+  ]);
+}
+
+test("a router has its rules, drains its held deliveries and shows its dead letters", routerKeepsAll);
+test("an agent has its intents and records, knows a duplicate, and wakes on what was waiting", agentKeepsAll);
+test("the MCP reaction has its rows, and the client its subscriptions", liveResultsKeepAll);
+
+test("an embedded file gives up the change in its journal, and the event in its topic", async () => {
+  const backend = embedded({ path: copyOf("embedded.sqlite") });
+  onTestFinished(() => backend.close());
+  const woken = [];
+  const onWake = ({ instructions, changes }) => woken.push(...changes.map(({ after }) => [instructions, after]));
+  const agent = createAgent({ routerId, subscriber, backend, onWake });
+  await createRouter({ routerId, backend, queries }).start();
+  await agent.start();
+  await agent.resume();
+  await eventually(() => woken.length === 2);
+  await agent.stop();
+  expect(woken).toEqual([
+    ["Tell the depot.", { id: 1, note: "in the journal" }],
+    ["Tell the depot.", { id: 2, note: "in a topic" }],
+  ]);
+});
+
+/** Each format's name and version. A bounded log's owner gives its name, and all such logs share one version. */
+function formatsInSource() {
+  const sources = ["apps", "packages"]
+    .flatMap((group) =>
+      readdirSync(join(repositoryRoot, group)).map((name) => join(repositoryRoot, group, name, "src")),
+    )
+    .flatMap((folder) => readdirSync(folder, { recursive: true }).map((path) => join(folder, path)))
+    .filter((path) => /(?<!\.test|\.suite)\.ts$/.test(path));
+  const text = sources.map((path) => readFileSync(path, "utf8")).join("\n");
+  const found = (pattern) => [...text.matchAll(pattern)].map(([, ...groups]) => groups.join(" "));
+  const named = found(/\bname: "([^"]+)",\s+version: (\d+),/g);
+  const [logVersion] = found(/\{ name, version: (\d+),/g);
+  const logs = found(/new BoundedLog\(\{[^}]*\bname: "([^"]+)"/g).map((name) => `${name} ${logVersion}`);
+  expect(found(/\bversion: \d/g), "A format is declared in a way that is not read here").toHaveLength(named.length + 1);
+  expect(found(/new BoundedLog\(/g)).toHaveLength(logs.length);
+  return [...named, ...logs].sort();
+}
+
+test("every format in the source is read from a sample", async () => {
+  decodeDocument.mockClear();
+  for (const open of [routerKeepsAll, agentKeepsAll, liveResultsKeepAll]) await open();
+  // What today's code wrote and then read back does not count. A dead letter's heading is a line inside a document.
+  const stored = ["router-and-agent.json", "mcp-reaction.json"].flatMap((name) =>
+    Object.values(JSON.parse(readFileSync(sample(name), "utf8")).documents),
+  );
+  stored.push(readFileSync(sample("mcp-client.json"), "utf8").trim());
+  const isSampled = (text) => stored.some((each) => each === text || each.includes(JSON.stringify(text).slice(1, -1)));
+  const read = decodeDocument.mock.calls
+    .filter(([, , text]) => isSampled(text))
+    .map(([{ name }, , text]) => `${name} ${JSON.parse(text).format_version}`);
+  expect([...new Set<string>(read)].sort()).toEqual(formatsInSource());
+});
