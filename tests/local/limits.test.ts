@@ -106,11 +106,11 @@ test.each([
 });
 
 test("a redrive may name 1,000 letters, and go at 1,000 a second", async () => {
-  const { http, get, send } = await operated();
-  await send({ added: '"not a row"' });
-  const [{ id }] = (await get("/admin/dead-letters")).dead_letters;
+  const r = await operated();
+  await r.send({ added: '"not a row"' });
+  const [{ id }] = (await r.get("/admin/dead-letters")).dead_letters;
   const status = async (count, per_second) =>
-    (await http("POST", "/admin/dead-letters/redrive", { ids: Array(count).fill(id), per_second })).status;
+    (await r.http("POST", "/admin/dead-letters/redrive", { ids: Array(count).fill(id), per_second })).status;
   expect([await status(1_000, 1_000), await status(1_001, 1_000), await status(1_000, 1_001)]).toEqual([200, 422, 422]);
 });
 

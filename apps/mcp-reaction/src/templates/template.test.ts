@@ -140,7 +140,7 @@ test("a damaged template is refused with a coded error, or gives JSON", () => {
       json = render(source, row);
     } catch (error) {
       seen.add("refused");
-      return void expect(error).toBeInstanceOf(CodedError);
+      return expect(error).toBeInstanceOf(CodedError);
     }
     seen.add("rendered");
     if (json !== undefined) expect(parsed(json)).toBeDefined();
