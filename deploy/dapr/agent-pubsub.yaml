@@ -17,7 +17,7 @@ spec:
         key: password
     - name: maxLenApprox
       value: "100000"
-    # Longer than the retries in agent-resiliency.yaml.
+    # After this long, a message that one sidecar has not acknowledged is offered to any.
     - name: processingTimeout
       value: 60s
     # CheckoutSRE's inbox, then its dead-letter topic. docs/deploy.md shows how to work them out.

@@ -1,5 +1,6 @@
 # Without this, the sidecar dead-letters a packed event the first time that the router does not take it.
-# 45 seconds of retries outlast a restart, and end before Redis delivers the message again at 60.
+# The retries must never end. Dapr 1.14 acknowledges a message that it gives up on even if it cannot dead-letter it,
+# and it cannot once a health check has failed or processingTimeout has passed.
 apiVersion: dapr.io/v1alpha1
 kind: Resiliency
 metadata:
@@ -9,12 +10,12 @@ scopes: [sre-router-reaction]
 spec:
   policies:
     retries:
-      outlastRestart:
+      untilTaken:
         policy: constant
         duration: 1s
-        maxRetries: 45
+        maxRetries: -1
   targets:
     components:
       drasi-pubsub-sre-router:
         inbound:
-          retry: outlastRestart
+          retry: untilTaken

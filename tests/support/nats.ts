@@ -26,7 +26,7 @@ export async function startNats(scope: Scope, { maxPayload = "1MB" }: { maxPaylo
       for (const subject of subjects) streams.set(subject, name);
       await ask(port, `STREAM.CREATE.${name}`, { name, subjects });
     },
-    // Redis's word for one at a time is 1, which this component refuses.
+    // Redis's word for one at a time is 1, which this component does not know.
     pubsub: (name, { concurrency, ...metadata } = {}) => ({
       name,
       type: "pubsub.jetstream",
