@@ -154,7 +154,10 @@ test("a damaged event is refused without being quoted, or has the rows that JSON
   const property = fc.property(damaged(fc.constant(whole)), (text) => {
     const event = readText(text);
     seen.add(event.kind);
-    if (event.kind === "refused") return expect(event.detail).not.toContain("PRIVATE");
+    if (event.kind === "refused") {
+      expect(event.detail).not.toContain("PRIVATE");
+      return;
+    }
     const { addedResults, deletedResults } = JSON.parse(text).data;
     const rows = (changes, side) => Array.from({ length: changes.length }, (_, at) => JSON.parse(changes[side](at)));
     expect([rows(event.changes.i, "after"), rows(event.changes.d, "before")]).toEqual([addedResults, deletedResults]);

@@ -140,7 +140,8 @@ test("a damaged template is refused with a coded error, or gives JSON", () => {
       json = render(source, row);
     } catch (error) {
       seen.add("refused");
-      return expect(error).toBeInstanceOf(CodedError);
+      expect(error).toBeInstanceOf(CodedError);
+      return;
     }
     seen.add("rendered");
     if (json !== undefined) expect(parsed(json)).toBeDefined();

@@ -71,7 +71,10 @@ test("a damaged result is refused without being quoted, or becomes an event with
   const property = fc.property(damaged(fc.constant(whole)), (text) => {
     const repacked = repack(text);
     seen.add(repacked.kind);
-    if (repacked.kind === "refused") return expect(repacked.detail).not.toContain("PRIVATE");
+    if (repacked.kind === "refused") {
+      expect(repacked.detail).not.toContain("PRIVATE");
+      return;
+    }
     const { content } = readPackedEvent(repacked.body, "q", { allowNullBefore: true });
     const { addedResults, updatedResults } = JSON.parse(content);
     const given = (wanted) => JSON.parse(text).results.filter(({ type }) => type === wanted);
