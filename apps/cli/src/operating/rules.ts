@@ -91,7 +91,7 @@ export async function allow(typed: string, { url, json }: TargetFlags): Promise<
   return exitCodes.ok;
 }
 
-async function matchingRules(
+export async function matchingRules(
   router: AdminClient,
   { agent, query }: Pick<RuleFlags, "agent" | "query">,
 ): Promise<{ router_id: string; rules: Rule[] }> {
