@@ -12,7 +12,7 @@ export {
   type Subscription,
 } from "./ports/messaging.ts";
 export type { StateStore } from "./ports/state.ts";
-export { type DocumentFormat, decodeDocument, encodeDocument } from "./storage/document-format.ts";
+export { type DocumentFormat, decodeDocument, encodeDocument, parseStoredItem } from "./storage/document-format.ts";
 export { readKey, SharedDocument, type Storage } from "./storage/shared-document.ts";
 export { Alarm } from "./alarm.ts";
 export { type QueueKind, queueKind } from "./queue/control.ts";

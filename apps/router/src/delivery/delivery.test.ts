@@ -117,7 +117,10 @@ describe("isolation", () => {
     const { clock, send, breakInbox } = await setUp();
     let tries = 0;
     breakInbox("B", (call) => (tries++, refuse(call)));
-    for (const sequence of range(300)) await Promise.all([await send(event(sequence)), clock.advance(1_000)]);
+    for (const sequence of range(300)) {
+      await send(event(sequence));
+      await clock.advance(1_000);
+    }
     expect(tries).toSatisfy((count) => count > 20 && count < 50);
   });
 

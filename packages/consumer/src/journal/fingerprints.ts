@@ -1,4 +1,4 @@
-import { DurableQueue, type QueueItemRef, queueKind, unbounded } from "@drasi-agent-router/runtime";
+import { DurableQueue, type QueueItemRef, queueKind, unbounded, parseStoredItem } from "@drasi-agent-router/runtime";
 import { z } from "zod";
 import { type AgentContext, storageKey } from "../context.ts";
 
@@ -62,7 +62,7 @@ export class Fingerprints {
 
   async #readNewPages(): Promise<void> {
     for (const { text, ...item } of await this.#queue.scan(this.#lastPageId, unbounded)) {
-      const sightings: Sighting[] = JSON.parse(text);
+      const sightings = parseStoredItem<Sighting[]>("agent's fingerprints", text);
       const page = { ...item, fingerprints: sightings.map(([fingerprint]) => fingerprint) };
       for (const [fingerprint, journalId] of sightings) this.#first.set(fingerprint, { journalId, page });
       this.#pages.add(page);

@@ -1,5 +1,12 @@
 import { randomUUID } from "node:crypto";
-import { BoundedLog, describeError, rowKeyHash, SharedDocument, type TypedKey } from "@drasi-agent-router/runtime";
+import {
+  BoundedLog,
+  describeError,
+  rowKeyHash,
+  SharedDocument,
+  type TypedKey,
+  parseStoredItem,
+} from "@drasi-agent-router/runtime";
 import type { Row } from "@drasi-agent-router/contracts";
 import { z } from "zod";
 import { type AgentContext, storageKey } from "../context.ts";
@@ -109,7 +116,10 @@ export class DecisionRecord {
     let oldestAt: number | undefined;
     for await (const page of this.#log.list()) {
       oldestAt ??= page.at;
-      for (const [query, eventId, at, journalId, fate, reason, ...keyHashes] of JSON.parse(page.text) as Line[]) {
+      for (const [query, eventId, at, journalId, fate, reason, ...keyHashes] of parseStoredItem<Line[]>(
+        "agent's decision record",
+        page.text,
+      )) {
         if (query !== queryId || !(marks.has(eventId) || keyHashes.some((hash) => marks.has(hash)))) continue;
         found.push({ queryId, eventId, at, journalId, fate, reason, keyHashes });
       }

@@ -1,4 +1,4 @@
-import { BoundedLog, describeError, type QueueBounds } from "@drasi-agent-router/runtime";
+import { BoundedLog, describeError, type QueueBounds, parseStoredItem } from "@drasi-agent-router/runtime";
 import { type AgentContext, storageKey } from "../context.ts";
 
 /** What one attempt was given. It holds no values. */
@@ -36,6 +36,6 @@ export class Audit {
   }
 
   async *list(): AsyncGenerator<AuditRecord> {
-    for await (const { text } of this.#log.list()) yield JSON.parse(text);
+    for await (const { text } of this.#log.list()) yield parseStoredItem("agent's audit", text);
   }
 }

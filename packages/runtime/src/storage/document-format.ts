@@ -56,3 +56,12 @@ export function decodeDocument<Content>(format: DocumentFormat<Content>, key: st
   const field = String(result.error.issues[0]?.path[0] ?? "its top level");
   throw new StorageError("corrupt", `${what} is not valid at ${field}. It was left as it is.`);
 }
+
+/** Reads a queue item that is JSON. The parser's own error would quote it. */
+export function parseStoredItem<Item>(name: string, text: string): Item {
+  try {
+    return JSON.parse(text);
+  } catch {
+    throw new StorageError("corrupt", `An item of the ${name} is damaged. It was left as it is.`);
+  }
+}
