@@ -7,16 +7,19 @@ import { type Evidence, marksIn } from "./audit.ts";
 import { admin, queryId } from "./fleet.ts";
 
 const inboundTopic = `${queryId}-results`;
-/** Three times what Redis takes to offer an unacknowledged message again. */
-const settlingMsMax = 225_000;
+/** Twice what Redis takes to offer an unacknowledged message again. */
+const standstillMsMax = 150_000;
 
-/** Waits for every topic, outbox and journal to empty, and resolves with those that would not. */
+/** Waits for every topic, outbox and journal to empty, and resolves with those that stood still instead. */
 export async function settle(fleet): Promise<string[]> {
-  const deadlineMs = performance.now() + settlingMsMax;
+  const states = new Set<string>();
+  let movedMs = 0;
   // Twice, since a message can move between two of the reads.
   for (let calm = 0; calm < 2; await setTimeout(1_000)) {
     const busy = await busyPlaces(fleet).catch((error) => [error.message]);
-    if (busy.length > 0 && performance.now() > deadlineMs) return busy;
+    if (!states.has(busy.join())) movedMs = performance.now();
+    states.add(busy.join());
+    if (busy.length > 0 && performance.now() - movedMs > standstillMsMax) return busy;
     calm = busy.length > 0 ? 0 : calm + 1;
   }
   return [];
@@ -31,15 +34,17 @@ async function busyPlaces({ redis, routers, agents }) {
   for (const topic of [inboundTopic, routerDeadLetterTopic(routerId), ...topics]) {
     const [group] = await redis.command("XINFO", "GROUPS", topic);
     const field = (name) => group[group.indexOf(name) + 1];
-    const unread = await redis.command("XRANGE", topic, `(${field("last-delivered-id")}`, "+", "COUNT", "1");
-    if (field("pending") > 0 || unread.length > 0) busy.push(`the topic ${topic}`);
+    const [readTo, pending] = [field("last-delivered-id"), field("pending")];
+    const unread = await redis.command("XRANGE", topic, `(${readTo}`, "+", "COUNT", "1");
+    if (pending > 0 || unread.length > 0) busy.push(`${topic}, read to ${readTo} with ${pending} unacknowledged`);
   }
   for (const router of routers) {
     const { inboxes } = await admin(router, "/admin/status");
-    if (inboxes.some(({ backlog }) => backlog > 0)) busy.push(`an outbox of ${router.name}`);
+    for (const { agent, backlog } of inboxes) if (backlog > 0) busy.push(`${backlog} in the outbox of ${agent}`);
   }
   for (const agent of agents) {
-    if ((await reportOf(agent)).waiting > 0) busy.push(`the journal of ${agent.subscriber.agent_name}`);
+    const { waiting } = await reportOf(agent);
+    if (waiting > 0) busy.push(`${waiting} in the journal of ${agent.subscriber.agent_name}`);
   }
   return busy;
 }
