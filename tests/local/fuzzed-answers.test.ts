@@ -34,8 +34,6 @@ test("a sidecar's damaged answer is a success only if it is a whole 204, however
   const seen = new Set();
   const texts = damaged(answers, ["", "\r\n", "\r\n\r\n", "\n", " ", "0", "204", "\0", "é"]);
   const property = fc.asyncProperty(texts, cuts, async (text, lengths) => {
-    // Only the first three digits of a status are read.
-    fc.pre(!/^HTTP\/1\.[01] 204(?! |\r\n)/.test(text));
     answer = [Buffer.from(text), lengths];
     const posts = new ShortPosts(`http://127.0.0.1:${server.address().port}`, {});
     const { status, code } = await posts.send("/p", "{}", 30_000).catch((error) => error);
@@ -46,7 +44,7 @@ test("a sidecar's damaged answer is a success only if it is a whole 204, however
     expect(status === 204).toBe(isSuccess);
     if (status === undefined) expect(code).toBe("unreachable");
   });
-  await fc.assert(property, fuzzing(300));
+  await fc.assert(property, { ...fuzzing(300), examples: [["HTTP/1.1 204204\r\n\r\n", []]] });
   expect([...seen]).toEqual(expect.arrayContaining([204, 500, "unreachable"]));
 });
 

@@ -7,6 +7,7 @@ export const shortPostCharactersMax: number = 16 * 1024;
 const idleConnectionsMax = 1_024;
 const answerCharactersMax = 16 * 1024;
 const noContent: SidecarAnswer = { status: 204, rawHeaders: [], chunks: [] };
+const success = /^HTTP\/1\.1 204(?: |\r\n)/;
 const closing = /^connection: *close/im;
 /** Shared, because a read is copied out before the next can happen. */
 const readBuffer = Buffer.allocUnsafe(4_096);
@@ -81,7 +82,7 @@ export class ShortPosts {
     if (!connection.post || received.length > answerCharactersMax) return void socket.destroy();
     const headEnd = received.indexOf("\r\n\r\n");
     if (headEnd < 0) return;
-    if (!received.startsWith("HTTP/1.1 204") || headEnd + 4 < received.length) return void socket.end();
+    if (!success.test(received) || headEnd + 4 < received.length) return void socket.end();
     finish(connection)?.resolve(noContent);
     if (this.#idle.length === idleConnectionsMax || closing.test(received)) socket.destroy();
     else this.#idle.push(connection);
@@ -102,6 +103,6 @@ function giveUp(connection: Connection, timeoutMs: number): void {
 }
 
 function answerIn(received: string): SidecarAnswer | undefined {
-  const [, status, body = ""] = /^HTTP\/1\.[01] ([2-5]\d\d).*?\r\n\r\n(.*)/s.exec(received) ?? [];
+  const [, status, body = ""] = /^HTTP\/1\.[01] ([2-5]\d\d)(?= |\r\n).*?\r\n\r\n(.*)/s.exec(received) ?? [];
   return status ? { status: Number(status), rawHeaders: [], chunks: [Buffer.from(body, "latin1")] } : undefined;
 }
