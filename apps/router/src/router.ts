@@ -11,11 +11,11 @@ import {
 import {
   type AdminRoute,
   type Backend,
-  ConfigError,
   DeadLetterDesk,
   deadLetterRoutes,
   guarded,
   jsonResponse,
+  knownOptions,
   type Logger,
   type Route,
   type Subscription,
@@ -146,7 +146,7 @@ export function createRouter(options: RouterOptions): Router {
   };
 }
 
-const optionNames: Record<keyof RouterOptions, true> = {
+const refuseUnknownOptions = knownOptions<RouterOptions>("createRouter", {
   routerId: true,
   backend: true,
   queries: true,
@@ -160,15 +160,7 @@ const optionNames: Record<keyof RouterOptions, true> = {
   restrictCallers: true,
   decisionsMax: true,
   metrics: true,
-};
-
-/** A misspelt `adminToken` or `restrictCallers` would otherwise leave the router open. */
-function refuseUnknownOptions(options: RouterOptions): void {
-  const unknown = Object.keys(options).find((name) => !Object.hasOwn(optionNames, name));
-  if (unknown === undefined) return;
-  const known = Object.keys(optionNames).join(", ");
-  throw new ConfigError(`createRouter has no option ${JSON.stringify(unknown)}. It has ${known}.`);
-}
+});
 
 function assemble(
   options: RouterOptions,

@@ -1,4 +1,5 @@
 import { ConfigError } from "../../errors.ts";
+import { knownOptions } from "../../known-options.ts";
 import { checkedPort } from "../http-host.ts";
 
 export interface DaprOptions {
@@ -34,7 +35,22 @@ export interface DaprSettings {
   readonly appToken: string | undefined;
 }
 
+const refuseUnknownOptions = knownOptions<DaprOptions>("dapr", {
+  pubsubName: true,
+  stateStoreName: true,
+  port: true,
+  host: true,
+  daprPort: true,
+  daprGrpcPort: true,
+  apiToken: true,
+  appToken: true,
+  bulk: true,
+  sidecarWaitMs: true,
+  env: true,
+});
+
 export function daprSettings(options: DaprOptions): DaprSettings {
+  refuseUnknownOptions(options);
   const { env = process.env } = options;
   for (const name of ["pubsubName", "stateStoreName"] as const) {
     if (!/^\S+$/.test(options[name] ?? "")) {

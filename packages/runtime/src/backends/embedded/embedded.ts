@@ -1,6 +1,7 @@
 import { statSync } from "node:fs";
 import { resolve } from "node:path";
 import { ConfigError } from "../../errors.ts";
+import { knownOptions } from "../../known-options.ts";
 import type { Backend } from "../../ports/backend.ts";
 import { systemClock } from "../../ports/clock.ts";
 import { jsonResponse } from "../../ports/http.ts";
@@ -21,12 +22,20 @@ export interface EmbeddedOptions {
   readonly host?: string | undefined;
 }
 
+const refuseUnknownOptions = knownOptions<EmbeddedOptions>("embedded", {
+  path: true,
+  routerUrl: true,
+  port: true,
+  host: true,
+});
+
 /** Inboxes are in the file, so an agent that opened another would subscribe and then hear nothing. */
 const fileHeader = "drasi-embedded-file";
 const otherFile = jsonResponse(421, { code: "other_file", message: "This router uses another SQLite file." });
 
 /** State and topics in one SQLite file, which several processes on a machine may share. */
 export function embedded(options: EmbeddedOptions): Backend {
+  refuseUnknownOptions(options);
   const { path, routerUrl, port, host: address = "127.0.0.1" } = options;
   if (!path) throw new ConfigError("path must name the SQLite file.");
   const mcpUrl = routerUrl === undefined ? undefined : mcpUrlOf(routerUrl);
