@@ -21,7 +21,7 @@ spec:
         dapr.io/app-port: "8001"
         dapr.io/config: agent
         dapr.io/app-token-secret: checkout-sre-app-token
-        # While the agent is down or its journal is full, deliveries wait in the broker and use up no retries.
+        # While the agent is down or its journal is full, deliveries wait in the broker.
         dapr.io/enable-app-health-check: "true"
         dapr.io/app-health-check-path: /healthz
         dapr.io/app-health-probe-interval: "3"

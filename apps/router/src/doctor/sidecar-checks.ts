@@ -55,7 +55,10 @@ export function checkSubscriptions(queryIds: readonly string[], broker: string, 
 export function checkRetries(evidence: RetryEvidence, broker: string, { appId }: SidecarFacts): Finding {
   switch (evidence.kind) {
     case "applied":
-      return ok("retry_policy", `The sidecar has an inbound retry policy for ${broker}. It does not say how long.`);
+      return ok(
+        "retry_policy",
+        `The sidecar has an inbound retry policy for ${broker}. It does not say how long: see that maxRetries is -1, or events can be lost.`,
+      );
     case "missing":
       return failed(
         "retry_policy",
