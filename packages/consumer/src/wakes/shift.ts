@@ -69,7 +69,9 @@ export class Shift {
       parts.alarm.ring();
     };
     lease.ended.addEventListener("abort", interrupt);
-    stopping.interrupt.addEventListener("abort", interrupt, { signal: this.#interrupt.signal });
+    stopping.interrupt.addEventListener("abort", interrupt);
+    // With the `signal` option instead, Node 20 never frees a shift that is dropped without ending.
+    this.#interrupt.signal.addEventListener("abort", () => stopping.interrupt.removeEventListener("abort", interrupt));
   }
 
   /** Picks up from the last holder. After a rejection here or from `carryOut`, only `end` may be called. */
