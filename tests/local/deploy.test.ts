@@ -12,11 +12,9 @@ const note = (name) => pod.metadata.annotations[`dapr.io/${name}`];
 const [routerPubsub, agentPubsub] = ["router", "agent"].map((side) => deployed(`dapr/${side}-pubsub.yaml`));
 const seconds = (text) => Number(/^(\d+)s$/.exec(text)[1]);
 
-function retrySeconds(file, component) {
+function retryPolicy(file, component) {
   const { policies, targets } = deployed(file).spec;
-  const { policy, duration, maxRetries } = policies.retries[targets.components[component].inbound.retry];
-  expect(policy).toBe("constant");
-  return seconds(duration) * maxRetries;
+  return policies.retries[targets.components[component].inbound.retry];
 }
 
 test("every resource is in the namespace of its app, and scoped to it", () => {
@@ -51,14 +49,13 @@ test("both ends of the inboxes are one broker, and the agent's topics are its ow
   });
 });
 
-test("retries outlast a restart and a failing health check, and end inside processingTimeout", () => {
-  const [restartSeconds, drasiProcessingSeconds] = [30, 60];
-  const routers = retrySeconds("dapr/router-resiliency.yaml", `drasi-pubsub-${router.name}`);
-  const agents = retrySeconds("dapr/agent-resiliency.yaml", agentPubsub.metadata.name);
-  expect(routers).toBeGreaterThan(restartSeconds);
-  expect(routers).toBeLessThan(drasiProcessingSeconds);
-  expect(agents).toBeGreaterThan(restartSeconds + note("app-health-probe-interval") * note("app-health-threshold"));
-  expect(agents).toBeLessThan(seconds(settingsOf(agentPubsub).processingTimeout));
+test("the retries of what the router and the agent read never end", () => {
+  const forEver = { policy: "constant", maxRetries: -1 };
+  expect(retryPolicy("dapr/router-resiliency.yaml", `drasi-pubsub-${router.name}`)).toMatchObject(forEver);
+  expect(retryPolicy("dapr/agent-resiliency.yaml", agentPubsub.metadata.name)).toMatchObject(forEver);
+});
+
+test("the agent's sidecar stops before its pod is killed", () => {
   expect(seconds(note("block-shutdown-duration"))).toBeLessThan(pod.spec.terminationGracePeriodSeconds);
 });
 
