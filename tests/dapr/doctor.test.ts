@@ -1,16 +1,7 @@
-import { join } from "node:path";
 import { beforeAll, expect, test } from "vitest";
-import { routerId, routerSidecarOptions, startRouter } from "../support/cluster.ts";
+import { routerEnvironment, routerSidecarOptions, startRouter } from "../support/cluster.ts";
 import { deployed } from "../support/deployed.ts";
-import {
-  freePort,
-  repositoryRoot,
-  spawnSource,
-  startRedis,
-  startSidecar,
-  suiteScope,
-  testScope,
-} from "../support/index.ts";
+import { freePort, spawnSource, startRedis, startSidecar, suiteScope, testScope } from "../support/index.ts";
 
 const suite = suiteScope();
 let broker;
@@ -32,11 +23,7 @@ async function run({ sidecar, metricsPort }, env = {}, args = []) {
   const child = spawnSource(testScope(), "apps/cli/src/main.ts", {
     args: ["doctor", "--metrics-port", `${metricsPort}`, ...args],
     env: {
-      routerId,
-      PubsubName: "inbound",
-      egressPubsubName: "agent-pubsub",
-      StateStoreName: "state",
-      QueryConfigPath: join(repositoryRoot, "samples/queries"),
+      ...routerEnvironment,
       ADMIN_TOKEN: "secret",
       NAMESPACE: "drasi-system",
       KUBERNETES_SERVICE_HOST: "",

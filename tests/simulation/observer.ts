@@ -104,7 +104,7 @@ export class Observer {
       const { items } = JSON.parse((await this.world.state.get(key)).value).content;
       if (items > 0) return new Violation("queues", `${key} still holds ${items}`);
     }
-    const intents = agentNames.flatMap((agent) =>
+    const intents: string[] = agentNames.flatMap((agent) =>
       (this.#intents.get(agent) ?? []).flatMap(({ queryId, incarnation, operations, status }) =>
         status === "active" ? `${queryId} ${agent} ${incarnation} ${operations}` : `${queryId} ${agent} is ${status}`,
       ),

@@ -7,7 +7,7 @@ import { planting } from "./planted.ts";
 /** Runs the seeds in processes of their own, and stops at the first that fails. */
 export async function runSeeds(
   scope,
-  { first = 1, count, workers = 1, plant = undefined, isVerbose = false, onSeed = (_done) => {} },
+  { first = 1, count, workers = 1, plant, isVerbose = false, onSeed = (_done) => {} },
 ) {
   const program = await bundle(scope, "tests/simulation/worker.ts", plant ? [planting(plant)] : []);
   const outcome = { passed: 0, failed: undefined, counts: {}, digests: new Map() };

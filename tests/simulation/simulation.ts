@@ -16,7 +16,7 @@ function diceOf(random) {
 }
 
 /** Runs one seed. Resolves with its first violation if it had one, what it met on the way, and a digest of its history. */
-export async function simulate(seed, { log = undefined } = {}) {
+export async function simulate(seed, { log } = {}) {
   const simulation = new Simulation(seed, log);
   const violation = await simulation.run().then(
     () => simulation.observer.violation,
@@ -56,8 +56,9 @@ class Simulation {
       },
     };
     this.cast = new Cast(this);
-    this.faults = new Faults({ ...this, crash: (backend) => this.cast.crash(backend) });
-    this.observer = new Observer({ ...this, pacing });
+    const { clock, counts, world } = this;
+    this.faults = new Faults({ clock, dice, counts, crash: (backend) => this.cast.crash(backend) });
+    this.observer = new Observer({ clock, world, counts, pacing });
     this.world.intercept((call, proceed) => this.faults.intercept(call, proceed));
     this.world.intercept(async (call, proceed) => {
       const result = await proceed().catch((error) => Promise.reject((this.counts.add("ETag conflict"), error)));

@@ -1,8 +1,14 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { bundle } from "../../bench/measure/bundle.ts";
-import { Child, repositoryRoot } from "../support/child.ts";
-import { agentSidecarOptions, routerId, routerSidecarOptions, startDrasi } from "../support/cluster.ts";
+import { Child } from "../support/child.ts";
+import {
+  agentSidecarOptions,
+  routerEnvironment,
+  routerId,
+  routerSidecarOptions,
+  startDrasi,
+} from "../support/cluster.ts";
 import { eventually } from "../support/eventually.ts";
 import { startRedis } from "../support/redis.ts";
 import { freePort } from "../support/scope.ts";
@@ -60,11 +66,7 @@ function startRouter(stage, program, name) {
     sidecar: routerSidecarOptions(stage),
     args: (port) => [program, "serve", "--port", `${port}`],
     env: {
-      routerId,
-      PubsubName: "inbound",
-      egressPubsubName: "agent-pubsub",
-      StateStoreName: "state",
-      QueryConfigPath: join(repositoryRoot, "samples/queries"),
+      ...routerEnvironment,
       REPLICAS: "true",
       ADMIN_TOKEN: adminToken,
       // The record must be full before the heap is first judged.

@@ -8,6 +8,14 @@ import { startSidecar } from "./sidecar.ts";
 
 export const routerId = "drasi-system/sre-router-reaction";
 
+export const routerEnvironment = {
+  routerId,
+  PubsubName: "inbound",
+  egressPubsubName: "agent-pubsub",
+  StateStoreName: "state",
+  QueryConfigPath: join(repositoryRoot, "samples/queries"),
+};
+
 /** Drasi's side: a sidecar that publishes packed events under a component name of its own. */
 export async function startDrasi(scope, broker, options = {}) {
   const sidecar = await startSidecar(scope, {
@@ -73,11 +81,7 @@ export async function startRouter(
       router.process = spawnSource(scope, "apps/cli/src/main.ts", {
         args: ["serve", "--port", `${port}`, ...args],
         env: {
-          routerId,
-          PubsubName: "inbound",
-          egressPubsubName: "agent-pubsub",
-          StateStoreName: "state",
-          QueryConfigPath: join(repositoryRoot, "samples/queries"),
+          ...routerEnvironment,
           DAPR_HTTP_PORT: `${sidecar.httpPort}`,
           ...env,
           ...changedEnv,

@@ -23,7 +23,7 @@ export async function operated({
   world.intercept((call, proceed) => (broken.has(call.key) ? Promise.reject(new Error("down")) : proceed()));
   let sequence = 0;
 
-  async function http(method, url, body = undefined, headers = {}) {
+  async function http(method, url, body?, headers = {}) {
     const text = typeof body === "object" ? JSON.stringify(body) : body;
     const response = await clock.until(process.request({ method, url, body: text, headers }));
     return { status: response.status, body: response.body.startsWith("{") ? JSON.parse(response.body) : response.body };
