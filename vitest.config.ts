@@ -15,6 +15,7 @@ export default defineConfig({
             "typespec/*.test.ts",
             "tests/{local,simulation,stored-formats}/**/*.test.ts",
           ],
+          maxWorkers: "100%",
           testTimeout: 60_000,
           hookTimeout: 60_000,
         },
