@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { exportJWK, generateKeyPair, type JWTPayload, SignJWT, UnsecuredJWT } from "jose";
 import { Agent, request } from "undici";
 import { describe, expect, test } from "vitest";
-import { readGatewaySettings } from "../../apps/mcp-reaction/src/gateway/settings.ts";
+import { readGatewaySettings } from "../../apps/mcp-reaction/src/gateway/environment.ts";
 import { eventually, testScope } from "../support/index.ts";
 import { clientKinds, connectOfficial, gist, RawClient, startGateway, uriOf } from "../support/mcp-gateway.ts";
 

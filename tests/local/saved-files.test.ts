@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { Agent, request } from "undici";
 import { expect, test } from "vitest";
 import { eventsFromFile } from "../../apps/cli/src/event-input.ts";
-import { readGatewaySettings } from "../../apps/mcp-reaction/src/gateway/settings.ts";
+import { readGatewaySettings } from "../../apps/mcp-reaction/src/gateway/environment.ts";
 import { loadQueries } from "../../apps/mcp-reaction/src/query-config.ts";
 import { compileTemplate } from "../../apps/mcp-reaction/src/templates/template.ts";
 import { loadCatalog } from "../../apps/router/src/catalog.ts";

@@ -26,13 +26,13 @@ import { explain } from "./operations/explain.ts";
 import { LetterDesk } from "./operations/letter-desk.ts";
 import { Observer } from "./operations/observer.ts";
 import { metricSourceOf, setPaused, statusOf } from "./operations/status.ts";
+import type { AgentParts } from "./parts.ts";
 import { Policies } from "./policies/policy.ts";
 import { readSettings } from "./settings.ts";
 import type { ToolHost } from "./tools/model-commands.ts";
 import { toolsFor } from "./tools/tool-sets.ts";
 import { Audit } from "./wakes/audit.ts";
 import { KeyCaps } from "./wakes/key-caps.ts";
-import type { ShiftParts } from "./wakes/shift.ts";
 
 /** Registers the agent's inbox with its backend. Nothing is read or written before `start`. */
 export function createAgent<Fixed, Defaults>({
@@ -46,7 +46,7 @@ export function createAgent<Fixed, Defaults>({
   const context = contextOf({ routerId, subscriber, backend, log });
   const intents = new IntentStore(context);
   const policies = new Policies(settings, intents);
-  const parts: ShiftParts = {
+  const parts: AgentParts = {
     context,
     settings,
     intents,
@@ -88,7 +88,7 @@ export function createAgent<Fixed, Defaults>({
   };
 }
 
-function toolHostOf({ intents }: ShiftParts, subscriptions: Subscriptions, life: Life): ToolHost {
+function toolHostOf({ intents }: AgentParts, subscriptions: Subscriptions, life: Life): ToolHost {
   return {
     listQueries: () => life.whileRunning(() => subscriptions.queries()),
     listSubscriptions: async () => [...(await intents.fresh()).values()].map(subscriptionOf),
@@ -117,7 +117,7 @@ function contextOf(
   return { routerId, subscriber, inbox: agentInboxTopic(routerId, subscriber), backend: options.backend, log };
 }
 
-function register(parts: ShiftParts): Tenancy {
+function register(parts: AgentParts): Tenancy {
   const { context, settings, intents, journal, alarm } = parts;
   const admission = new Admission({ ...parts, bounds: settings.journal, onAppended: alarm.ring });
   const deadLetterTopic = agentDeadLetterTopic(context.routerId, context.subscriber);

@@ -1,8 +1,8 @@
 import type { Tenancy } from "@drasi-agent-router/runtime";
 import type { Subscriptions } from "./intents/subscriptions.ts";
+import type { AgentParts } from "./parts.ts";
 import { SubscriptionError } from "./subscription-error.ts";
 import { Runner } from "./wakes/runner.ts";
-import type { ShiftParts } from "./wakes/shift.ts";
 
 type Phase =
   | { readonly is: "new" }
@@ -15,12 +15,12 @@ interface Running {
 
 /** An agent starts once and stops once. */
 export class Life {
-  readonly #parts: ShiftParts;
+  readonly #parts: AgentParts;
   readonly #subscriptions: Subscriptions;
   readonly #tenancy: Tenancy;
   #phase: Phase = { is: "new" };
 
-  constructor(parts: ShiftParts, subscriptions: Subscriptions, tenancy: Tenancy) {
+  constructor(parts: AgentParts, subscriptions: Subscriptions, tenancy: Tenancy) {
     this.#parts = parts;
     this.#subscriptions = subscriptions;
     this.#tenancy = tenancy;

@@ -1,4 +1,4 @@
-import { type Backoff, ConfigError, type QueueBounds } from "@drasi-agent-router/runtime";
+import { type Backoff, ConfigError, describeIssue, type QueueBounds } from "@drasi-agent-router/runtime";
 import { z } from "zod";
 import type { DuplicateMemory } from "./journal/fingerprints.ts";
 import { limits } from "./limits.ts";
@@ -107,9 +107,4 @@ export function readSettings(options: unknown): Settings {
   const result = schema.safeParse(options);
   if (result.success) return result.data;
   throw new ConfigError(`createAgent: ${describeIssue(result.error)}`);
-}
-
-/** Names the first bad option and the rule that it breaks, never its value. */
-export function describeIssue({ issues: [issue] }: z.ZodError): string {
-  return `${issue?.path.join(".") || "options"}: ${issue?.message}.`;
 }

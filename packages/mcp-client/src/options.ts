@@ -1,4 +1,11 @@
-import { type Clock, ConfigError, type Logger, type Random, systemClock } from "@drasi-agent-router/runtime";
+import {
+  type Clock,
+  ConfigError,
+  describeIssue,
+  type Logger,
+  type Random,
+  systemClock,
+} from "@drasi-agent-router/runtime";
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import { pino } from "pino";
 import { z } from "zod";
@@ -132,8 +139,7 @@ const schema = z.strictObject({
 export function checked<Output>(what: string, shape: z.ZodType<Output>, given: unknown): Output {
   const result = shape.safeParse(given);
   if (result.success) return result.data;
-  const [issue] = result.error.issues;
-  throw new ConfigError(`${what}: ${issue?.path.join(".") || "options"}: ${issue?.message}.`);
+  throw new ConfigError(`${what}: ${describeIssue(result.error)}`);
 }
 
 export function readSettings(given: LiveClientOptions): Settings {

@@ -1,4 +1,4 @@
-import { describeError, freshReads } from "@drasi-agent-router/runtime";
+import { describeError, freshReads, KeyedTurns } from "@drasi-agent-router/runtime";
 import { hasCode } from "./client-error.ts";
 import { Link, notRunning } from "./connection/link.ts";
 import { readNotification } from "./connection/notification.ts";
@@ -19,8 +19,7 @@ export class Subscriptions {
   readonly #settings: Settings;
   readonly #host: SubscriptionsHost;
   readonly #store: SavedSubscriptions;
-  /** The latest subscribe or unsubscribe of each query, which the next waits for. */
-  readonly #turns = new Map<string, Promise<unknown>>();
+  readonly #turns = new KeyedTurns();
   #history: Omit<Saved, "subscribed_queries"> = { last_connected: null, session_sequence: 0 };
   #starting: Promise<void> | undefined;
   #saving: Promise<void> | undefined;
@@ -53,7 +52,7 @@ export class Subscriptions {
       this.#host.discard(queryId);
     }
     await this.link.close();
-    await Promise.allSettled([...this.#turns.values(), this.#saving]);
+    await Promise.allSettled([this.#turns.settled(), this.#saving]);
   }
 
   subscribe(queryId: string): Promise<void> {
@@ -164,17 +163,10 @@ export class Subscriptions {
     if (this.link.status === "new" || this.link.status === "closed") throw notRunning();
   }
 
-  async #inTurn<T>(queryId: string, work: () => Promise<T>): Promise<T> {
-    const begin = (): Promise<T> => {
+  #inTurn<T>(queryId: string, work: () => Promise<T>): Promise<T> {
+    return this.#turns.run(queryId, () => {
       this.#expectRunning();
       return work();
-    };
-    const turn = Promise.resolve(this.#turns.get(queryId)).then(begin, begin);
-    this.#turns.set(queryId, turn);
-    try {
-      return await turn;
-    } finally {
-      if (this.#turns.get(queryId) === turn) this.#turns.delete(queryId);
-    }
+    });
   }
 }

@@ -64,6 +64,13 @@ export class JsonScanner {
     }
   }
 
+  /** Takes a value as `skip` does, and gives its JSON as it was written. */
+  text(levelsMax: number): string {
+    const start = this.offset;
+    this.skip(levelsMax);
+    return this.#bytes.toString("utf8", start, this.offset);
+  }
+
   /** Takes a string, and gives it unescaped. */
   string(): string {
     const start = this.offset;

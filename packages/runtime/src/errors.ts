@@ -1,4 +1,5 @@
 import { ContractError } from "@drasi-agent-router/contracts";
+import type { z } from "zod";
 
 /** An error whose message was written by us, so it is safe to log: it holds no row and no instructions. */
 export class CodedError<Code extends string = string> extends Error {
@@ -30,4 +31,9 @@ export function describeError(error: unknown): string {
   if (error instanceof CodedError || error instanceof ContractError) return error.message;
   const kind = error instanceof Error ? error.constructor.name : typeof error;
   return /^\w{1,64}$/.test(kind) ? kind : "Error";
+}
+
+/** Names the first bad field and the rule that it breaks, never its value. `whole` names what has no field at fault. */
+export function describeIssue({ issues: [issue] }: z.ZodError, whole = "options"): string {
+  return `${issue?.path.join(".") || whole}: ${issue?.message}.`;
 }

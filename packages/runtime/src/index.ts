@@ -1,4 +1,5 @@
-export { CodedError, ConfigError, describeError, StorageError } from "./errors.ts";
+export { CodedError, ConfigError, describeError, describeIssue, StorageError } from "./errors.ts";
+export { KeyedTurns } from "./keyed-turns.ts";
 export { knownOptions } from "./known-options.ts";
 export type { Backend, RouterCall, Tenancy, Tenant, ToolResult } from "./ports/backend.ts";
 export { type Backoff, backoffMs, type Clock, type Random, randomToken, sleep, systemClock } from "./ports/clock.ts";

@@ -1,6 +1,7 @@
-import { type Command, InvalidArgumentError, Option } from "commander";
+import { type Command, Option } from "commander";
 import type { DoctorFlags } from "../doctor.ts";
 import type { Finish } from "./finish.ts";
+import { wholeNumber } from "./whole-number.ts";
 
 export function addDoctor(program: Command, finish: Finish): void {
   program
@@ -9,7 +10,7 @@ export function addDoctor(program: Command, finish: Finish): void {
     .addOption(
       new Option("--metrics-port <number>", "the sidecar's metrics port, which shows its retry policy")
         .env("DAPR_METRICS_PORT")
-        .argParser(parseMetricsPort)
+        .argParser(wholeNumber(1, 65_535))
         .default(9090),
     )
     .option("--queries <folder>", "the router's query files (default: $QueryConfigPath)")
@@ -25,9 +26,4 @@ Example:
   kubectl -n drasi-system exec deploy/sre-router-reaction -c reaction -- drasi-agent-router doctor`,
     )
     .action(async (flags: DoctorFlags) => finish(await (await import("../doctor.ts")).doctor(flags)));
-}
-
-function parseMetricsPort(text: string): number {
-  if (/^[1-9]\d{0,4}$/.test(text) && Number(text) <= 65_535) return Number(text);
-  throw new InvalidArgumentError("A port is a whole number from 1 to 65535.");
 }

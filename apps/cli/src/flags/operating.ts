@@ -1,5 +1,6 @@
-import { type Command, InvalidArgumentError, Option } from "commander";
+import { type Command, Option } from "commander";
 import type { Finish } from "./finish.ts";
+import { wholeNumber } from "./whole-number.ts";
 
 /** Loaded only when a command runs. */
 const load = {
@@ -37,7 +38,7 @@ function addLooking(program: Command, finish: Finish): void {
     examples: ["status", `status ${agentUrl}`],
   })
     .option("--agent <name>", agentHelp)
-    .option("--limit <number>", "how many agents to show; those in trouble come first", upTo(10_000), 100)
+    .option("--limit <number>", "how many agents to show; those in trouble come first", wholeNumber(1, 10_000), 100)
     .action(async (flags) => finish(await (await load.status()).status(flags)));
   operatorCommand(program, "queries", {
     does: "list the queries, with their key columns, rules and last event",
@@ -50,7 +51,7 @@ function addLooking(program: Command, finish: Finish): void {
     notes: "With --json, each decision is one line.",
     examples: ["tail --follow"],
   })
-    .option("-n, --limit <number>", "how many to begin with", upTo(1_000), 20)
+    .option("-n, --limit <number>", "how many to begin with", wholeNumber(1, 1_000), 20)
     .option("-f, --follow", "keep showing new ones, through restarts of the router")
     .action(async (flags) => finish(await (await load.tail()).tail(flags)));
   operatorCommand(program, "explain", {
@@ -85,7 +86,7 @@ function addLetters(program: Command, finish: Finish): void {
       .action(async (ids, flags) => finish(await (await load.letters()).settleLetters(verb, ids, flags)));
 
   filtered("list", { does: "list dead letters, without their rows", examples: ["dead-letters list --since 2h"] })
-    .option("--limit <number>", "how many to show", upTo(1_000_000), 100)
+    .option("--limit <number>", "how many to show", wholeNumber(1, 1_000_000), 100)
     .action(async (flags) => finish(await (await load.letters()).listLetters(flags)));
   operatorCommand(letters, "show", {
     does: "print one dead letter with its rows",
@@ -98,7 +99,7 @@ function addLetters(program: Command, finish: Finish): void {
     does: "send dead letters again, each to its own recipient",
     notes: "A packed event has no recipient, and goes to every agent that has a rule for it now.",
     examples: ["dead-letters redrive --query late-parcels", `dead-letters redrive --all ${agentUrl}`],
-  }).option("--per-second <number>", "how many to send in a second", upTo(1_000), 50);
+  }).option("--per-second <number>", "how many to send in a second", wholeNumber(1, 1_000), 50);
   settling("discard", {
     does: "delete dead letters for good",
     examples: ["dead-letters discard --until 7d --dry-run"],
@@ -196,11 +197,4 @@ Exit codes: 0 done, 1 failed in whole or part, 2 bad flag or file, 3 no answer, 
 Example${examples.length > 1 ? "s" : ""}:
 ${examples.map((example) => `  drasi-agent-router ${example}`).join("\n")}`,
   );
-}
-
-function upTo(max: number): (text: string) => number {
-  return (text) => {
-    if (/^\d+$/.test(text) && Number(text) >= 1 && Number(text) <= max) return Number(text);
-    throw new InvalidArgumentError(`Give a whole number from 1 to ${max}.`);
-  };
 }

@@ -1,7 +1,10 @@
-import { type Command, InvalidArgumentError } from "commander";
+import type { Command } from "commander";
 import type { McpReactionFlags } from "../mcp-reaction.ts";
 import type { ServeFlags } from "../serve.ts";
 import type { Finish } from "./finish.ts";
+import { wholeNumber } from "./whole-number.ts";
+
+const parsePort = wholeNumber(0, 65_535);
 
 export function addServices(program: Command, finish: Finish): void {
   serveCommand(program).action(async (flags: ServeFlags) => finish(await (await import("../serve.ts")).serve(flags)));
@@ -53,9 +56,4 @@ With --embedded it has sample queries unless given a folder, and "emit" sends it
 Example:
   drasi-agent-router mcp-reaction --embedded live.db`,
     );
-}
-
-function parsePort(text: string): number {
-  if (/^\d{1,5}$/.test(text) && Number(text) <= 65_535) return Number(text);
-  throw new InvalidArgumentError("A port is a whole number from 0 to 65535.");
 }

@@ -3,8 +3,8 @@ import { print, printJson, printNote } from "../terminal.ts";
 import { AdminClient, type TargetFlags } from "./admin-client.ts";
 import { requireSameAgent } from "./agent-names.ts";
 import { CommandError } from "./exit-codes.ts";
-import { command } from "./next-step.ts";
 import { matchingRules } from "./rules.ts";
+import { command } from "./shell-command.ts";
 import { printTable } from "./table.ts";
 import { ageText } from "./times.ts";
 

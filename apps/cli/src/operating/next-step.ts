@@ -1,3 +1,5 @@
+import { command } from "./shell-command.ts";
+
 interface Situation {
   readonly stage: "router" | "broker" | "agent";
   readonly reason: string;
@@ -82,10 +84,4 @@ function atAgent({ query, url, letterId, agentUrl = "" }: Situation): Record<str
     dead_letter: redrive ?? `${letterNotFound} ${list}`,
     done: "Nothing: the handler ran and returned. If it did the wrong thing, look at the agent's instructions and log.",
   };
-}
-
-/** Names are other people's text, and the operator may paste this into a shell. */
-export function command(words: readonly string[]): string {
-  const quoted = words.map((word) => (/^[\w./:@-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`));
-  return `drasi-agent-router ${quoted.join(" ")}`;
 }

@@ -20,11 +20,7 @@ function rowsOf(body: Buffer): string[] {
   const malformed = unavailable("the answer of Drasi Server was cut off or is not a list of rows");
   const scanner = new JsonScanner(body);
   const answer: { success?: string; rows?: string[] } = {};
-  const takeText = (): string => {
-    const start = scanner.offset;
-    scanner.skip(intakeLimits.rowLevelsMax);
-    return body.toString("utf8", start, scanner.offset);
-  };
+  const takeText = (): string => scanner.text(intakeLimits.rowLevelsMax);
   try {
     if (!isUtf8(body) || scanner.kind() !== "object") throw malformed;
     scanner.members((name) => {

@@ -52,11 +52,7 @@ function rowsOf(body: Buffer): SourceRows {
   const scanner = new JsonScanner(body);
   const rows: string[] = [];
   let header: Map<string, string> | undefined;
-  const takeText = (): string => {
-    const start = scanner.offset;
-    scanner.skip(intakeLimits.rowLevelsMax);
-    return body.toString("utf8", start, scanner.offset);
-  };
+  const takeText = (): string => scanner.text(intakeLimits.rowLevelsMax);
   const takeItem = (): void => {
     let isKnown = false;
     if (scanner.kind() !== "object") throw malformed;

@@ -1,12 +1,10 @@
 /** Bounds work in flight by its weight, first come first served. */
 export class Slots {
-  readonly size: number;
   #free: number;
   #waiting: { readonly weight: number; admit(): void }[] = [];
   #next = 0;
 
   constructor(size: number) {
-    this.size = size;
     this.#free = size;
   }
 

@@ -1,3 +1,4 @@
+import { randomUUID } from "node:crypto";
 import { ContractError, decodeJson, type Row, type Subscriber } from "@drasi-agent-router/contracts";
 import { type ChangeEvent, intakeLimits, JsonScanner, type Operation, operations } from "@drasi-agent-router/reaction";
 import { type Clock, type Random, randomToken, rowKeyHash } from "@drasi-agent-router/runtime";
@@ -49,8 +50,8 @@ const namesPerDecision = 10;
 
 /** The latest decisions of this process, in memory. */
 export class Decisions {
-  /** Never leaves the process, so no hash can be tried against guesses. */
-  readonly secret: string;
+  /** Never leaves the process, so no hash can be tried against guesses. A backend's randomness can be foretold. */
+  readonly secret: string = randomUUID();
   /** Tells this record from that of an earlier process or another replica, whose numbers mean something else. */
   readonly id: string;
   /** Nothing is known of the time before this. */
@@ -67,7 +68,6 @@ export class Decisions {
     { clock, random }: { clock: Clock; random: Random },
     options: { decisionsMax: number; onDecision: (decision: Decision) => void },
   ) {
-    this.secret = randomToken(random) + randomToken(random);
     this.id = randomToken(random);
     this.knownSince = clock.now();
     this.#clock = clock;
@@ -128,14 +128,13 @@ export function changesWithKey(keys: KeyHashes, hash: string): [Operation, posit
 
 /** Builds only the columns asked for, since a row may be megabytes long. */
 function cellsOf(row: string, columns: readonly string[]): Row {
-  const bytes = Buffer.from(row);
-  const scanner = new JsonScanner(bytes);
+  const scanner = new JsonScanner(Buffer.from(row));
   const cells: Row = Object.create(null);
   scanner.members((name) => {
-    const start = scanner.offset;
-    scanner.skip(intakeLimits.rowLevelsMax);
+    if (!columns.includes(name)) return scanner.skip(intakeLimits.rowLevelsMax);
+    const text = scanner.text(intakeLimits.rowLevelsMax);
     try {
-      if (columns.includes(name)) cells[name] = decodeJson(bytes.toString("utf8", start, scanner.offset));
+      cells[name] = decodeJson(text);
     } catch (error) {
       // A key that cannot be read is no reason to hold up its row.
       if (!(error instanceof ContractError)) throw error;

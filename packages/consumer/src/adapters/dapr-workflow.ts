@@ -1,8 +1,7 @@
 import { decodeJson, encodeJson, type Row } from "@drasi-agent-router/contracts";
-import { ConfigError, type Logger, systemClock } from "@drasi-agent-router/runtime";
+import { ConfigError, describeIssue, type Logger, systemClock } from "@drasi-agent-router/runtime";
 import { pino } from "pino";
 import { z } from "zod";
-import { describeIssue } from "../settings.ts";
 import { GiveUp } from "../wakes/verdicts.ts";
 import type { Wake, WakeHandler } from "../wakes/wake.ts";
 import { type WorkflowClient, WorkflowInstances } from "./workflow-instances.ts";

@@ -1,5 +1,5 @@
 import type { ListQueriesResponse } from "@drasi-agent-router/contracts";
-import { Alarm, backoffMs, describeError } from "@drasi-agent-router/runtime";
+import { Alarm, backoffMs, describeError, KeyedTurns } from "@drasi-agent-router/runtime";
 import type { AgentContext } from "../context.ts";
 import { type Answer, asksTheSame, type Intent, isPending, settle } from "./intent.ts";
 import { type Ended, type IntentStore, intentOf, putIntent } from "./intent-store.ts";
@@ -29,7 +29,7 @@ export class Reconciler {
   readonly #doubts = new Map<string, number>();
   /** Queries to look at without waiting. */
   readonly #due = new Set<string>();
-  readonly #turns = new Map<string, Promise<unknown>>();
+  readonly #turns = new KeyedTurns();
   #hasRecovered = false;
 
   constructor(context: AgentContext, store: IntentStore, link: RouterLink, chores: Chores) {
@@ -42,13 +42,7 @@ export class Reconciler {
 
   /** Runs the work after all that this process began earlier for the same query. */
   inTurn<Result>(queryId: string, work: () => Promise<Result>): Promise<Result> {
-    const result = (this.#turns.get(queryId) ?? Promise.resolve()).then(work);
-    const done = (): void => {
-      if (this.#turns.get(queryId) === turn) this.#turns.delete(queryId);
-    };
-    const turn = result.then(done, done);
-    this.#turns.set(queryId, turn);
-    return result;
+    return this.#turns.run(queryId, work);
   }
 
   /** Asks the router for what the stored intent wants, and stores the answer. Call it in the query's turn. */
@@ -107,7 +101,7 @@ export class Reconciler {
         log.warn({ error: describeError(error) }, "Could not bring subscriptions up to date. Will try again.");
       }
     }
-    await Promise.all(this.#turns.values());
+    await this.#turns.settled();
   }
 
   async #pass(stopping: AbortSignal): Promise<void> {

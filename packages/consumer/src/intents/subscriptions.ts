@@ -1,10 +1,10 @@
 import type { Query } from "@drasi-agent-router/contracts";
-import { randomToken, sleep, StorageError } from "@drasi-agent-router/runtime";
+import { describeIssue, randomToken, sleep, StorageError } from "@drasi-agent-router/runtime";
 import type { AgentContext } from "../context.ts";
+import type { AgentParts } from "../parts.ts";
 import type { Policies } from "../policies/policy.ts";
 import { type CheckedSubscribeOptions, defined, subscribeOptionsSchema } from "../policies/subscription-options.ts";
-import { describeIssue, type Settings } from "../settings.ts";
-import type { ShiftParts } from "../wakes/shift.ts";
+import type { Settings } from "../settings.ts";
 import { SubscriptionError } from "../subscription-error.ts";
 import { beginSubscribe, beginUnsubscribe, type Intent, isPending, sameWish, wasLeaving, type Wish } from "./intent.ts";
 import { type IntentStore, intentOf, putIntent, type StoredIntents } from "./intent-store.ts";
@@ -40,7 +40,7 @@ export class Subscriptions {
     intents: store,
     policies,
     settings,
-  }: Pick<ShiftParts, "context" | "intents" | "policies" | "settings">) {
+  }: Pick<AgentParts, "context" | "intents" | "policies" | "settings">) {
     this.#policies = policies;
     this.#fixed = settings.subscriptions;
     this.#unchecked = [...settings.queries.keys()];

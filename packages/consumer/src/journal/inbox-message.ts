@@ -1,5 +1,4 @@
 import { isUtf8 } from "node:buffer";
-import { createHash } from "node:crypto";
 import {
   AgentDelivery,
   ContractError,
@@ -9,6 +8,7 @@ import {
   parse,
   type Row,
 } from "@drasi-agent-router/contracts";
+import { digest } from "../digest.ts";
 
 export interface ValidMessage {
   readonly valid: true;
@@ -53,10 +53,6 @@ export function readInboxMessage(body: Buffer, routerId: string): ValidMessage |
 /** What makes two deliveries the same change. The event ID is not enough, since Drasi can reuse a sequence. */
 export function fingerprintOf({ subscriptionIncarnation, eventId, event }: AgentDelivery): string {
   return digest(encodeJson([subscriptionIncarnation, eventId, event.payload], { sortKeys: true }));
-}
-
-export function digest(content: string | Buffer): string {
-  return createHash("sha256").update(content).digest("base64url").slice(0, 22);
 }
 
 function asObject(value: JsonValue | undefined): Row | undefined {

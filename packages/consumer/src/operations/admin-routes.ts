@@ -11,14 +11,14 @@ import { nameOf } from "../context.ts";
 import { pythonDocument, readPythonIntents } from "../intents/python-intents.ts";
 import type { Subscriptions } from "../intents/subscriptions.ts";
 import type { Life } from "../life.ts";
+import type { AgentParts } from "../parts.ts";
 import { defined } from "../policies/subscription-options.ts";
-import type { ShiftParts } from "../wakes/shift.ts";
 import { explain } from "./explain.ts";
 import type { LetterDesk } from "./letter-desk.ts";
 import { importIntents, resubscribe } from "./restoring.ts";
 import { metricSourceOf, overviewOf, setPaused } from "./status.ts";
 
-export interface AdminParts extends ShiftParts {
+export interface AdminParts extends AgentParts {
   readonly subscriptions: Subscriptions;
   readonly letters: LetterDesk;
   readonly life: Life;

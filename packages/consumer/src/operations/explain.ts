@@ -1,9 +1,8 @@
-import { AdminError, type QueueItem, type TypedKey } from "@drasi-agent-router/runtime";
+import { AdminError, describeIssue, type TypedKey } from "@drasi-agent-router/runtime";
 import { z } from "zod";
 import { decodeRecord, openJournal } from "../journal/journal.ts";
 import { limits } from "../limits.ts";
-import { describeIssue } from "../settings.ts";
-import type { ShiftParts } from "../wakes/shift.ts";
+import type { AgentParts } from "../parts.ts";
 import { type Why, whyEnded, whyHeld } from "./reasons.ts";
 import { storedBudget } from "./status.ts";
 
@@ -30,9 +29,8 @@ const questionSchema = z.strictObject({
   key: z.record(z.string(), z.union([z.string(), z.number(), z.bigint(), z.boolean()])).optional(),
   eventIds: z.array(z.string()).optional(),
 });
-const pageBounds = { itemsMax: 500, bytesMax: 4 * 1024 * 1024 };
 
-export async function explain(parts: ShiftParts, question: Question): Promise<Explanation> {
+export async function explain(parts: AgentParts, question: Question): Promise<Explanation> {
   const { error } = questionSchema.safeParse(question);
   if (error) throw new AdminError("invalid_arguments", describeIssue(error));
   const { queryId, key = {}, eventIds } = question;
@@ -57,7 +55,7 @@ export async function explain(parts: ShiftParts, question: Question): Promise<Ex
   return { reason, detail, changes, unknownBefore };
 }
 
-async function findHeld(parts: ShiftParts, queryId: string, columns: string[], marks: Set<string>): Promise<Found[]> {
+async function findHeld(parts: AgentParts, queryId: string, columns: string[], marks: Set<string>): Promise<Found[]> {
   const { context, settings, observer } = parts;
   // A reader of its own leaves the cached segments of the running wakes alone.
   const journal = openJournal(context);
@@ -70,20 +68,17 @@ async function findHeld(parts: ShiftParts, queryId: string, columns: string[], m
   };
   const wakes = new Map(state.wakes.flatMap((wake) => wake.members.flat().map((id) => [id, wake] as const)));
   const found: Found[] = [];
-  for (let page = await journal.scan(-1, pageBounds); page.length > 0; ) {
-    for (const { id, at, text } of page) {
-      const held = decodeRecord(text, "value");
-      const { eventId, event } = held.data;
-      if (event.payload.source.queryId !== queryId) continue;
-      if (![eventId, ...observer.record.hashesOf(columns, event.payload)].some((mark) => marks.has(mark))) continue;
-      found.push({ at, eventId, journalId: id, ...whyHeld(held, wakes.get(id), circumstances) });
-    }
-    page = await journal.scan((page.at(-1) as QueueItem).id, pageBounds);
+  for await (const { id, at, text } of journal.items()) {
+    const held = decodeRecord(text, "value");
+    const { eventId, event } = held.data;
+    if (event.payload.source.queryId !== queryId) continue;
+    if (![eventId, ...observer.record.hashesOf(columns, event.payload)].some((mark) => marks.has(mark))) continue;
+    found.push({ at, eventId, journalId: id, ...whyHeld(held, wakes.get(id), circumstances) });
   }
   return found;
 }
 
-function whyUnknown({ policies, observer }: ShiftParts, { queryId, key = {}, eventIds }: Question, since: number): Why {
+function whyUnknown({ policies, observer }: AgentParts, { queryId, key = {}, eventIds }: Question, since: number): Why {
   const reason = "never_received";
   if (!observer.record.isOn) return { reason, detail: "It is not in the journal, and the decision record is off." };
   const columns = policies.keyOf(queryId);

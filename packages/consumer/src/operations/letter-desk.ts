@@ -2,6 +2,7 @@ import {
   AdminError,
   type DeadLetter,
   DeadLetterDesk,
+  describeIssue,
   type LetterResult,
   redrivesPerSecond,
   type Verdict,
@@ -11,8 +12,7 @@ import { nameOf } from "../context.ts";
 import { standingOf } from "../intents/intent.ts";
 import { readInboxMessage } from "../journal/inbox-message.ts";
 import { encodeRecord } from "../journal/journal.ts";
-import { describeIssue } from "../settings.ts";
-import type { ShiftParts } from "../wakes/shift.ts";
+import type { AgentParts } from "../parts.ts";
 
 export interface AgentDeadLetter {
   readonly id: string;
@@ -58,9 +58,9 @@ const redriving = discarding.extend({
 /** The agent's dead letters, for its methods and its admin routes alike. */
 export class LetterDesk {
   readonly desk: DeadLetterDesk;
-  readonly #parts: ShiftParts;
+  readonly #parts: AgentParts;
 
-  constructor(parts: ShiftParts) {
+  constructor(parts: AgentParts) {
     this.#parts = parts;
     const box = {
       name: "agent",
@@ -106,7 +106,7 @@ function checked<Options>(schema: z.ZodType<Options>, given: unknown): Options {
   return data;
 }
 
-async function readmit(parts: ShiftParts, { original }: DeadLetter, isDryRun: boolean): Promise<Verdict> {
+async function readmit(parts: AgentParts, { original }: DeadLetter, isDryRun: boolean): Promise<Verdict> {
   const { context, intents, journal, settings, alarm } = parts;
   const message = readInboxMessage(original, context.routerId);
   if (!message.valid) return { result: "not_redrivable", detail: "It is not a delivery for this agent." };

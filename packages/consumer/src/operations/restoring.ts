@@ -1,10 +1,10 @@
 import { StorageError } from "@drasi-agent-router/runtime";
 import { type Intent, wasLeaving } from "../intents/intent.ts";
 import type { Subscriptions } from "../intents/subscriptions.ts";
+import type { AgentParts } from "../parts.ts";
 import { SubscriptionError } from "../subscription-error.ts";
-import type { ShiftParts } from "../wakes/shift.ts";
 
-type Parts = Pick<ShiftParts, "intents"> & { readonly subscriptions: Subscriptions };
+type Parts = Pick<AgentParts, "intents"> & { readonly subscriptions: Subscriptions };
 
 export interface Restored {
   readonly queryId: string;

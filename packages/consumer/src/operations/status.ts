@@ -3,9 +3,9 @@ import type { AgentStatus } from "../agent.ts";
 import type { AgentContext } from "../context.ts";
 import type { Intent } from "../intents/intent.ts";
 import { type Fate, fates, type JournalState } from "../journal/journal.ts";
+import type { AgentParts } from "../parts.ts";
 import type { Pacing } from "../settings.ts";
 import { type Budget, budgetOf } from "../wakes/budget.ts";
-import type { ShiftParts } from "../wakes/shift.ts";
 
 export interface Overview {
   readonly context: AgentContext;
@@ -22,7 +22,7 @@ export function storedBudget({ wakes, spent }: JournalState, now: number, pacing
   return budgetOf(spent, running, now, pacing);
 }
 
-export async function statusOf({ journal, deadLetters, context, settings }: ShiftParts): Promise<AgentStatus> {
+export async function statusOf({ journal, deadLetters, context, settings }: AgentParts): Promise<AgentStatus> {
   const { appended, items, state } = await journal.refresh();
   const { count, evicted } = await deadLetters.totals();
   return {
@@ -36,7 +36,7 @@ export async function statusOf({ journal, deadLetters, context, settings }: Shif
   };
 }
 
-export async function overviewOf(parts: ShiftParts): Promise<Overview> {
+export async function overviewOf(parts: AgentParts): Promise<Overview> {
   const { context, journal, settings } = parts;
   const [status, intents] = await Promise.all([statusOf(parts), parts.intents.fresh()]);
   const { items, bytes } = journal.latest;
@@ -46,12 +46,12 @@ export async function overviewOf(parts: ShiftParts): Promise<Overview> {
   return { context, now, status, oldestAt: oldest?.at, fullRatio, intents: [...intents.values()] };
 }
 
-export function metricSourceOf(parts: ShiftParts): Tenant["metrics"] {
+export function metricSourceOf(parts: AgentParts): Tenant["metrics"] {
   const { metrics } = parts.observer;
   return metrics && { getMetricsAsJSON: async () => metrics.gather(await overviewOf(parts).catch(() => undefined)) };
 }
 
-export async function setPaused({ journal, alarm, context }: ShiftParts, isPaused: boolean): Promise<void> {
+export async function setPaused({ journal, alarm, context }: AgentParts, isPaused: boolean): Promise<void> {
   await journal.commit({
     change(state) {
       if (state.isPaused && !isPaused) state.resumedAt = context.backend.clock.now();

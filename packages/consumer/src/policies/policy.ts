@@ -1,9 +1,8 @@
-import { encodeJson, type Row } from "@drasi-agent-router/contracts";
 import type { Intent } from "../intents/intent.ts";
 import type { IntentStore, Intents } from "../intents/intent-store.ts";
 import type { Settings } from "../settings.ts";
 import { SubscriptionError } from "../subscription-error.ts";
-import type { Change, WakeHandler } from "../wakes/wake.ts";
+import type { WakeHandler } from "../wakes/wake.ts";
 import { type Code, defined, type Handling, type QueryOptions } from "./subscription-options.ts";
 import type { Predicate } from "./where.ts";
 
@@ -117,20 +116,4 @@ export class Policies {
     const { queries, onWake } = this.#settings;
     return compile({ ...queries.get(queryId), ...defined(options) }, onWake);
   }
-}
-
-const cell = (row: Row | undefined, column: string): string | undefined =>
-  row && Object.hasOwn(row, column) ? encodeJson(row[column], { sortKeys: true }) : undefined;
-
-/** One key, or two for an update that changes it, the new one first. None if a key column is missing or null. */
-export function keysOf(columns: readonly string[], { before, after }: Pick<Change, "before" | "after">): string[] {
-  const keys = [after, before].flatMap((row) => {
-    const cells = columns.map((column) => cell(row, column));
-    return cells.some((text) => text === undefined || text === "null") ? [] : [cells.join()];
-  });
-  return [...new Set(keys)];
-}
-
-export function differsIn(columns: readonly string[], { op, before, after }: Change): boolean {
-  return op !== "u" || columns.some((column) => cell(before, column) !== cell(after, column));
 }

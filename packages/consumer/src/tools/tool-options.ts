@@ -1,7 +1,6 @@
 import type { Operation } from "@drasi-agent-router/contracts";
-import { ConfigError } from "@drasi-agent-router/runtime";
+import { ConfigError, describeIssue } from "@drasi-agent-router/runtime";
 import { z } from "zod";
-import { describeIssue } from "../settings.ts";
 
 /** What a model asks for. Its `instructions` are the model's own text. */
 export type SubscriptionRequest = { readonly queryId: string; readonly duringWake: boolean } & (

@@ -1,5 +1,5 @@
 import { backoffMs, type Random } from "@drasi-agent-router/runtime";
-import { digest } from "../journal/inbox-message.ts";
+import { digest } from "../digest.ts";
 import type { StoredWake } from "../journal/journal.ts";
 import { limits } from "../limits.ts";
 import type { Retry } from "../settings.ts";

@@ -1,6 +1,7 @@
 import { backoffMs, describeError, Lease, LeaseLost, randomToken, sleep } from "@drasi-agent-router/runtime";
 import type { Journal } from "../journal/journal.ts";
-import { Shift, type ShiftParts } from "./shift.ts";
+import type { AgentParts } from "../parts.ts";
+import { Shift } from "./shift.ts";
 
 /** How soon what another replica did is noticed. */
 const pollMs = 500;
@@ -12,7 +13,7 @@ const abandonAfterMs = 2_000;
 
 /** Runs wakes from the journal whenever this replica can hold it, and stands by while another does. */
 export class Runner {
-  readonly #parts: ShiftParts;
+  readonly #parts: AgentParts;
   readonly #holder: string;
   readonly #noNewWakes = new AbortController();
   readonly #interrupt = new AbortController();
@@ -20,7 +21,7 @@ export class Runner {
   readonly #stopped: Promise<void>;
   #faults = 0;
 
-  constructor(parts: ShiftParts) {
+  constructor(parts: AgentParts) {
     this.#parts = parts;
     this.#holder = randomToken(parts.context.backend.random);
     this.#stopped = this.#run();

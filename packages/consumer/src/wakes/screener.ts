@@ -1,17 +1,17 @@
 import type { Intents } from "../intents/intent-store.ts";
+import type { AgentParts } from "../parts.ts";
 import type { Policy } from "../policies/policy.ts";
 import { changeOf } from "./merge.ts";
 import { screen } from "./screening.ts";
-import type { ShiftParts } from "./shift.ts";
 import type { Change } from "./wake.ts";
 import type { Held } from "./window.ts";
 
 /** Keeps each held change screened by its subscription's present policy, and warns once of options that cannot work. */
 export class Screener {
-  readonly #parts: Pick<ShiftParts, "context" | "observer">;
+  readonly #parts: Pick<AgentParts, "context" | "observer">;
   readonly #warned = new Set<string>();
 
-  constructor(parts: Pick<ShiftParts, "context" | "observer">) {
+  constructor(parts: Pick<AgentParts, "context" | "observer">) {
     this.#parts = parts;
   }
 

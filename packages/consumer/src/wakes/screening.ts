@@ -1,5 +1,6 @@
-import { digest } from "../journal/inbox-message.ts";
-import { differsIn, keysOf, type Policy } from "../policies/policy.ts";
+import { digest } from "../digest.ts";
+import { differsIn, keysOf } from "../policies/columns.ts";
+import type { Policy } from "../policies/policy.ts";
 import { RowSchemaError, typed } from "../policies/row-schema.ts";
 import { died, type Outcome, outcomes } from "./ending.ts";
 import { cancels, changeOf, lastOf, type Run } from "./merge.ts";

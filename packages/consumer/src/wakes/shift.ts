@@ -1,38 +1,19 @@
 import { setMaxListeners } from "node:events";
-import type { Alarm, DeadLetters, Lease } from "@drasi-agent-router/runtime";
-import type { AgentContext } from "../context.ts";
-import type { IntentStore, Intents } from "../intents/intent-store.ts";
-import type { Fingerprints } from "../journal/fingerprints.ts";
-import { digest } from "../journal/inbox-message.ts";
-import type { Journal, JournalState, StoredWake } from "../journal/journal.ts";
+import type { Lease } from "@drasi-agent-router/runtime";
+import { digest } from "../digest.ts";
+import type { Intents } from "../intents/intent-store.ts";
+import type { JournalState, StoredWake } from "../journal/journal.ts";
 import { limits } from "../limits.ts";
-import type { Observer } from "../operations/observer.ts";
-import type { Policies, Policy } from "../policies/policy.ts";
-import type { Settings } from "../settings.ts";
+import type { AgentParts } from "../parts.ts";
+import type { Policy } from "../policies/policy.ts";
 import { afterInterruption, aftermath } from "./aftermath.ts";
-import type { Audit } from "./audit.ts";
 import { charge } from "./budget.ts";
 import { type Ending, endAll, outcomes } from "./ending.ts";
-import type { KeyCaps } from "./key-caps.ts";
 import { lastOf, type Run } from "./merge.ts";
 import { type Batch, Plan } from "./plan.ts";
 import { Screener } from "./screener.ts";
 import { callHandler } from "./wake-call.ts";
 import { Window } from "./window.ts";
-
-export interface ShiftParts {
-  readonly context: AgentContext;
-  readonly settings: Settings;
-  readonly intents: IntentStore;
-  readonly policies: Policies;
-  readonly journal: Journal;
-  readonly fingerprints: Fingerprints;
-  readonly keyCaps: KeyCaps;
-  readonly deadLetters: DeadLetters;
-  readonly audit: Audit;
-  readonly observer: Observer;
-  readonly alarm: Alarm;
-}
 
 /** The three steps of stopping, in order. */
 export interface Stopping {
@@ -43,7 +24,7 @@ export interface Stopping {
 
 /** One process's time as the holder of the journal: it alone makes, runs and finishes wakes. */
 export class Shift {
-  readonly #parts: ShiftParts;
+  readonly #parts: AgentParts;
   readonly #lease: Lease<JournalState>;
   readonly #stopping: Stopping;
   readonly #interrupt = new AbortController();
@@ -54,7 +35,7 @@ export class Shift {
   readonly #screener: Screener;
   #fault: { readonly error: unknown } | undefined;
 
-  constructor(parts: ShiftParts, lease: Lease<JournalState>, stopping: Stopping) {
+  constructor(parts: AgentParts, lease: Lease<JournalState>, stopping: Stopping) {
     this.#parts = parts;
     this.#screener = new Screener(parts);
     this.#lease = lease;

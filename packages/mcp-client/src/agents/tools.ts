@@ -4,7 +4,7 @@ import { LiveClientError } from "../client-error.ts";
 import type { LiveQuery } from "../connection/session.ts";
 import { callback, checked, type Settings } from "../options.ts";
 import type { LiveRows } from "../results/follower.ts";
-import { marker } from "./turn-buffer.ts";
+import { marker } from "./marker.ts";
 
 export interface SubscriptionRequest {
   readonly action: "subscribe" | "unsubscribe";

@@ -1,7 +1,8 @@
-import { type ColumnOptions, markAsData, type SourceChange } from "@drasi-agent-router/agent-kit";
+import type { ColumnOptions, SourceChange } from "@drasi-agent-router/agent-kit";
 import { type LiveChange, sidesOf } from "../change.ts";
 import { BoundedBuffer } from "../delivery/bounded-buffer.ts";
 import type { Settings } from "../options.ts";
+import { type Marker, marker } from "./marker.ts";
 
 export interface Drained {
   /** Oldest first, unmarked, and with every column whole, even one that `text` hides: for your code, not for a model. */
@@ -26,22 +27,6 @@ export interface TurnHost {
   onShown(): void;
   onClosed(): void;
 }
-
-/** A URL's path and query may hold a secret, so only its origin names the server. */
-export function marker(settings: Settings, columns: ColumnOptions | undefined): Marker {
-  const mark: Marker = (queryId, data) => {
-    const provenance = { trust: "source-derived", sourceId: settings.url.origin, queryId } as const;
-    return markAsData({ instructions: "", provenance, ...data }, columns);
-  };
-  // Bad options are refused now, and not when there are rows to lose.
-  mark("", { rows: [] });
-  return mark;
-}
-
-export type Marker = (
-  queryId: string,
-  data: { changes: SourceChange[] } | { rows: readonly unknown[] },
-) => { readonly instructions: string; readonly data: string; readonly text: string };
 
 const ops = { added: "i", updated: "u", deleted: "d" } as const;
 

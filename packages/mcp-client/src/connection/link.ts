@@ -1,7 +1,8 @@
 import { backoffMs, sleep } from "@drasi-agent-router/runtime";
 import { hasCode, LiveClientError } from "../client-error.ts";
-import { RecoveryBudget, within } from "../deadline.ts";
+import { within } from "../deadline.ts";
 import type { Alert, Settings } from "../options.ts";
+import { RecoveryBudget } from "../recovery-budget.ts";
 import { type LiveQuery, Session } from "./session.ts";
 
 type LinkState =

@@ -4,8 +4,8 @@ import { type Change, type GapReason, sidesOf } from "../change.ts";
 import { hasCode } from "../client-error.ts";
 import type { Position } from "../connection/notification.ts";
 import type { Session } from "../connection/session.ts";
-import { RecoveryBudget } from "../deadline.ts";
 import { type Alert, queryOptions, type Settings } from "../options.ts";
+import { RecoveryBudget } from "../recovery-budget.ts";
 import { LiveResult } from "./live-result.ts";
 
 export interface LiveRows {

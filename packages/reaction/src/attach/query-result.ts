@@ -52,9 +52,8 @@ function outlineResult(bytes: Buffer): Outline {
   const scanner = new JsonScanner(bytes);
   const outline: Outline = { head: new Map(), changes: undefined };
   const keep = (members: Members, wanted: readonly string[], name: string): void => {
-    const start = scanner.offset;
-    scanner.skip(intakeLimits.rowLevelsMax);
-    if (wanted.includes(name)) members.set(name, bytes.toString("utf8", start, scanner.offset));
+    if (wanted.includes(name)) members.set(name, scanner.text(intakeLimits.rowLevelsMax));
+    else scanner.skip(intakeLimits.rowLevelsMax);
   };
   const takeObject = (onMember: (name: string) => void): void =>
     scanner.kind() === "object" ? scanner.members(onMember) : scanner.skip(intakeLimits.rowLevelsMax);

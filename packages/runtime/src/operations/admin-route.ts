@@ -1,7 +1,7 @@
 import { isUtf8 } from "node:buffer";
 import { ContractError } from "@drasi-agent-router/contracts";
 import type { z } from "zod";
-import { CodedError, ConfigError, StorageError } from "../errors.ts";
+import { CodedError, ConfigError, describeIssue, StorageError } from "../errors.ts";
 import { type HttpRequest, type HttpResponse, jsonResponse, type Route } from "../ports/http.ts";
 import type { Logger } from "../ports/log.ts";
 import { secretMatcher } from "../secret.ts";
@@ -76,8 +76,7 @@ export function argumentsOf<Arguments>(request: HttpRequest, schema: z.ZodType<A
     request.method === "GET" ? Object.fromEntries(request.query) : jsonOf(request),
   );
   if (!error) return data;
-  const [issue] = error.issues;
-  throw new AdminError("invalid_arguments", `${issue?.path.join(".") || "The request"}: ${issue?.message}.`);
+  throw new AdminError("invalid_arguments", describeIssue(error, "The request"));
 }
 
 function jsonOf({ body }: HttpRequest): unknown {

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import type { Storage } from "../storage/shared-document.ts";
 import { type QueueKind, queueKind } from "./control.ts";
-import { DurableQueue, type QueueItem } from "./durable-queue.ts";
+import { DurableQueue, pageBounds, type QueueItem } from "./durable-queue.ts";
 import { type QueueBounds, type QueueItemRef, unbounded } from "./entries.ts";
 
 export interface BoundedLogState {
@@ -12,7 +12,6 @@ export interface BoundedLogState {
 
 const stateSchema = z.object({ recent: z.array(z.string()), evicted: z.int() });
 const kinds = new Map<string, QueueKind<BoundedLogState>>();
-const pageBounds: QueueBounds = { itemsMax: 500, bytesMax: 4 * 1024 * 1024 };
 
 /** A queue that never refuses an item: when it is full the oldest make room, and are counted. */
 export class BoundedLog {
@@ -36,10 +35,7 @@ export class BoundedLog {
   /** Oldest first, a page at a time. */
   async *list(afterId = -1): AsyncGenerator<QueueItem> {
     await this.queue.refresh();
-    for (let page = await this.queue.scan(afterId, pageBounds); page.length > 0; ) {
-      yield* page;
-      page = await this.queue.scan((page.at(-1) as QueueItem).id, pageBounds);
-    }
+    yield* this.queue.items(afterId);
   }
 
   /** Resolves with how many of the items were still there. */

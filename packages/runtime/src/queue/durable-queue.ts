@@ -35,6 +35,8 @@ export interface DurableQueueOptions<State> {
   readonly kind: QueueKind<State>;
 }
 
+export const pageBounds: QueueBounds = { itemsMax: 500, bytesMax: 4 * 1024 * 1024 };
+
 // Weights are stored bytes. Every commit rewrites the open segment, so it is sealed while small.
 const sealWeight = 16 * 1024;
 const groupWeightMax = 256 * 1024;
@@ -138,6 +140,14 @@ export class DurableQueue<State> {
       throw new StorageError("corrupt", `The queue "${this.#key}" counts items that it does not hold.`);
     }
     return items;
+  }
+
+  /** Every unfinished item with an ID above `afterId`, oldest first, read a page at a time. */
+  async *items(afterId = -1): AsyncGenerator<QueueItem> {
+    for (let page = await this.scan(afterId, pageBounds); page.length > 0; ) {
+      yield* page;
+      page = await this.scan((page.at(-1) as QueueItem).id, pageBounds);
+    }
   }
 
   /** Finishes items and changes the owner's state in one write. Finishing an item twice does nothing. */

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { readGatewaySettings } from "./settings.ts";
+import { readGatewaySettings } from "./environment.ts";
 
 const token = "0123456789abcdef";
 const jwt = { MCP_AUTH_ISSUER: "i", MCP_AUTH_AUDIENCE: "https://a.test", MCP_AUTH_JWKS_URL: "https://i.test/keys" };

@@ -1,0 +1,18 @@
+import { encodeJson, type Row } from "@drasi-agent-router/contracts";
+import type { Change } from "../wakes/wake.ts";
+
+const cell = (row: Row | undefined, column: string): string | undefined =>
+  row && Object.hasOwn(row, column) ? encodeJson(row[column], { sortKeys: true }) : undefined;
+
+/** One key, or two for an update that changes it, the new one first. None if a key column is missing or null. */
+export function keysOf(columns: readonly string[], { before, after }: Pick<Change, "before" | "after">): string[] {
+  const keys = [after, before].flatMap((row) => {
+    const cells = columns.map((column) => cell(row, column));
+    return cells.some((text) => text === undefined || text === "null") ? [] : [cells.join()];
+  });
+  return [...new Set(keys)];
+}
+
+export function differsIn(columns: readonly string[], { op, before, after }: Change): boolean {
+  return op !== "u" || columns.some((column) => cell(before, column) !== cell(after, column));
+}
