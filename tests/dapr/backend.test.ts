@@ -144,5 +144,6 @@ test("another program's JSON value comes back as its text", async () => {
   const { backend, sidecar } = await rig();
   const body = JSON.stringify([{ key: "theirs", value: { format_version: 1, name: "é" } }]);
   await fetch(`${sidecar.url}/v1.0/state/store`, { method: "POST", body });
-  expect((await backend.state.get("theirs"))?.value).toBe('{"format_version":1,"name":"é"}');
+  // The sidecar writes the members out again, in any order.
+  expect(JSON.parse((await backend.state.get("theirs")).value)).toEqual({ format_version: 1, name: "é" });
 });

@@ -1,4 +1,5 @@
 // Why the retries in deploy/dapr/ never end: a sidecar that gives up acknowledges, even if its dead-lettering fails.
+import { setTimeout } from "node:timers/promises";
 import { dapr } from "drasi-agent-router/runtime";
 import { describe, expect, test } from "vitest";
 import { cloudEvent, gate, recorder, soon } from "../../packages/runtime/src/backends/backend.suite.ts";
@@ -7,11 +8,11 @@ import { freePort, startRedis, startSidecar, testScope } from "../support/index.
 
 const causes = [
   { cause: "a health check fails", metadata: {}, appHealthChecks: true },
-  { cause: "processingTimeout passes", metadata: { processingTimeout: "1ms", redeliverInterval: "1h" } },
+  { cause: "processingTimeout passes", metadata: { processingTimeout: "1s", redeliverInterval: "1h" }, holdMs: 1_200 },
 ];
 
 /** Publishes a message, and has the app answer `retry` to it 50 times, beginning once the cause has come about. */
-async function refuse({ metadata, appHealthChecks }, policy) {
+async function refuse({ metadata, appHealthChecks, holdMs = 0 }, policy) {
   const scope = testScope();
   const [redis, port] = [await startRedis(scope), await freePort()];
   const resiliency = {
@@ -23,6 +24,7 @@ async function refuse({ metadata, appHealthChecks }, policy) {
   const backend = dapr({ pubsubName: "broker", stateStoreName: "store", port, daprPort: sidecar.httpPort, env: {} });
   scope.defer(() => backend.close());
   const answering = gate();
+  scope.defer(answering.open);
   const inbox = recorder("t", { deadLetterTopic: "dead" }, async (count) => {
     await answering.opened;
     return count > 50 ? "accept" : "retry";
@@ -30,9 +32,11 @@ async function refuse({ metadata, appHealthChecks }, policy) {
   const wasFoundUnhealthy = () => sidecar.process.output.includes("App entered un-healthy status");
   const isHealthy = () => inbox.seen.length === 0 || wasFoundUnhealthy();
   await backend.register({ subscriptions: [inbox], isHealthy }).start();
+  await sidecar.ready();
   await sidecar.publish("broker", "t", cloudEvent("1"));
   await expect.poll(() => inbox.seen, soon).toHaveLength(1);
   if (appHealthChecks) await expect.poll(wasFoundUnhealthy, soon).toBe(true);
+  await setTimeout(holdMs);
   answering.open();
   await expect.poll(async () => (await redis.command("XPENDING", "t", "app"))[0], soon).toBe(0);
   return { isTaken: inbox.seen.length > 50, deadLetters: await redis.messages("dead"), log: sidecar.process.output };
