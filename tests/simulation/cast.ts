@@ -72,6 +72,8 @@ export class Cast {
   }
 
   async #wake(member, wake) {
+    // A crash cuts off calls and timers, but code that was already due to run goes on for a moment.
+    if (!this.members.has(member)) return new Promise(() => {});
     const { dice, observer, counts, isHealed } = this.simulation;
     const end = observer.wakeBegan(member.name, wake);
     member.onEnd.add(end);
