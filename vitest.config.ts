@@ -5,6 +5,7 @@ const realServers = { testTimeout: 180_000, hookTimeout: 900_000, fileParallelis
 export default defineConfig({
   ssr: { resolve: { conditions: ["drasi-source", "node"] } },
   test: {
+    globalSetup: "tests/support/bundle-command.ts",
     projects: [
       {
         extends: true,

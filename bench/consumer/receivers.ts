@@ -3,7 +3,7 @@ import { Child } from "../../tests/support/child.ts";
 import type { Redis } from "../../tests/support/redis.ts";
 import { freePort, type Scope } from "../../tests/support/scope.ts";
 import { startSidecar } from "../../tests/support/sidecar.ts";
-import { bundle } from "../measure/bundle.ts";
+import { bundle } from "../../tests/support/bundle.ts";
 import { row } from "../router/events.ts";
 import { httpPost, Wire } from "../router/wire.ts";
 import type { ReceiverPlan } from "./receiver.ts";

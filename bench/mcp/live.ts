@@ -4,7 +4,7 @@ import { Child } from "../../tests/support/child.ts";
 import { eventually } from "../../tests/support/eventually.ts";
 import { RawClient, uriOf } from "../../tests/support/mcp-gateway.ts";
 import { freePort, type Scope } from "../../tests/support/scope.ts";
-import { bundle } from "../measure/bundle.ts";
+import { bundle } from "../../tests/support/bundle.ts";
 import type { Report } from "../measure/report.ts";
 import { interleave, repeatFor } from "../measure/rounds.ts";
 import { median, medianRatio, percentile, sum } from "../measure/statistics.ts";

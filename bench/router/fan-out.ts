@@ -2,7 +2,7 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { agentInboxTopic } from "@drasi-agent-router/contracts";
 import type { Scope } from "../../tests/support/scope.ts";
-import { bundle } from "../measure/bundle.ts";
+import { bundle } from "../../tests/support/bundle.ts";
 import type { Report } from "../measure/report.ts";
 import { interleave, repeatFor } from "../measure/rounds.ts";
 import { median, medianRatio, percentile, sum } from "../measure/statistics.ts";

@@ -9,7 +9,7 @@ import { Child } from "../../tests/support/child.ts";
 import { type Redis, startRedis } from "../../tests/support/redis.ts";
 import { freePort, type Scope } from "../../tests/support/scope.ts";
 import { type Sidecar, startSidecar } from "../../tests/support/sidecar.ts";
-import { bundle } from "../measure/bundle.ts";
+import { bundle } from "../../tests/support/bundle.ts";
 import { Wire } from "./wire.ts";
 
 export const broker = "agent-pubsub";

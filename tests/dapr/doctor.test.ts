@@ -1,7 +1,7 @@
 import { beforeAll, expect, test } from "vitest";
 import { routerEnvironment, routerSidecarOptions, startRouter } from "../support/cluster.ts";
 import { deployed } from "../support/deployed.ts";
-import { freePort, spawnSource, startRedis, startSidecar, suiteScope, testScope } from "../support/index.ts";
+import { freePort, spawnCommand, startRedis, startSidecar, suiteScope, testScope } from "../support/index.ts";
 
 const suite = suiteScope();
 let broker;
@@ -20,7 +20,7 @@ beforeAll(async () => {
 });
 
 async function run({ sidecar, metricsPort }, env = {}, args = []) {
-  const child = spawnSource(testScope(), "apps/cli/src/main.ts", {
+  const child = spawnCommand(testScope(), {
     args: ["doctor", "--metrics-port", `${metricsPort}`, ...args],
     env: {
       ...routerEnvironment,

@@ -4,7 +4,7 @@ import { embedded } from "drasi-agent-router/runtime";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { added, mockDrasiServer } from "../support/drasi-server.ts";
-import { spawnSource, testScope } from "../support/index.ts";
+import { spawnCommand, testScope } from "../support/index.ts";
 import { connectV1, launchReaction, queryFolder } from "../support/mcp-reaction.ts";
 
 const patiently = { timeout: 20_000 };
@@ -20,7 +20,7 @@ async function setUp(file) {
 
 test("serve wakes an agent on a Drasi Server's change, and stops cleanly", async () => {
   const { scope, server, path, args } = await setUp("title: T\ndescription: D\n");
-  const child = spawnSource(scope, "apps/cli/src/main.ts", { args: ["serve", "--port", "0", ...args] });
+  const child = spawnCommand(scope, { args: ["serve", "--port", "0", ...args] });
   const { url } = JSON.parse(await child.waitForLine("The router is ready."));
   const woken = [];
   const agent = createAgent({
@@ -83,7 +83,7 @@ test.each([
   ["mcp-reaction", true, { ROWS_FROM: "view-service" }, "Rows come from the Drasi Server"],
 ])("%s refuses settings that do not go together", async (command, isEmbedded, env, message) => {
   const { scope, args } = await setUp("");
-  const child = spawnSource(scope, "apps/cli/src/main.ts", { args: [command, ...args.slice(isEmbedded ? 0 : 2)], env });
+  const child = spawnCommand(scope, { args: [command, ...args.slice(isEmbedded ? 0 : 2)], env });
   expect((await child.exited).code).toBeGreaterThan(0);
   expect(child.stderr).toContain(message);
 });

@@ -4,12 +4,12 @@ import { join } from "node:path";
 import { agentInboxTopic } from "@drasi-agent-router/contracts";
 import { embedded } from "@drasi-agent-router/runtime/backends";
 import { beforeAll, describe, expect, test } from "vitest";
-import { eventually, freePort, repositoryRoot, spawnSource, suiteScope, testScope } from "../support/index.ts";
+import { eventually, freePort, repositoryRoot, spawnCommand, suiteScope, testScope } from "../support/index.ts";
 
 const samples = join(repositoryRoot, "samples/drasi-events.jsonl");
 const agent = (agent_name) => ({ namespace: "apps", app_id: "depot", agent_name });
 const marker = "PRIVATE-ROW";
-const cli = (scope, args, env = {}) => spawnSource(scope, "apps/cli/src/main.ts", { args, env });
+const cli = (scope, args, env = {}) => spawnCommand(scope, { args, env });
 
 async function run(args, env = {}) {
   const child = cli(testScope(), args, env);

@@ -11,7 +11,7 @@ import { expect, test } from "vitest";
 import { eventRoute, wrapPackedEvent } from "../../packages/reaction/src/index.ts";
 import { seededRandom } from "../../packages/runtime/src/testing/index.ts";
 import { systemClock } from "../../packages/runtime/src/index.ts";
-import { eventually, freePort, repositoryRoot, spawnSource, testScope } from "../support/index.ts";
+import { eventually, freePort, repositoryRoot, spawnCommand, spawnSource, testScope } from "../support/index.ts";
 import { liveRig } from "../support/scripted-reaction.ts";
 
 const queryId = "late-parcels";
@@ -22,7 +22,7 @@ async function reaction(scope) {
   const [port, eventsPort, path] = [await freePort(), await freePort(), join(scope.directory(), "live.db")];
   const args = ["mcp-reaction", "--embedded", path, "--port", `${port}`, "--events-port", `${eventsPort}`];
   let [child, sequence] = [undefined, 0];
-  const start = () => (child = spawnSource(scope, "apps/cli/src/main.ts", { args })).waitForLine("is ready");
+  const start = () => (child = spawnCommand(scope, { args })).waitForLine("is ready");
   await start();
   return {
     url: `http://127.0.0.1:${port}/`,

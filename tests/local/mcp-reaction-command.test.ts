@@ -3,10 +3,10 @@ import { join } from "node:path";
 import { createLiveClient } from "drasi-agent-router/mcp-client";
 import { expect, test } from "vitest";
 import { recordingLogger } from "../../packages/runtime/src/testing/index.ts";
-import { eventually, repositoryRoot, spawnSource, testScope } from "../support/index.ts";
+import { eventually, repositoryRoot, spawnCommand, testScope } from "../support/index.ts";
 import { connectV1, launchReaction, queryFolder } from "../support/mcp-reaction.ts";
 
-const cli = (args, env = {}) => spawnSource(testScope(), "apps/cli/src/main.ts", { args, env });
+const cli = (args, env = {}) => spawnCommand(testScope(), { args, env });
 const emit = async ({ eventsUrl }, ...args) =>
   expect((await cli(["emit", "--url", eventsUrl, ...args]).exited).code).toBe(0);
 const onFile = (scope) => ["--embedded", join(scope.directory(), "live.db"), "--events-port", "0"];

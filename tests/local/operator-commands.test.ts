@@ -1,7 +1,7 @@
 import { readFile } from "node:fs/promises";
 import { describe, expect, test } from "vitest";
 import { command, listen, served } from "../support/commands.ts";
-import { freePort, spawnSource, testScope } from "../support/index.ts";
+import { freePort, spawnCommand, testScope } from "../support/index.ts";
 import { agent, inbox, operated } from "../support/operated-router.ts";
 import { range } from "../support/rig.ts";
 
@@ -119,7 +119,7 @@ describe("looking", () => {
   test("tail --follow shows each decision once, through a restart that passes its place", async () => {
     const r = await served();
     await r.subscribe("Before");
-    const child = spawnSource(testScope(), "apps/cli/src/main.ts", { args: ["tail", "-f", "--json", "--url", r.url] });
+    const child = spawnCommand(testScope(), { args: ["tail", "-f", "--json", "--url", r.url] });
     await child.waitForLine("Before");
     r.current = undefined;
     await expect.poll(() => child.stderr, { timeout: 20_000 }).toContain("Waiting for it");

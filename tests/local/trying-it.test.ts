@@ -1,10 +1,10 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { freePort, repositoryRoot, spawnSource, testScope } from "../support/index.ts";
+import { freePort, repositoryRoot, spawnCommand, spawnSource, testScope } from "../support/index.ts";
 
 const read = (path) => readFileSync(join(repositoryRoot, path), "utf8");
-const command = (scope, args, cwd) => spawnSource(scope, "apps/cli/src/main.ts", { args, cwd });
+const command = (scope, args, cwd) => spawnCommand(scope, { args, cwd });
 
 test("the demo shows who woke and why, says what to try next, and exits with 0", async () => {
   const demo = command(testScope(), ["demo"]);

@@ -1,7 +1,7 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { createInterface } from "node:readline";
-import { bundle } from "../../bench/measure/bundle.ts";
+import { bundle } from "../support/bundle.ts";
 import { planting } from "./planted.ts";
 
 /** Runs the seeds in processes of their own, and stops at the first that fails. */

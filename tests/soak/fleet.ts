@@ -1,6 +1,6 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { bundle } from "../../bench/measure/bundle.ts";
+import { bundle } from "../support/bundle.ts";
 import { Child } from "../support/child.ts";
 import {
   agentSidecarOptions,

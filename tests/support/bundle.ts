@@ -1,8 +1,8 @@
 import { symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { build, type Rolldown } from "tsdown";
-import { repositoryRoot } from "../../tests/support/child.ts";
-import type { Scope } from "../../tests/support/scope.ts";
+import { repositoryRoot } from "./child.ts";
+import type { Scope } from "./scope.ts";
 
 /**
  * Bundles a program with the package's own settings, into a folder of the scope, and returns its path.
@@ -11,7 +11,7 @@ import type { Scope } from "../../tests/support/scope.ts";
 export async function bundle(scope: Scope, source: string, plugins: Rolldown.Plugin[] = []): Promise<string> {
   const directory = scope.directory();
   const outDir = join(directory, "dist");
-  symlinkSync(join(repositoryRoot, "node_modules"), join(directory, "node_modules"));
+  for (const name of ["node_modules", "samples"]) symlinkSync(join(repositoryRoot, name), join(directory, name));
   writeFileSync(join(directory, "package.json"), '{"type":"module"}');
   await build({ cwd: repositoryRoot, entry: { program: source }, outDir, plugins, dts: false, logLevel: "error" });
   return join(outDir, "program.js");

@@ -104,3 +104,9 @@ export function spawnSource(scope: Scope, file: string | URL, options: ChildOpti
   const args = ["--conditions=drasi-source", "--import", loader, path, ...(options.args ?? [])];
   return new Child(scope, process.execPath, { ...options, args });
 }
+
+/** Runs `drasi-agent-router`, as `bundle-command.ts` built it for this run of the tests. */
+export function spawnCommand(scope: Scope, options: ChildOptions): Child {
+  const args = [process.env.DRASI_TEST_COMMAND as string, ...(options.args ?? [])];
+  return new Child(scope, process.execPath, { ...options, args });
+}

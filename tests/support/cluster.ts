@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { agentDeadLetterTopic, agentInboxTopic, decodeJson } from "@drasi-agent-router/contracts";
-import { repositoryRoot, spawnSource } from "./child.ts";
+import { repositoryRoot, spawnCommand, spawnSource } from "./child.ts";
 import { deployed, deployedComponent } from "./deployed.ts";
 import { eventually } from "./eventually.ts";
 import { freePort } from "./scope.ts";
@@ -78,7 +78,7 @@ export async function startRouter(
     url: `http://127.0.0.1:${port}`,
     process: undefined,
     async launch(changedEnv = {}) {
-      router.process = spawnSource(scope, "apps/cli/src/main.ts", {
+      router.process = spawnCommand(scope, {
         args: ["serve", "--port", `${port}`, ...args],
         env: {
           ...routerEnvironment,

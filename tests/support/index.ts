@@ -1,7 +1,7 @@
 import { afterAll, onTestFinished } from "vitest";
 import { Scope } from "./scope.ts";
 
-export { Child, repositoryRoot, spawnSource } from "./child.ts";
+export { Child, repositoryRoot, spawnCommand, spawnSource } from "./child.ts";
 export { eventually } from "./eventually.ts";
 export { type Redis, startRedis } from "./redis.ts";
 export { freePort, Scope } from "./scope.ts";

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
 import { z } from "zod";
-import { spawnSource } from "./child.ts";
+import { spawnCommand } from "./child.ts";
 import { freePort } from "./scope.ts";
 import { startSidecar } from "./sidecar.ts";
 
@@ -15,7 +15,7 @@ export function queryFolder(scope, files) {
 
 /** The `mcp-reaction` command, once it is ready. */
 export async function launchReaction(scope, args, env = {}) {
-  const child = spawnSource(scope, "apps/cli/src/main.ts", {
+  const child = spawnCommand(scope, {
     args: ["mcp-reaction", ...args],
     env: { port: "0", ...env },
   });
