@@ -14,7 +14,7 @@ const subpaths = Object.keys(manifest.exports)
 /** The packages that importing each subpath loads. */
 const loads = {
   contracts: "zod",
-  runtime: "@bufbuild/protobuf undici zod",
+  runtime: "undici zod",
   consumer: "@opentelemetry/api pino prom-client zod",
   "mcp-client": "@modelcontextprotocol/client eventsource-parser pino undici zod",
   router: "@modelcontextprotocol/server @opentelemetry/api eventsource-parser p-limit prom-client yaml zod",

@@ -1,5 +1,4 @@
 import { type ClientHttp2Session, connect, constants, type IncomingHttpHeaders } from "node:http2";
-import { BinaryWriter, WireType } from "@bufbuild/protobuf/wire";
 import { PublishError } from "../../ports/messaging.ts";
 import { timedOut, unreachable } from "./sidecar.ts";
 
@@ -67,21 +66,31 @@ export class GrpcBulk {
   }
 }
 
-/** Dapr's `BulkPublishRequest`. */
+/** A field's tag, and its length as a varint padded to four bytes, which can be filled in afterwards. */
+const fieldHeadBytes = 5;
+/** More than an entry's four heads, its ID and its content type. */
+const entryOverheadBytes = 48;
+
+/** Dapr's `BulkPublishRequest`, written in place: a protobuf library's copies cost as much as the rest of routing. */
 function framedRequest({ broker, topic, messages }: BulkCall): Buffer {
-  const writer = new BinaryWriter().raw(new Uint8Array(5));
-  const field = (number: number): BinaryWriter => writer.tag(number, WireType.LengthDelimited);
-  const nested = (number: number, texts: readonly string[]): void => {
-    field(number).fork();
-    for (const [index, text] of texts.entries()) field(index + 1).string(text);
-    writer.join();
-  };
-  field(1).string(broker);
-  field(2).string(topic);
-  for (const [index, message] of messages.entries()) nested(3, [`${index}`, message, "text/plain"]);
-  nested(4, ["rawPayload", "true"]);
-  const { buffer, byteOffset, length } = writer.finish();
-  const frame = Buffer.from(buffer, byteOffset, length);
-  frame.writeUInt32BE(length - 5, 1);
-  return frame;
+  const texts = [broker, topic, ...messages];
+  const frame = Buffer.allocUnsafe(texts.reduce((sum, text) => sum + Buffer.byteLength(text) + entryOverheadBytes, 0));
+  let end = 5;
+  function field(number: number, content: string | readonly string[]): void {
+    const start = end;
+    end += fieldHeadBytes;
+    if (typeof content === "string") end += frame.write(content, end);
+    else for (let index = 0; index < content.length; index++) field(index + 1, content[index] as string);
+    const length = end - start - fieldHeadBytes;
+    frame[start] = (number << 3) | 2;
+    for (let byte = 0; byte < 4; byte++)
+      frame[start + 1 + byte] = ((length >> (7 * byte)) & 127) | (byte < 3 ? 128 : 0);
+  }
+  field(1, broker);
+  field(2, topic);
+  for (const [index, message] of messages.entries()) field(3, [`${index}`, message, "text/plain"]);
+  field(4, ["rawPayload", "true"]);
+  frame[0] = 0;
+  frame.writeUInt32BE(end - 5, 1);
+  return frame.subarray(0, end);
 }
