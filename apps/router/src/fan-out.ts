@@ -47,8 +47,10 @@ export async function fanOut(event: PackedEvent, parts: FanOutParts): Promise<Ou
   let matched = hasRules ? rules.table.match(queryId, present) : [];
   if (config?.allow) matched = matched.filter(({ subscriber }) => isAllowed(config, subscriber.app_id));
   log.debug({ queryId, sequence, inboxes: matched.length }, "Routing a packed event.");
+  const sending = send(event, matched, parts);
+  // Hashed while the broker works.
   const keys = decisions.keysOf(event, config?.key);
-  const isSafe = (await send(event, matched, parts)) && hasRules;
+  const isSafe = (await sending) && hasRules;
   decisions.note({
     kind: isSafe ? "routed" : "deferred",
     queryId,

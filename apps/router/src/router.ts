@@ -109,7 +109,7 @@ export function createRouter(options: RouterOptions): Router {
       readyRoute,
       unknownQueryRoute((refusal, body) => dropped.refused(undefined, refusal, body)),
     ],
-    metrics: metrics?.registry,
+    metrics,
     async prepare() {
       await rules.open();
       rules.table.onChange = (kind, rule) => decisions.note({ kind, rule });

@@ -2,6 +2,9 @@ import { Counter, Gauge, Histogram, Registry } from "prom-client";
 import type { Decision } from "./decisions.ts";
 import type { RouterParts } from "./router-parts.ts";
 
+/** Counted one at a time between events, with the caches cold, decisions cost several times as much. */
+const uncountedMax = 64;
+
 /** Labels are queries of the catalog and our own reasons, never agents: `status` tells those apart. */
 export class RouterMetrics {
   readonly registry: Registry = new Registry();
@@ -18,6 +21,7 @@ export class RouterMetrics {
     registers: [this.registry],
   });
   readonly #parts: () => RouterParts;
+  readonly #uncounted: Decision[] = [];
 
   constructor(parts: () => RouterParts) {
     this.#parts = parts;
@@ -43,6 +47,19 @@ export class RouterMetrics {
   }
 
   count(decision: Decision): void {
+    if (this.#uncounted.push(decision) === uncountedMax) this.#catchUp();
+  }
+
+  getMetricsAsJSON(): Promise<object[]> {
+    this.#catchUp();
+    return this.registry.getMetricsAsJSON();
+  }
+
+  #catchUp(): void {
+    for (const decision of this.#uncounted.splice(0)) this.#apply(decision);
+  }
+
+  #apply(decision: Decision): void {
     switch (decision.kind) {
       case "routed":
       case "deferred":
