@@ -119,7 +119,9 @@ function contextOf(
 
 function register(parts: AgentParts): Tenancy {
   const { context, settings, intents, journal, alarm } = parts;
-  const admission = new Admission({ ...parts, bounds: settings.journal, onAppended: alarm.ring });
+  // What lands behind the largest window can alter no plan, and making one costs more than admitting it.
+  const onAppended = (): void => (journal.latest.items <= 2 * limits.windowItems ? alarm.ring() : undefined);
+  const admission = new Admission({ ...parts, bounds: settings.journal, onAppended });
   const deadLetterTopic = agentDeadLetterTopic(context.routerId, context.subscriber);
   const on = (topic: string) => ({ topic, route: `/_drasi/inbox/${topic}`, bodyBytesMax: limits.deliveryBytesMax });
   return context.backend.register({
