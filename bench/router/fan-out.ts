@@ -40,7 +40,8 @@ const shapes: readonly Shape[] = [
 const routerId = "bench/router";
 const unwatched = "ours, no record or metrics";
 const turnMs = 150;
-const warmUpMs = 2_000;
+/** Enough for V8 to have compiled a sender's path, as in any router that has been busy for a while. */
+const warmUp = { events: 10_000, deliveries: 30_000 };
 /** Senders that make a call for each delivery get the event cut to this many, or they would take minutes. */
 const singleCallsMax = 1_000;
 
@@ -92,13 +93,14 @@ export async function run(scope: Scope, report: Report, filter: string): Promise
   };
   for (const shape of chosen) {
     const { contenders, inboxes, way, close } = await prepare(shape, { stage, senders, startBaseline });
-    const turns = (durationMs: number): Record<string, () => Promise<Turn>> =>
-      Object.fromEntries(
-        Object.entries(contenders).map(([name, each]) => [name, () => takeTurn(stage, each, inboxes, durationMs)]),
-      );
+    const turns = Object.fromEntries(
+      Object.entries(contenders).map(([name, each]) => [name, () => takeTurn(stage, each, inboxes)]),
+    );
     // The first shape waits for the compiler; later ones only for connections.
-    if (shape.rounds > 1) await interleave(1, turns(shape === chosen[0] ? warmUpMs : turnMs));
-    print(report, shape, { way, contenders, results: await interleave(shape.rounds, turns(turnMs)) });
+    if (shape === chosen[0]) await Promise.all(Object.values(contenders).map((each) => warm(each, shape.agents)));
+    await stage.redis.command("DEL", ...inboxes);
+    if (shape.rounds > 1) await interleave(1, turns);
+    print(report, shape, { way, contenders, results: await interleave(shape.rounds, turns) });
     close();
   }
 }
@@ -144,10 +146,14 @@ async function prepare(
   return { contenders, inboxes, way: describeWay(way), close: () => bare.close() };
 }
 
-async function takeTurn(stage: Stage, sender: Contender, inboxes: string[], durationMs: number): Promise<Turn> {
+async function warm({ send, rows }: Contender, agents: number): Promise<void> {
+  for (let sent = 0; sent < warmUp.events && sent * rows * agents < warmUp.deliveries; sent++) await send();
+}
+
+async function takeTurn(stage: Stage, sender: Contender, inboxes: string[]): Promise<Turn> {
   const processes = [sender.process, stage.sidecar.process, stage.redis.process];
   const before = processes.map(cpuMs);
-  const timesMs = await repeatFor(durationMs, sender.send);
+  const timesMs = await repeatFor(turnMs, sender.send);
   const used = processes.map((each, at) => cpuMs(each) - (before[at] ?? 0));
   const deliveries = timesMs.length * sender.rows * inboxes.length;
   await stage.collect(inboxes, deliveries);

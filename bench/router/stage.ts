@@ -106,13 +106,17 @@ export class Stage {
     const port = await freePort();
     const child = new Child(this.#scope, process.execPath, { args: [...args, `${port}`], env });
     await child.waitForLine(" is ready.");
-    const wire = new Wire(port);
-    this.#scope.defer(() => wire.close());
+    // A server hangs up on a connection that has sent nothing for its first minute.
+    let wire: Wire | undefined;
+    const connected = (): Wire => (wire ??= new Wire(port));
+    this.#scope.defer(() => wire?.close());
     return {
       process: child,
-      wire,
+      get wire() {
+        return connected();
+      },
       async post(request, status = "SUCCESS") {
-        const answer = await wire.send(request);
+        const answer = await connected().send(request);
         if (!answer.includes(status)) throw new Error(`Wanted ${status}, got ${answer}\n${child.output.slice(-2000)}`);
       },
     };
