@@ -63,7 +63,7 @@ export async function demo(): Promise<number> {
       const rows = addedResults.length + updatedResults.length + deletedResults.length;
       if (event.queryId !== queryId || rows === 0) continue;
       print("");
-      print(`Drasi publishes ${queryId} #${event.sequence}, with ${rows} changed ${rows === 1 ? "row" : "rows"}.`);
+      print(`Drasi publishes an event of ${queryId}, with ${rows} changed ${rows === 1 ? "row" : "rows"}.`);
       const message = wrapPackedEvent({ id: `demo-${event.sequence}`, queryId, json });
       await backend.publisher.publish(resultsTopic(queryId), message, { timeoutMs: 5_000 });
       // Each operation has one subscriber.
@@ -105,9 +105,9 @@ async function untilHandled(agents: readonly Agent[], count: number): Promise<vo
 function showNextSteps(): void {
   const lines = [
     "",
-    "Try it yourself, in three terminals:",
+    'Next, set up "Your first agent" from the README, and run these in three terminals:',
     "  npx drasi-agent-router serve --embedded drasi.db",
-    "  node agent.mjs    # the agent in the README",
+    "  node agent.mjs",
     `  npx drasi-agent-router emit --query ${queryId} --after '{"parcelId": 104, "depot": "Hull"}'`,
   ];
   for (const line of lines) print(line);
