@@ -32,7 +32,7 @@ function anchorsIn(markdown) {
 function titlesIn(source) {
   const calls = source
     .replace(/^\s*\/\/.*/gm, "")
-    .matchAll(/(?:\btest|\bdescribe|\))\(\s*(["'`])((?:\\.|(?!\1).)*)\1/g);
+    .matchAll(/(?:\btest(?:\.concurrent)?|\bdescribe|\))\(\s*(["'`])((?:\\.|(?!\1).)*)\1/g);
   return Array.from(calls, ([, , title]) => title.replace(/\\(.)/g, "$1"));
 }
 
