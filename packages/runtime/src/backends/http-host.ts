@@ -66,10 +66,10 @@ export class HttpHost {
     const app = fastify({
       // Routes come and go while the port is open, and hold any characters, so fastify sees only one.
       rewriteUrl: () => "/",
-      // Closing an idle connection can race a sidecar's next delivery, which it would count as a failure.
-      keepAliveTimeout: 0,
       forceCloseConnections: "idle",
     });
+    // Closing an idle connection can race a sidecar's next delivery. Fastify's own option takes 0 for its default.
+    app.server.keepAliveTimeout = 0;
     app.removeAllContentTypeParsers();
     app.addContentTypeParser("*", (_request, _body, done) => done(null));
     app.all("/", async (request, reply) => {

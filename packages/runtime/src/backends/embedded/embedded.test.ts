@@ -109,6 +109,14 @@ test("an oversize message is dropped before its end has been sent", async () => 
   }
 });
 
+test("an idle connection is given no time limit", async () => {
+  const backend = open({ port: 0 });
+  await backend.register({ subscriptions: [] }).start();
+  const { headers, body } = await request(`${backend.url}/healthz`);
+  await body.dump();
+  expect([headers.connection, headers["keep-alive"]]).toEqual(["keep-alive", undefined]);
+});
+
 test("a port in use is named", async () => {
   const first = open({ port: 0 });
   await first.register({ subscriptions: [] }).start();
