@@ -158,9 +158,10 @@ class Simulation {
     while (clock.now() < giveUpAt && !observer.violation) {
       await clock.advance(2_000);
       const isCalm = faults.lateCalls === 0 && this.#isAllUp();
-      unrest = isCalm ? await observer.unrest(cast) : new Violation("processes", "some never came up");
+      // A question can queue behind a call that hung before the healing, and that only its timeout will end.
+      unrest = isCalm ? await clock.until(observer.unrest(cast)) : new Violation("processes", "some never came up");
       if (unrest) continue;
-      if (!observer.loss.isPaid) await observer.readDeadLetters(cast);
+      if (!observer.loss.isPaid) await clock.until(observer.readDeadLetters(cast));
       if (observer.loss.isPaid) return;
     }
     if (unrest) throw unrest;
