@@ -120,7 +120,7 @@ function contextOf(
 function register(parts: AgentParts): Tenancy {
   const { context, settings, intents, journal, alarm } = parts;
   // What lands behind the largest window can alter no plan, and making one costs more than admitting it.
-  const onAppended = (): void => (journal.latest.items <= 2 * limits.windowItems ? alarm.ring() : undefined);
+  const onAppended = (): void => (journal.latest.items <= limits.windowItemsMax ? alarm.ring() : undefined);
   const admission = new Admission({ ...parts, bounds: settings.journal, onAppended });
   const deadLetterTopic = agentDeadLetterTopic(context.routerId, context.subscriber);
   const on = (topic: string) => ({ topic, route: `/_drasi/inbox/${topic}`, bodyBytesMax: limits.deliveryBytesMax });

@@ -13,8 +13,10 @@ export const limits = {
   intentsCacheMs: 1_000,
   /** How often a message from the dead-letter topic is offered to the journal before it becomes a dead letter. */
   readmissionsMax: 5,
-  /** Merging, ordering and batching see this much of the journal, oldest first; up to twice that for large batches. */
+  /** Merging, ordering and batching see this much of the journal, oldest first. */
   windowItems: 1_000,
+  /** Large batches widen the window, up to this. */
+  windowItemsMax: 2_000,
   windowBytesMax: (32 * MiB) as number,
   /** A change with a key waits this long, so that one with a lower sequence can still go before it. */
   orderWindowMs: 200,

@@ -42,7 +42,7 @@ export class Shift {
     this.#stopping = stopping;
     this.#beganAt = parts.context.backend.clock.now();
     const { concurrency, batchSize } = parts.settings.pacing;
-    const itemsMax = Math.min(2 * limits.windowItems, Math.max(limits.windowItems, (concurrency + 1) * batchSize));
+    const itemsMax = Math.min(limits.windowItemsMax, Math.max(limits.windowItems, (concurrency + 1) * batchSize));
     this.#window = new Window(parts.journal, parts.fingerprints, itemsMax);
     setMaxListeners(0, this.#interrupt.signal, stopping.interrupt, stopping.abandon);
     const interrupt = (): void => {
