@@ -2,7 +2,7 @@ import { Counter, Gauge, Histogram, Registry } from "prom-client";
 import type { Decision } from "./decisions.ts";
 import type { RouterParts } from "./router-parts.ts";
 
-/** Counted one at a time between events, with the caches cold, decisions cost several times as much. */
+/** Decisions are counted in batches, which keeps that work off most events' path. */
 const uncountedMax = 64;
 
 /** Labels are queries of the catalog and our own reasons, never agents: `status` tells those apart. */

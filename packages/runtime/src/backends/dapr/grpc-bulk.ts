@@ -71,7 +71,7 @@ const fieldHeadBytes = 5;
 /** More than an entry's four heads, its ID and its content type. */
 const entryOverheadBytes = 48;
 
-/** Dapr's `BulkPublishRequest`, written in place: a protobuf library's copies cost as much as the rest of routing. */
+/** Dapr's `BulkPublishRequest`, written in place so that each message is copied once. */
 function framedRequest({ broker, topic, messages }: BulkCall): Buffer {
   const texts = [broker, topic, ...messages];
   const frame = Buffer.allocUnsafe(texts.reduce((sum, text) => sum + Buffer.byteLength(text) + entryOverheadBytes, 0));
