@@ -1,21 +1,23 @@
 import { hash } from "node:crypto";
 import { agentInboxTopic, rowEventId } from "@drasi-agent-router/contracts";
-import { type ChangeEvent, type Operation, operations } from "@drasi-agent-router/reaction";
+import { type ChangeEvent, type Changes, type Operation, operations } from "@drasi-agent-router/reaction";
+import type { Messages } from "./delivery/calls.ts";
 import type { Rule } from "./rules/rule.ts";
 
-/** One packed event's deliveries to one inbox. */
-export interface InboxBatch {
+/** One packed event's deliveries to one inbox: whole CloudEvents, at least one. */
+export interface InboxBatch extends Messages {
   readonly inbox: string;
+  /** Names the inbox and the query together. */
+  readonly lane: string;
   readonly rule: Rule;
   /** Roughly the length of all its messages. */
   readonly characters: number;
-  /** Whole CloudEvents, at least one, made only as they are taken: a large event is never held once per inbox. */
-  readonly messages: () => Iterable<string>;
 }
 
 /** The text of a delivery that depends on its rule alone. */
 interface RuleParts {
   readonly inbox: string;
+  readonly lane: string;
   /** From the start to where the CloudEvent's `id` begins to depend on the change. */
   readonly head: string;
   /** From after the attributes that depend on the event, to the `eventId`. */
@@ -28,13 +30,6 @@ interface QueryParts {
   readonly idPrefix: string;
   /** A change's `source` up to its time. */
   readonly source: string;
-}
-
-/** The text that all of an event's deliveries share. */
-interface EventParts {
-  readonly digest: string;
-  readonly trace: string;
-  readonly texts: readonly { operation: Operation; count: number; textAt: (position: number) => string }[];
 }
 
 const json = JSON.stringify;
@@ -58,21 +53,15 @@ export class Envelopes {
   batches(event: ChangeEvent, rules: readonly Rule[], nowMs: number): InboxBatch[] {
     // Drasi can reuse a sequence, so only the content tells a retry from a new event.
     const digest = hash("sha256", event.content).slice(0, 32);
-    const trace = traceAttributes(event);
-    const wanted = operations.filter((operation) => event.changes[operation].length > 0);
     const query = this.#queries.get(event.queryId) ?? this.#makeQueryParts(event.queryId);
-    const texts = wanted.map((operation) => ({
-      operation,
-      count: event.changes[operation].length,
-      textAt: changeTexts(event, { operation, query, nowMs }),
-    }));
-    const shared = { digest, trace, texts };
-    const changeCount = wanted.reduce((sum, operation) => sum + event.changes[operation].length, 0);
-    const characters = event.content.length + changeCount * envelopeCharacters;
-    return rules.map((rule) => {
-      const parts = this.#parts.get(rule) ?? this.#makeParts(rule);
-      return { inbox: parts.inbox, rule, characters, messages: () => messages(shared, rule, parts) };
-    });
+    const texts: ChangeTexts[] = [];
+    let characters = event.content.length;
+    for (const operation of operations) {
+      const { length } = event.changes[operation];
+      if (length > 0) texts.push(new ChangeTexts(event, { operation, query, digest, nowMs }));
+      characters += length * envelopeCharacters;
+    }
+    return rules.map((rule) => new Batch(rule, this.#parts.get(rule) ?? this.#makeParts(rule), texts, characters));
   }
 
   #makeQueryParts(queryId: string): QueryParts {
@@ -90,7 +79,8 @@ export class Envelopes {
     // A raw publish adds nothing, so `topic` and `pubsubname` are ours to give.
     const parts = {
       inbox,
-      head: `{"specversion":"1.0","id":"${inbox.slice(-52, -26)}-`,
+      lane: inbox + rule.queryId,
+      head: ['{"specversion":"1.0","id":"', inbox.slice(-52, -26), "-"].join(""),
       middle: [
         `,"source":${json(source)},"type":"com.dapr.event.sent","datacontenttype":"application/json"`,
         `,"topic":"${inbox}","pubsubname":${json(this.#brokerName)}`,
@@ -103,12 +93,33 @@ export class Envelopes {
   }
 }
 
-// Declared inside `batches`, this would be a new generator type for every event, which V8 cannot optimise for.
-function* messages({ digest, trace, texts }: EventParts, rule: Rule, { head, middle }: RuleParts): Generator<string> {
-  for (const { operation, count, textAt } of texts) {
-    if (!rule.operations.includes(operation)) continue;
-    const [start, rest] = [`${head}${digest}-${operation}`, `"${trace}${middle}`];
-    for (let position = 0; position < count; position++) yield `${start}${position}${rest}${textAt(position)}`;
+/** Holds no message, so that a large event is never held once per inbox. */
+class Batch implements InboxBatch {
+  readonly inbox: string;
+  readonly lane: string;
+  readonly rule: Rule;
+  readonly characters: number;
+  readonly count: number;
+  readonly #parts: RuleParts;
+  readonly #texts: readonly ChangeTexts[];
+
+  constructor(rule: Rule, parts: RuleParts, texts: readonly ChangeTexts[], characters: number) {
+    this.inbox = parts.inbox;
+    this.lane = parts.lane;
+    this.rule = rule;
+    this.characters = characters;
+    this.#parts = parts;
+    this.#texts = texts.filter(({ operation }) => rule.operations.includes(operation));
+    this.count = this.#texts.reduce((sum, { count }) => sum + count, 0);
+  }
+
+  at(index: number): string {
+    let position = index;
+    for (const texts of this.#texts) {
+      if (position < texts.count) return texts.splice(this.#parts, position);
+      position -= texts.count;
+    }
+    throw new RangeError("The batch has no such message.");
   }
 }
 
@@ -119,22 +130,45 @@ function traceAttributes({ trace }: ChangeEvent): string {
   return `,"traceid":"${trace.traceparent}","traceparent":"${trace.traceparent}"${state}`;
 }
 
-/** Gives the text from a change's `eventId` to the end of its delivery. */
-function changeTexts(
-  event: ChangeEvent,
-  { operation, query, nowMs }: { operation: Operation; query: QueryParts; nowMs: number },
-): (position: number) => string {
-  const { sequence, sourceTimeMs } = event;
-  const changes = event.changes[operation];
-  const idPrefix = `"${query.idPrefix}${sequence}:${operation}:`;
-  const source = `${query.source}${sourceTimeMs}}`;
-  const opening = `","event":{"op":"${operation}","seq":${sequence},"ts_ms":${Math.floor(nowMs)},"payload":{${source}`;
-  const shared: string[] = [];
-  const make = (position: number): string => {
-    const before = operation === "i" ? "" : `,"before":${changes.before(position)}`;
-    const after = operation === "d" ? "" : `,"after":${changes.after(position)}`;
+/** The text that all inboxes' deliveries of one operation's changes share. */
+class ChangeTexts {
+  readonly operation: Operation;
+  readonly count: number;
+  readonly #changes: Changes;
+  /** The CloudEvent's `id` from the event's part up to the position, and what follows the position. */
+  readonly #id: string;
+  readonly #afterId: string;
+  /** The same for the `eventId`. */
+  readonly #eventId: string;
+  readonly #afterEventId: string;
+  readonly #shared: [attributes: string, data: string][] = [];
+
+  constructor(event: ChangeEvent, given: { operation: Operation; query: QueryParts; digest: string; nowMs: number }) {
+    const { operation, query, digest, nowMs } = given;
+    const { sequence, sourceTimeMs } = event;
+    this.operation = operation;
+    this.#changes = event.changes[operation];
+    this.count = this.#changes.length;
+    this.#id = `${digest}-${operation}`;
+    this.#afterId = `"${traceAttributes(event)}`;
+    this.#eventId = `"${query.idPrefix}${sequence}:${operation}:`;
+    const head = `"op":"${operation}","seq":${sequence},"ts_ms":${Math.floor(nowMs)}`;
+    this.#afterEventId = `","event":{${head},"payload":{${query.source}${sourceTimeMs}}`;
+  }
+
+  splice({ head, middle }: RuleParts, position: number): string {
+    const texts =
+      position < sharedChangesMax ? (this.#shared[position] ??= this.#make(position)) : this.#make(position);
+    return head + texts[0] + middle + texts[1];
+  }
+
+  #make(position: number): [attributes: string, data: string] {
+    const before = this.operation === "i" ? "" : `,"before":${this.#changes.before(position)}`;
+    const after = this.operation === "d" ? "" : `,"after":${this.#changes.after(position)}`;
     // A join gives one flat string, where `+` gives a tree that every inbox's copy would walk again.
-    return [idPrefix, position, opening, before, after, "}}}}"].join("");
-  };
-  return (position) => (position < sharedChangesMax ? (shared[position] ??= make(position)) : make(position));
+    return [
+      [this.#id, position, this.#afterId].join(""),
+      [this.#eventId, position, this.#afterEventId, before, after, "}}}}"].join(""),
+    ];
+  }
 }

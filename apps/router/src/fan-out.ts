@@ -1,18 +1,16 @@
 import {
   type ChangeEvent,
-  type Operation,
   type Outcome,
   operations,
   type PackedEvent,
   type SequenceWatch,
 } from "@drasi-agent-router/reaction";
-import { type Clock, type Logger, startSpan, traceparentOf } from "@drasi-agent-router/runtime";
+import { type Clock, type Logger, type Span, startSpan, traceparentOf } from "@drasi-agent-router/runtime";
 import { isAllowed } from "./access.ts";
 import type { Catalog } from "./catalog.ts";
 import type { HandOff } from "./delivery/hand-off.ts";
 import type { Envelopes } from "./envelopes.ts";
 import type { Decisions } from "./operations/decisions.ts";
-import type { Rule } from "./rules/rule.ts";
 import type { RuleBook } from "./rules/rule-book.ts";
 
 export interface FanOutParts {
@@ -30,7 +28,7 @@ const handled: Outcome = { kind: "handled" };
 
 /** Sends each change to the inboxes whose rules, as they stand when the event arrives, ask for it. */
 export async function fanOut(event: PackedEvent, parts: FanOutParts): Promise<Outcome> {
-  const { catalog, rules, sequences, decisions, clock, log } = parts;
+  const { catalog, rules, sequences, envelopes, handOff, decisions, clock, log } = parts;
   const { queryId, sequence } = event;
   if (event.kind === "control") {
     log.info({ queryId, sequence, signal: event.signal }, "Drasi sent a control signal.");
@@ -38,59 +36,40 @@ export async function fanOut(event: PackedEvent, parts: FanOutParts): Promise<Ou
   }
   const present = operations.filter((operation) => event.changes[operation].length > 0);
   if (present.length === 0) return handled;
+  const startedAt = clock.now();
+  const hasRules = !rules.catchUpLine || (await rules.catchUpLine.join());
+  const config = catalog.get(queryId);
+  const matchedBefore = decisions.nextNumber;
+  let matched = hasRules ? rules.table.match(queryId, present) : [];
+  if (config?.allow) matched = matched.filter(({ subscriber }) => isAllowed(config, subscriber.app_id));
+  const inboxes = matched.length;
+  const attributes = { "drasi.query": queryId, "drasi.sequence": sequence, "drasi.inboxes": inboxes };
+  const span = startSpan("drasi route", [event.trace?.traceparent], attributes);
+  const batches = inboxes === 0 ? [] : envelopes.batches(under(span, event), matched, clock.now());
+  const sending = handOff.handOn(batches);
+
+  // What no delivery needs is done while the broker works.
+  log.debug({ queryId, sequence, inboxes }, "Routing a packed event.");
   if (sequences.isReuse(event)) {
     log.warn({ queryId, sequence }, "Drasi reused a sequence. The event is routed, and its event IDs may repeat.");
   }
-  const startedAt = clock.now();
-  const hasRules = !rules.catchUpLine || (await rules.catchUpLine.join());
-  const [config, matchedBefore] = [catalog.get(queryId), decisions.nextNumber];
-  let matched = hasRules ? rules.table.match(queryId, present) : [];
-  if (config?.allow) matched = matched.filter(({ subscriber }) => isAllowed(config, subscriber.app_id));
-  log.debug({ queryId, sequence, inboxes: matched.length }, "Routing a packed event.");
-  const sending = send(event, matched, parts);
-  // Hashed while the broker works.
   const keys = decisions.keysOf(event, config?.key);
+  const changes = event.changes.i.length + event.changes.u.length + event.changes.d.length;
+  const deliveries = batches.reduce((sum, { count }) => sum + count, 0);
+
   const isSafe = (await sending) && hasRules;
-  decisions.note({
-    kind: isSafe ? "routed" : "deferred",
-    queryId,
-    sequence,
-    config,
-    keys,
-    matchedBefore,
-    changes: countOf(event, present),
-    inboxes: matched.length,
-    deliveries: matched.reduce((sum, rule) => sum + countOf(event, rule.operations), 0),
-    durationMs: clock.now() - startedAt,
-  });
+  span.end();
+  const kind = isSafe ? "routed" : "deferred";
+  const durationMs = clock.now() - startedAt;
+  decisions.note({ kind, queryId, sequence, config, keys, matchedBefore, changes, inboxes, deliveries, durationMs });
   if (isSafe) return handled;
   const reason = hasRules ? "not_handed_on" : "rules_unavailable";
   log.warn({ queryId, sequence, reason }, "Asked for a packed event to be sent again.");
   return { kind: "deferred", reason };
 }
 
-/** Resolves with whether every delivery is safe elsewhere. */
-async function send(event: ChangeEvent, matched: readonly Rule[], parts: FanOutParts): Promise<boolean> {
-  const { envelopes, handOff, clock } = parts;
-  const attributes = {
-    "drasi.query": event.queryId,
-    "drasi.sequence": event.sequence,
-    "drasi.inboxes": matched.length,
-  };
-  const span = startSpan("drasi route", [event.trace?.traceparent], attributes);
-  try {
-    if (matched.length === 0) return true;
-    const traceparent = span.isRecording() ? traceparentOf(span) : undefined;
-    const traced = traceparent ? { ...event, trace: { traceparent, tracestate: event.trace?.tracestate } } : event;
-    const batches = envelopes.batches(traced, matched, clock.now());
-    return !(await Promise.all(batches.map((batch) => handOff.handOn(batch)))).includes(false);
-  } finally {
-    span.end();
-  }
-}
-
-function countOf({ changes }: ChangeEvent, wanted: string | readonly Operation[]): number {
-  let count = 0;
-  for (const operation of wanted) count += changes[operation as Operation].length;
-  return count;
+/** Deliveries continue our span if it is recorded, and otherwise Drasi's. */
+function under(span: Span, event: ChangeEvent): ChangeEvent {
+  const traceparent = span.isRecording() ? traceparentOf(span) : undefined;
+  return traceparent ? { ...event, trace: { traceparent, tracestate: event.trace?.tracestate } } : event;
 }

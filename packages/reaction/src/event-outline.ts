@@ -1,5 +1,5 @@
 import { JsonScanner } from "./json-scanner.ts";
-import type { Operation } from "./packed-event.ts";
+import { type ControlSignal, controlSignals, type Operation } from "./packed-event.ts";
 import { intakeLimits, type Refusal, refusal } from "./refusal.ts";
 
 /**
@@ -7,18 +7,23 @@ import { intakeLimits, type Refusal, refusal } from "./refusal.ts";
  * counts, so a fault is noted where it is found and may yet be replaced. A value of the wrong type is `undefined`.
  */
 export interface EnvelopeOutline {
-  readonly attributes: Map<string, string | undefined>;
+  isVersion1: boolean;
+  /** Whether each is a string with something in it. */
+  readonly has: Record<"id" | "source" | "type", boolean>;
+  hasOtherTopic: boolean;
+  traceparent: string | undefined;
+  tracestate: string | undefined;
   data: DataOutline | undefined;
 }
 
 export interface DataOutline {
   readonly start: number;
   end: number;
-  kind: string | undefined;
-  queryId: string | undefined;
+  kind: "change" | "control" | undefined;
+  isOfQuery: boolean;
   sequence: string | undefined;
   sourceTimeMs: string | undefined;
-  signal: string | undefined;
+  signal: ControlSignal | undefined;
   readonly rows: Record<Operation, RowsOutline | undefined>;
 }
 
@@ -34,42 +39,62 @@ export interface RowsOutline {
 export const arrayNames = { i: "addedResults", u: "updatedResults", d: "deletedResults" } as const;
 export const wholeNumberDigitsMax = 40;
 
-const attributeNames = new Set(["specversion", "id", "source", "type", "topic", "traceparent", "tracestate"]);
+const envelopeNames = ["specversion", "id", "source", "type", "topic", "traceparent", "tracestate", "data"] as const;
+const dataNames = [
+  "kind",
+  "queryId",
+  "sequence",
+  "sourceTimeMs",
+  "controlSignal",
+  ...Object.values(arrayNames),
+] as const;
+const sideNames = ["before", "after"] as const;
+const eventKinds = ["change", "control"] as const;
 const plainDecimal = /^\d+$/;
 const { rowLevelsMax, rowsPerEventMax } = intakeLimits;
 
 /** Throws a `ScanError` unless all of the bytes are JSON within the limit on nesting. */
-export function outlineEnvelope(bytes: Buffer): EnvelopeOutline {
+export function outlineEnvelope(bytes: Buffer, wanted: { queryId: string; topic: string }): EnvelopeOutline {
   const scanner = new JsonScanner(bytes);
-  const envelope: EnvelopeOutline = { attributes: new Map(), data: undefined };
-  takeObject(scanner, (name) => {
-    if (name === "data") envelope.data = outlineData(scanner, bytes);
-    else if (attributeNames.has(name)) envelope.attributes.set(name, takeString(scanner));
-    else scanner.skip(rowLevelsMax);
+  const envelope: EnvelopeOutline = {
+    isVersion1: false,
+    has: { id: false, source: false, type: false },
+    hasOtherTopic: false,
+    traceparent: undefined,
+    tracestate: undefined,
+    data: undefined,
+  };
+  takeObject(scanner, envelopeNames, (name) => {
+    if (name === "data") envelope.data = outlineData(scanner, wanted.queryId);
+    else if (name === "specversion") envelope.isVersion1 = takeWord(scanner, ["1.0"]) !== undefined;
+    else if (name === "topic") envelope.hasOtherTopic = takeWord(scanner, [wanted.topic]) === undefined;
+    else if (name === "traceparent" || name === "tracestate") envelope[name] = takeString(scanner);
+    else envelope.has[name] = takeNonEmptyString(scanner);
   });
   scanner.end();
   return envelope;
 }
 
-function outlineData(scanner: JsonScanner, bytes: Buffer): DataOutline | undefined {
+function outlineData(scanner: JsonScanner, queryId: string): DataOutline | undefined {
   const data: DataOutline = {
     start: scanner.offset,
     end: 0,
     kind: undefined,
-    queryId: undefined,
+    isOfQuery: false,
     sequence: undefined,
     sourceTimeMs: undefined,
     signal: undefined,
     rows: { i: undefined, u: undefined, d: undefined },
   };
-  const isObject = takeObject(scanner, (name) => {
-    if (name === "kind" || name === "queryId") data[name] = takeString(scanner);
-    else if (name === "sequence" || name === "sourceTimeMs") data[name] = takeWholeNumber(scanner, bytes);
+  const isObject = takeObject(scanner, dataNames, (name) => {
+    if (name === "kind") data.kind = takeWord(scanner, eventKinds);
+    else if (name === "queryId") data.isOfQuery = takeWord(scanner, [queryId]) !== undefined;
+    else if (name === "sequence") data.sequence = takeWholeNumber(scanner);
+    else if (name === "sourceTimeMs") data.sourceTimeMs = takeWholeNumber(scanner);
     else if (name === arrayNames.i) data.rows.i = outlineRows(scanner, "i");
     else if (name === arrayNames.u) data.rows.u = outlineRows(scanner, "u");
     else if (name === arrayNames.d) data.rows.d = outlineRows(scanner, "d");
-    else if (name === "controlSignal") data.signal = takeSignal(scanner);
-    else scanner.skip(rowLevelsMax);
+    else data.signal = takeSignal(scanner);
   });
   data.end = scanner.offset;
   return isObject ? data : undefined;
@@ -93,10 +118,10 @@ function outlineRows(scanner: JsonScanner, operation: Operation): RowsOutline | 
 
 function takeUpdate(scanner: JsonScanner, rows: RowsOutline, position: number): void {
   const sides = { before: { kind: "", start: 0, end: 0 }, after: { kind: "", start: 0, end: 0 } };
-  takeObject(scanner, (name) => {
+  takeObject(scanner, sideNames, (name) => {
     const [kind, start] = [scanner.kind(), scanner.offset];
     scanner.skip(rowLevelsMax);
-    if (name === "before" || name === "after") sides[name] = { kind, start, end: scanner.offset };
+    sides[name] = { kind, start, end: scanner.offset };
   });
   const { before, after } = sides;
   if (after.kind !== "object") {
@@ -114,18 +139,19 @@ function notARow(place: string): Refusal {
   return refusal("malformed_row", `${place} must be a JSON object.`);
 }
 
-function takeSignal(scanner: JsonScanner): string | undefined {
-  let signal: string | undefined;
-  takeObject(scanner, (name) => {
-    if (name === "kind") signal = takeString(scanner);
-    else scanner.skip(rowLevelsMax);
-  });
+function takeSignal(scanner: JsonScanner): ControlSignal | undefined {
+  let signal: ControlSignal | undefined;
+  takeObject(scanner, ["kind"], () => (signal = takeWord(scanner, controlSignals)));
   return signal;
 }
 
-function takeObject(scanner: JsonScanner, onMember: (name: string) => void): boolean {
+function takeObject<Name extends string>(
+  scanner: JsonScanner,
+  names: readonly Name[],
+  onMember: (name: Name) => void,
+): boolean {
   const isObject = scanner.kind() === "object";
-  if (isObject) scanner.members(onMember);
+  if (isObject) scanner.pick(names, rowLevelsMax, onMember);
   else scanner.skip(rowLevelsMax);
   return isObject;
 }
@@ -134,12 +160,21 @@ function takeString(scanner: JsonScanner): string | undefined {
   return scanner.kind() === "string" ? scanner.string() : passOver(scanner);
 }
 
-function takeWholeNumber(scanner: JsonScanner, bytes: Buffer): string | undefined {
+function takeWord<Word extends string>(scanner: JsonScanner, words: readonly Word[]): Word | undefined {
+  return scanner.kind() === "string" ? scanner.oneOf(words) : passOver(scanner);
+}
+
+function takeNonEmptyString(scanner: JsonScanner): boolean {
   const start = scanner.offset;
+  const isString = scanner.kind() === "string";
   scanner.skip(rowLevelsMax);
-  if (scanner.offset - start > wholeNumberDigitsMax) return undefined;
-  const text = bytes.toString("latin1", start, scanner.offset);
-  return plainDecimal.test(text) ? text : undefined;
+  return isString && scanner.offset - start > '""'.length;
+}
+
+function takeWholeNumber(scanner: JsonScanner): string | undefined {
+  if (scanner.kind() !== "other") return passOver(scanner);
+  const text = scanner.text(0);
+  return text.length <= wholeNumberDigitsMax && plainDecimal.test(text) ? text : undefined;
 }
 
 function passOver(scanner: JsonScanner): undefined {

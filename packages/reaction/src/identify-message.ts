@@ -1,5 +1,6 @@
 import { resultsTopic } from "./intake.ts";
-import { JsonScanner, ScanError } from "./json-scanner.ts";
+import { JsonScanner } from "./json-scanner.ts";
+import { ScanError } from "./json-syntax.ts";
 
 export interface MessageIdentity {
   /** The CloudEvent's. */

@@ -11,7 +11,8 @@ export {
 } from "./environment.ts";
 export { identifyMessage, type MessageIdentity } from "./identify-message.ts";
 export { type IntakeOptions, readPackedEvent, resultsTopic, wrapPackedEvent } from "./intake.ts";
-export { JsonScanner, ScanError } from "./json-scanner.ts";
+export { JsonScanner } from "./json-scanner.ts";
+export { ScanError } from "./json-syntax.ts";
 export { packChanges } from "./pack-changes.ts";
 export {
   type ChangeEvent,

@@ -6,7 +6,7 @@ import {
   outlineEnvelope,
   wholeNumberDigitsMax,
 } from "./event-outline.ts";
-import { ScanError } from "./json-scanner.ts";
+import { ScanError } from "./json-syntax.ts";
 import { Changes, controlSignals, operations, type PackedEvent, type TraceContext } from "./packed-event.ts";
 import { intakeLimits, notUtf8, type Refusal, refusal, tooLarge, tooManyRows } from "./refusal.ts";
 
@@ -27,28 +27,26 @@ export interface IntakeOptions {
 
 /** Checks a CloudEvent that came on a query's topic, whole and in one pass. One bad row refuses the event. */
 export function readPackedEvent(body: Buffer, queryId: string, options: IntakeOptions = {}): PackedEvent | Refusal {
-  const envelope = scan(body);
+  const envelope = scan(body, queryId);
   if ("reason" in envelope) return envelope;
-  const { attributes, data } = envelope;
-  if (attributes.get("specversion") !== "1.0") return refusal("not_cloud_event", 'specversion must be "1.0".');
-  const missing = requiredAttributes.find((name) => !attributes.get(name));
+  const { data } = envelope;
+  if (!envelope.isVersion1) return refusal("not_cloud_event", 'specversion must be "1.0".');
+  const missing = requiredAttributes.find((name) => !envelope.has[name]);
   if (missing) return refusal("not_cloud_event", `${missing} must be a non-empty string.`);
   // `topic` is Dapr's extension, and a raw publish may lack it. `pubsubname` is the publisher's, so it says nothing.
-  if (attributes.has("topic") && attributes.get("topic") !== resultsTopic(queryId)) {
-    return refusal("wrong_topic", "topic is not that of the query whose route it came to.");
-  }
+  if (envelope.hasOtherTopic) return refusal("wrong_topic", "topic is not that of the query whose route it came to.");
   if (!data) return refusal("malformed_event", "data must be a JSON object.");
   const result = judge(data, { body, queryId, trace: traceOf(envelope) }, options);
   return result.kind === "refused" && data.sequence ? { ...result, sequence: data.sequence } : result;
 }
 
-const requiredAttributes = ["id", "source", "type"];
+const requiredAttributes = ["id", "source", "type"] as const;
 
-function scan(body: Buffer): EnvelopeOutline | Refusal {
+function scan(body: Buffer, queryId: string): EnvelopeOutline | Refusal {
   if (body.length > intakeLimits.eventBytesMax) return tooLarge;
   if (!isUtf8(body)) return notUtf8;
   try {
-    return outlineEnvelope(body);
+    return outlineEnvelope(body, { queryId, topic: resultsTopic(queryId) });
   } catch (error) {
     return unscannable(error);
   }
@@ -67,9 +65,9 @@ function judge(
   { body, queryId, trace }: { body: Buffer; queryId: string; trace: TraceContext | undefined },
   options: IntakeOptions,
 ): PackedEvent | Refusal {
-  const { kind, sequence, sourceTimeMs, rows } = data;
-  if (kind !== "change" && kind !== "control") return refusal("unknown_kind", 'kind must be "change" or "control".');
-  if (data.queryId !== queryId) return refusal("wrong_query", "queryId is not the query whose topic it came on.");
+  const { kind, sequence, sourceTimeMs, signal, rows } = data;
+  if (!kind) return refusal("unknown_kind", 'kind must be "change" or "control".');
+  if (!data.isOfQuery) return refusal("wrong_query", "queryId is not the query whose topic it came on.");
   if (sequence === undefined || sourceTimeMs === undefined) {
     const name = sequence === undefined ? "sequence" : "sourceTimeMs";
     return refusal(
@@ -78,7 +76,6 @@ function judge(
     );
   }
   if (kind === "control") {
-    const signal = controlSignals.find((known) => known === data.signal);
     if (!signal) return refusal("unknown_kind", `controlSignal.kind must be one of ${controlSignals.join(", ")}.`);
     return { kind, queryId, sequence, sourceTimeMs, trace, signal };
   }
@@ -118,10 +115,8 @@ function moveNewGroups(updates: readonly number[], inserts: number[]): number[] 
 const traceparentForm = /^[0-9a-f]{2}-(?!0{32})[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}$/;
 const tracestateForm = /^[ -~]{1,512}$/;
 
-function traceOf({ attributes }: EnvelopeOutline): TraceContext | undefined {
-  const traceparent = attributes.get("traceparent") ?? "";
-  if (!traceparentForm.test(traceparent)) return undefined;
-  const tracestate = attributes.get("tracestate") ?? "";
+function traceOf({ traceparent, tracestate = "" }: EnvelopeOutline): TraceContext | undefined {
+  if (!traceparent || !traceparentForm.test(traceparent)) return undefined;
   return { traceparent, tracestate: tracestateForm.test(tracestate) ? tracestate : undefined };
 }
 

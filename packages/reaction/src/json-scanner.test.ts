@@ -1,7 +1,8 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { fuzzing } from "../../../tests/support/fuzz.ts";
-import { JsonScanner, ScanError } from "./json-scanner.ts";
+import { JsonScanner } from "./json-scanner.ts";
+import { ScanError } from "./json-syntax.ts";
 
 function scans(text, levelsMax = 64) {
   try {

@@ -1,21 +1,17 @@
-/** Why a scan stopped. It holds a byte offset and never the text, which may be a row. */
-export class ScanError extends Error {
-  readonly code: "syntax" | "depth";
-  readonly offset: number;
-
-  constructor(code: "syntax" | "depth", offset: number) {
-    super(`${code} at byte ${offset}`);
-    this.code = code;
-    this.offset = offset;
-  }
-}
-
-const [quote, backslash, comma, colon, minus, plus, dot, zero] = [0x22, 0x5c, 0x2c, 0x3a, 0x2d, 0x2b, 0x2e, 0x30];
-const [openObject, closeObject, openArray, closeArray] = [0x7b, 0x7d, 0x5b, 0x5d];
-const endOfInput = -1;
-const shortEscapes = Buffer.from('"\\/bfnrt');
-const hexDigits = Buffer.from("0123456789abcdefABCDEF");
-const literals = [Buffer.from("null"), Buffer.from("true"), Buffer.from("false")];
+import {
+  backslash,
+  closeArray,
+  closeObject,
+  openArray,
+  openObject,
+  pastColon,
+  pastComma,
+  pastSpace,
+  pastString,
+  pastValue,
+  quote,
+  ScanError,
+} from "./json-syntax.ts";
 
 export type JsonKind = "object" | "array" | "string" | "null" | "other";
 
@@ -26,12 +22,12 @@ export type JsonKind = "object" | "array" | "string" | "null" | "other";
  */
 export class JsonScanner {
   readonly #bytes: Buffer;
-  offset = 0;
+  offset: number;
 
   /** The bytes must be valid UTF-8. */
-  constructor(bytes: Buffer) {
+  constructor(bytes: Buffer, start = 0) {
     this.#bytes = bytes;
-    this.#skipSpace();
+    this.offset = pastSpace(bytes, start);
   }
 
   kind(): JsonKind {
@@ -44,24 +40,7 @@ export class JsonScanner {
 
   /** Checks a value and passes over it. It may hold `levelsMax` levels of objects and arrays, itself included. */
   skip(levelsMax: number): void {
-    const byte = this.#bytes[this.offset] ?? endOfInput;
-    if (byte === quote) {
-      this.#skipString();
-    } else if (byte === openObject || byte === openArray) {
-      if (levelsMax === 0) throw new ScanError("depth", this.offset);
-      const close = byte === openObject ? closeObject : closeArray;
-      for (let more = this.#enter(close); more; more = this.#next(close)) {
-        if (byte === openObject) {
-          this.#skipString();
-          this.#skipColon();
-        }
-        this.skip(levelsMax - 1);
-      }
-    } else if (byte === minus || isDigit(byte)) {
-      this.#skipNumber();
-    } else {
-      this.#skipLiteral(byte);
-    }
+    this.offset = pastValue(this.#bytes, this.offset, levelsMax);
   }
 
   /** Takes a value as `skip` does, and gives its JSON as it was written. */
@@ -74,123 +53,85 @@ export class JsonScanner {
   /** Takes a string, and gives it unescaped. */
   string(): string {
     const start = this.offset;
-    return this.#skipString()
-      ? JSON.parse(this.#bytes.toString("utf8", start, this.offset))
-      : this.#bytes.toString("utf8", start + 1, this.offset - 1);
+    this.offset = pastString(this.#bytes, start);
+    return unescaped(this.#bytes, start + 1, this.offset - 1);
+  }
+
+  /** Takes a string, and gives it if it is one of the words. That costs far less than making a new one. */
+  oneOf<Word extends string>(words: readonly Word[]): Word | undefined {
+    const start = this.offset;
+    this.offset = pastString(this.#bytes, start);
+    return wordAt(this.#bytes, start + 1, this.offset - 1, words);
   }
 
   /** Takes an object. `onMember` must take each member's value, and sees a repeated name each time. */
   members(onMember: (name: string) => void): void {
-    for (let more = this.#enter(closeObject); more; more = this.#next(closeObject)) {
+    for (this.#enter(); this.#hasMore(closeObject); this.#next(closeObject)) {
       const name = this.string();
-      this.#skipColon();
+      this.offset = pastColon(this.#bytes, this.offset);
       onMember(name);
+    }
+  }
+
+  /** As `members`, for those with one of the names. It skips the others. */
+  pick<Name extends string>(names: readonly Name[], levelsMax: number, onMember: (name: Name) => void): void {
+    for (this.#enter(); this.#hasMore(closeObject); this.#next(closeObject)) {
+      const name = this.oneOf(names);
+      this.offset = pastColon(this.#bytes, this.offset);
+      if (name === undefined) this.skip(levelsMax);
+      else onMember(name);
     }
   }
 
   /** Takes an array. `onItem` must take each item. */
   items(onItem: (index: number) => void): void {
     let index = 0;
-    for (let more = this.#enter(closeArray); more; more = this.#next(closeArray)) onItem(index++);
+    for (this.#enter(); this.#hasMore(closeArray); this.#next(closeArray)) onItem(index++);
   }
 
   /** Checks that only white space is left. */
   end(): void {
-    if (this.#skipSpace() !== endOfInput) this.#fail();
+    this.offset = pastSpace(this.#bytes, this.offset);
+    if (this.offset < this.#bytes.length) throw new ScanError("syntax", this.offset);
   }
 
-  #enter(close: number): boolean {
-    this.offset++;
-    if (this.#skipSpace() !== close) return true;
+  #enter(): void {
+    this.offset = pastSpace(this.#bytes, this.offset + 1);
+  }
+
+  #hasMore(close: number): boolean {
+    if (this.#bytes[this.offset] !== close) return true;
     this.offset++;
     return false;
   }
 
-  #next(close: number): boolean {
-    const byte = this.#skipSpace();
-    if (byte !== close && byte !== comma) this.#fail();
-    this.offset++;
-    if (byte === close) return false;
-    this.#skipSpace();
-    return true;
-  }
-
-  #skipColon(): void {
-    if (this.#skipSpace() !== colon) this.#fail();
-    this.offset++;
-    this.#skipSpace();
-  }
-
-  /** Gives the byte that it stops at. */
-  #skipSpace(): number {
-    for (; ; this.offset++) {
-      const byte = this.#bytes[this.offset] ?? endOfInput;
-      if (byte !== 0x20 && byte !== 0x0a && byte !== 0x0d && byte !== 0x09) return byte;
-    }
-  }
-
-  /** Gives whether the string has an escape. */
-  #skipString(): boolean {
-    const bytes = this.#bytes;
-    if (bytes[this.offset] !== quote) this.#fail();
-    let escaped = false;
-    for (let at = this.offset + 1; ; at++) {
-      const byte = bytes[at] ?? endOfInput;
-      if (byte === quote) {
-        this.offset = at + 1;
-        return escaped;
-      }
-      if (byte < 0x20) this.#fail(at);
-      if (byte !== backslash) continue;
-      escaped = true;
-      if (bytes[++at] === 0x75) {
-        for (const last = at + 4; at < last; ) if (!isAmong(hexDigits, bytes[++at])) this.#fail(at);
-      } else if (!isAmong(shortEscapes, bytes[at])) {
-        this.#fail(at);
-      }
-    }
-  }
-
-  #skipNumber(): void {
-    const bytes = this.#bytes;
-    if (bytes[this.offset] === minus) this.offset++;
-    if (bytes[this.offset] === zero) this.offset++;
-    else this.#skipDigits();
-    if (bytes[this.offset] === dot) {
-      this.offset++;
-      this.#skipDigits();
-    }
-    if (bytes[this.offset] === 0x65 || bytes[this.offset] === 0x45) {
-      const sign = bytes[++this.offset];
-      if (sign === plus || sign === minus) this.offset++;
-      this.#skipDigits();
-    }
-  }
-
-  #skipDigits(): void {
-    let at = this.offset;
-    while (isDigit(this.#bytes[at] ?? endOfInput)) at++;
-    if (at === this.offset) this.#fail();
-    this.offset = at;
-  }
-
-  #skipLiteral(first: number): void {
-    const literal = literals.find((word) => word[0] === first) ?? this.#fail();
-    for (let index = 0; index < literal.length; index++, this.offset++) {
-      if (this.#bytes[this.offset] !== literal[index]) this.#fail();
-    }
-  }
-
-  #fail(offset: number = this.offset): never {
-    throw new ScanError("syntax", offset);
+  #next(close: number): void {
+    this.offset = pastComma(this.#bytes, this.offset, close);
   }
 }
 
-function isDigit(byte: number): boolean {
-  return byte >= zero && byte <= zero + 9;
+function unescaped(bytes: Buffer, start: number, end: number): string {
+  const text = bytes.toString("utf8", start, end);
+  return text.includes("\\") ? JSON.parse(`"${text}"`) : text;
 }
 
-function isAmong(allowed: Buffer, byte: number | undefined): boolean {
-  for (let index = 0; index < allowed.length; index++) if (allowed[index] === byte) return true;
-  return false;
+function wordAt<Word extends string>(
+  bytes: Buffer,
+  start: number,
+  end: number,
+  words: readonly Word[],
+): Word | undefined {
+  for (let at = start; at < end; at++) {
+    // Only in ASCII with no escape is each byte a character.
+    if (bytes[at] === backslash || (bytes[at] as number) > 0x7f) {
+      return words[words.indexOf(unescaped(bytes, start, end) as Word)];
+    }
+  }
+  for (const word of words) {
+    if (word.length !== end - start) continue;
+    let matched = 0;
+    while (matched < word.length && bytes[start + matched] === word.charCodeAt(matched)) matched++;
+    if (matched === word.length) return word;
+  }
+  return undefined;
 }

@@ -1,3 +1,6 @@
+import { JsonScanner } from "./json-scanner.ts";
+import { intakeLimits } from "./refusal.ts";
+
 export type Operation = "i" | "u" | "d";
 export const operations: readonly Operation[] = ["i", "u", "d"];
 
@@ -27,6 +30,17 @@ export class Changes {
   /** A JSON object's text, exactly as it was sent. A delete has none. */
   after(position: number): string | undefined {
     return this.#text(position * 4 + 2);
+  }
+
+  /** The JSON of a row's cell in each column, if there is such a row and cell. The rest of the row is not decoded. */
+  cells(side: "before" | "after", position: number, columns: readonly string[]): (string | undefined)[] {
+    const index = position * 4 + (side === "after" ? 2 : 0);
+    const cells = columns.map((): string | undefined => undefined);
+    if (this.#spans[index] === this.#spans[index + 1]) return cells;
+    const scanner = new JsonScanner(this.#bytes, this.#spans[index]);
+    const { rowLevelsMax } = intakeLimits;
+    scanner.pick(columns, rowLevelsMax, (name) => (cells[columns.indexOf(name)] = scanner.text(rowLevelsMax)));
+    return cells;
   }
 
   #text(index: number): string | undefined {

@@ -39,8 +39,8 @@ export {
 } from "./operations/dead-letter-desk.ts";
 export { deadLetterRoutes } from "./operations/dead-letter-routes.ts";
 export { metricsPage } from "./operations/metrics.ts";
-export { rowKeyHash, type TypedKey, typedKeyHash } from "./operations/row-key.ts";
-export { startSpan, traceparentOf } from "./operations/tracing.ts";
+export { rowKeyHash, type TypedKey, typedKeyHash, writtenKeyHash } from "./operations/row-key.ts";
+export { type Span, startSpan, traceparentOf } from "./operations/tracing.ts";
 export { freshReads } from "./storage/fresh-reads.ts";
 export {
   inspectSidecar,

@@ -12,20 +12,32 @@ export interface CallFailure {
   readonly cause: string;
 }
 
-/** Cuts one packed event's deliveries to one inbox into what a single call to the broker can carry. */
-export function* inCalls(messages: Iterable<string>): Generator<string[]> {
-  let call: string[] = [];
-  let characters = 0;
-  for (const message of messages) {
-    if (call.length === messagesPerCallMax || (call.length > 0 && characters + message.length > charactersPerCallMax)) {
-      yield call;
-      call = [];
-      characters = 0;
-    }
-    call.push(message);
+/** One packed event's deliveries to one inbox, each made only as it is taken. */
+export interface Messages {
+  readonly count: number;
+  at(index: number): string;
+}
+
+/** As many messages from that one on as a single call to the broker can carry, and at least one. */
+export function callFrom(messages: Messages, from: number): string[] {
+  const first = messages.at(from);
+  const call = [first];
+  const end = Math.min(messages.count, from + messagesPerCallMax);
+  for (let index = from + 1, characters = first.length; index < end; index++) {
+    const message = messages.at(index);
     characters += message.length;
+    if (characters > charactersPerCallMax) break;
+    call.push(message);
   }
-  if (call.length > 0) yield call;
+  return call;
+}
+
+export function* inCalls(messages: Messages): Generator<string[]> {
+  for (let done = 0; done < messages.count; ) {
+    const call = callFrom(messages, done);
+    done += call.length;
+    yield call;
+  }
 }
 
 /** Resolves with nothing if the broker has every message. Never rejects. */

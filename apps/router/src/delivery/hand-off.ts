@@ -2,15 +2,9 @@ import { backoffMs, type Backend, describeError, type Logger, sleep } from "@dra
 import type { InboxBatch } from "../envelopes.ts";
 import type { Decisions } from "../operations/decisions.ts";
 import { subscriberKey } from "../rules/rule.ts";
-import { charactersPerCallMax, inCalls, publishCall } from "./calls.ts";
+import { callFrom, charactersPerCallMax, inCalls, type Messages, publishCall } from "./calls.ts";
 import type { Outboxes } from "./outboxes.ts";
 import { Slots } from "./slots.ts";
-
-/** Which of a batch's messages the broker has yet to take: these, and all from a position on. */
-interface Remainder {
-  readonly failed: ReadonlySet<number>;
-  readonly from: number;
-}
 
 export interface HandOffParts {
   readonly backend: Pick<Backend, "publisher" | "clock" | "random">;
@@ -20,7 +14,6 @@ export interface HandOffParts {
   readonly log: Logger;
 }
 
-const everything: Remainder = { failed: new Set(), from: 0 };
 const slotCount = 64;
 /** A batch takes one more slot for each of these in its largest call, which bounds memory as well as calls. */
 const charactersPerSlot = 48 * 1024;
@@ -44,23 +37,31 @@ export class HandOff {
   }
 
   /**
-   * Resolves with whether all of a batch is safe elsewhere, so that its event may be acknowledged. Never rejects.
+   * Resolves with whether all of an event's batches are safe elsewhere, so that it may be acknowledged. Never rejects.
    * Batches for one inbox and query go out in the order of the calls.
    */
-  async handOn(batch: InboxBatch): Promise<boolean> {
-    const key = batch.inbox + batch.rule.queryId;
-    const sent = this.#latest.get(key)?.then(() => this.#place(batch)) ?? this.#place(batch);
-    this.#latest.set(key, sent);
-    const isSafe = await sent;
-    if (this.#latest.get(key) === sent) this.#latest.delete(key);
-    return isSafe;
+  handOn(batches: readonly InboxBatch[]): Promise<boolean> {
+    return new Promise((resolve, reject) => {
+      let waiting = batches.length;
+      let areSafe = true;
+      if (waiting === 0) resolve(areSafe);
+      for (const batch of batches) {
+        const placed = this.#latest.get(batch.lane)?.then(() => this.#place(batch)) ?? this.#place(batch);
+        this.#latest.set(batch.lane, placed);
+        placed.then((isSafe) => {
+          if (this.#latest.get(batch.lane) === placed) this.#latest.delete(batch.lane);
+          areSafe &&= isSafe;
+          if (--waiting === 0) resolve(areSafe);
+        }, reject);
+      }
+    });
   }
 
   async #place(batch: InboxBatch): Promise<boolean> {
     const { backend, outboxes, log } = this.#parts;
     const weight = 1 + Math.floor(Math.min(batch.characters, charactersPerCallMax) / charactersPerSlot);
     let giveUpAt: number | undefined;
-    let left: Remainder | undefined = everything;
+    let left: Messages | undefined = batch;
     for (let tries = 1; ; tries++) {
       const outbox = outboxes.find(batch.inbox);
       // The breaker: while an outbox holds anything, later deliveries queue behind it and the inbox is not called.
@@ -68,7 +69,7 @@ export class HandOff {
       if (!left) return true;
       giveUpAt ??= backend.clock.now() + holdMs;
       try {
-        const calls = inCalls(pick(batch, left));
+        const calls = inCalls(left);
         await this.#storing.run(weight, () => outboxes.of(batch.inbox, batch.rule.subscriber).hold(calls));
         return true;
       } catch (error) {
@@ -81,15 +82,16 @@ export class HandOff {
     }
   }
 
-  async #publish(batch: InboxBatch, left: Remainder, weight: number): Promise<Remainder | undefined> {
+  /** Resolves with those that the broker has yet to take, if any. */
+  async #publish(batch: InboxBatch, left: Messages, weight: number): Promise<Messages | undefined> {
     const timedOutBefore = this.#slotsTimedOut;
     const turn = this.#publishing.take(weight);
     if (turn) await turn;
     try {
       // So many inboxes hang that waiting for each in turn would take timeout after timeout. Outboxes sort them out.
       if (this.#slotsTimedOut - timedOutBefore >= slotCount / 2) return left;
-      let done = 0;
-      for (const call of inCalls(left === everything ? batch.messages() : pick(batch, left))) {
+      for (let done = 0; done < left.count; ) {
+        const call = callFrom(left, done);
         const failure = await publishCall(this.#parts.backend.publisher, batch.inbox, call, this.#options);
         if (failure) {
           if (failure.code === "timeout") this.#slotsTimedOut += weight;
@@ -99,8 +101,8 @@ export class HandOff {
             reason: failure.code,
           });
           this.#parts.log.warn({ ...about(batch), cause: failure.cause }, "An inbox did not take its deliveries.");
-          if (left !== everything) return left;
-          return { failed: new Set(failure.indexes.map((index) => done + index)), from: done + call.length };
+          const failed = failure.indexes.map((index) => done + index);
+          return remainder(left, failed, done + call.length);
         }
         done += call.length;
       }
@@ -112,12 +114,11 @@ export class HandOff {
 }
 
 /** Messages are made again rather than kept, so that a thousand failing inboxes do not each hold a copy of an event. */
-function* pick(batch: InboxBatch, { failed, from }: Remainder): Generator<string> {
-  let position = 0;
-  for (const message of batch.messages()) {
-    if (position >= from || failed.has(position)) yield message;
-    position++;
-  }
+function remainder(messages: Messages, failed: readonly number[], from: number): Messages {
+  return {
+    count: failed.length + messages.count - from,
+    at: (index) => messages.at(failed[index] ?? from + index - failed.length),
+  };
 }
 
 function about({ rule, inbox }: InboxBatch): Record<string, string> {

@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
-import { ContractError, decodeJson, type Row, type Subscriber } from "@drasi-agent-router/contracts";
-import { type ChangeEvent, intakeLimits, JsonScanner, type Operation, operations } from "@drasi-agent-router/reaction";
-import { type Clock, type Random, randomToken, rowKeyHash } from "@drasi-agent-router/runtime";
+import type { Subscriber } from "@drasi-agent-router/contracts";
+import { type ChangeEvent, type Changes, type Operation, operations } from "@drasi-agent-router/reaction";
+import { type Clock, type Random, randomToken, writtenKeyHash } from "@drasi-agent-router/runtime";
 import type { QueryConfig } from "../catalog.ts";
 import type { Rule } from "../rules/rule.ts";
 
@@ -47,6 +47,7 @@ export interface Noted {
 
 /** About as much memory as one decision takes. */
 const namesPerDecision = 10;
+const noHashes: readonly string[] = [];
 
 /** The latest decisions of this process, in memory. */
 export class Decisions {
@@ -101,20 +102,12 @@ export class Decisions {
 
   keysOf({ changes }: ChangeEvent, columns: readonly string[] | undefined): KeyHashes | undefined {
     if (!columns || this.#weightMax === 0) return undefined;
-    const hashOf = (row: string | undefined): string =>
-      (row && rowKeyHash(this.secret, columns, cellsOf(row, columns))) ?? "";
-    const hashesOf = (operation: Operation): string[] => {
-      const hashes: string[] = [];
-      for (let position = 0; position < changes[operation].length; position++) {
-        const [before, after] = [
-          hashOf(changes[operation].before(position)),
-          hashOf(changes[operation].after(position)),
-        ];
-        hashes.push(before === after ? after : before + after);
-      }
-      return hashes;
+    const { secret } = this;
+    return {
+      i: keyHashes(changes.i, columns, secret),
+      u: keyHashes(changes.u, columns, secret),
+      d: keyHashes(changes.d, columns, secret),
     };
-    return { i: hashesOf("i"), u: hashesOf("u"), d: hashesOf("d") };
   }
 }
 
@@ -126,21 +119,15 @@ export function changesWithKey(keys: KeyHashes, hash: string): [Operation, posit
   );
 }
 
-/** Builds only the columns asked for, since a row may be megabytes long. */
-function cellsOf(row: string, columns: readonly string[]): Row {
-  const scanner = new JsonScanner(Buffer.from(row));
-  const cells: Row = Object.create(null);
-  scanner.members((name) => {
-    if (!columns.includes(name)) return scanner.skip(intakeLimits.rowLevelsMax);
-    const text = scanner.text(intakeLimits.rowLevelsMax);
-    try {
-      cells[name] = decodeJson(text);
-    } catch (error) {
-      // A key that cannot be read is no reason to hold up its row.
-      if (!(error instanceof ContractError)) throw error;
-    }
-  });
-  return cells;
+function keyHashes(changes: Changes, columns: readonly string[], secret: string): readonly string[] {
+  if (changes.length === 0) return noHashes;
+  const hashes: string[] = [];
+  for (let position = 0; position < changes.length; position++) {
+    const before = writtenKeyHash(secret, changes.cells("before", position, columns)) ?? "";
+    const after = writtenKeyHash(secret, changes.cells("after", position, columns)) ?? "";
+    hashes.push(before === after ? after : before + after);
+  }
+  return hashes;
 }
 
 function weightOf(decision: Decision): number {

@@ -8,6 +8,8 @@ import {
   trace,
 } from "@opentelemetry/api";
 
+export type { Span };
+
 const traceparentForm = /^[0-9a-f]{2}-([0-9a-f]{32})-([0-9a-f]{16})-([0-9a-f]{2})$/;
 
 /**
@@ -15,8 +17,9 @@ const traceparentForm = /^[0-9a-f]{2}-([0-9a-f]{32})-([0-9a-f]{16})-([0-9a-f]{2}
  * in the process it records nothing, and has its parent's context. Attributes must hold no row and no instructions.
  */
 export function startSpan(name: string, traceparents: readonly (string | undefined)[], attributes: Attributes): Span {
-  const [parent, ...others] = [...new Set(traceparents)].flatMap(spanContextOf);
-  const options = { kind: SpanKind.CONSUMER, attributes, links: others.map((context) => ({ context })) };
+  const contexts = traceparents.some(Boolean) ? [...new Set(traceparents)].flatMap(spanContextOf) : [];
+  const parent = contexts.shift();
+  const options = { kind: SpanKind.CONSUMER, attributes, links: contexts.map((context) => ({ context })) };
   const context = parent ? trace.setSpanContext(ROOT_CONTEXT, parent) : ROOT_CONTEXT;
   return trace.getTracer("drasi-agent-router").startSpan(name, options, context);
 }

@@ -6,6 +6,8 @@ export const shortPostCharactersMax: number = 16 * 1024;
 
 const idleConnectionsMax = 1_024;
 const answerCharactersMax = 16 * 1024;
+/** Also the longest that a finished post keeps the process alive. */
+const watchMsMax = 100;
 const noContent: SidecarAnswer = { status: 204, rawHeaders: [], chunks: [] };
 const success = /^HTTP\/1\.1 204(?: |\r\n)/;
 const closing = /^connection: *close/im;
@@ -13,7 +15,8 @@ const closing = /^connection: *close/im;
 const readBuffer = Buffer.allocUnsafe(4_096);
 
 interface Post {
-  readonly timer: NodeJS.Timeout;
+  readonly timeoutMs: number;
+  readonly deadlineMs: number;
   resolve(answer: SidecarAnswer): void;
   reject(error: SidecarError): void;
 }
@@ -32,7 +35,10 @@ interface Connection {
 export class ShortPosts {
   readonly #origin: URL;
   readonly #headers: string;
+  readonly #open = new Set<Connection>();
   readonly #idle: Connection[] = [];
+  /** One timer watches every post, since setting and clearing one for each costs a tenth of a post. */
+  #watch: { readonly timer: NodeJS.Timeout; readonly atMs: number } | undefined;
 
   constructor(origin: string, headers: Readonly<Record<string, string>>) {
     this.#origin = new URL(origin);
@@ -46,7 +52,9 @@ export class ShortPosts {
       let connection = this.#idle.pop();
       while (connection && !connection.socket.writable) connection = this.#idle.pop();
       connection ??= this.#connect();
-      connection.post = { resolve, reject, timer: setTimeout(giveUp, timeoutMs, connection, timeoutMs) };
+      const deadlineMs = performance.now() + timeoutMs;
+      connection.post = { resolve, reject, timeoutMs, deadlineMs };
+      this.#watchFor(deadlineMs);
       connection.socket.write(`POST ${path}${this.#headers}${Buffer.byteLength(body)}\r\n\r\n${body}`);
     });
   }
@@ -54,6 +62,24 @@ export class ShortPosts {
   /** Posts in flight finish. A later one connects again. */
   close(): void {
     for (const { socket } of this.#idle.splice(0)) socket.destroy();
+  }
+
+  #watchFor(deadlineMs: number): void {
+    if (this.#watch && this.#watch.atMs <= deadlineMs) return;
+    clearTimeout(this.#watch?.timer);
+    const nowMs = performance.now();
+    const atMs = Math.min(deadlineMs, nowMs + watchMsMax);
+    this.#watch = { atMs, timer: setTimeout(() => this.#giveUpOnLatePosts(), Math.max(1, atMs - nowMs)) };
+  }
+
+  #giveUpOnLatePosts(): void {
+    this.#watch = undefined;
+    const nowMs = performance.now();
+    for (const connection of this.#open) {
+      const { post } = connection;
+      if (post && post.deadlineMs > nowMs) this.#watchFor(post.deadlineMs);
+      else if (post) giveUp(connection, post.timeoutMs);
+    }
   }
 
   #connect(): Connection {
@@ -64,14 +90,16 @@ export class ShortPosts {
     const { hostname: host, port, origin } = this.#origin;
     const socket = connect({ host, port: Number(port || 80), noDelay: true, onread: { buffer: readBuffer, callback } });
     const connection: Connection = { socket, post: undefined, received: "" };
+    this.#open.add(connection);
     let cause = "closed";
     socket.on("error", (error: NodeJS.ErrnoException) => (cause = error.code ?? error.name));
     socket.on("close", () => {
+      this.#open.delete(connection);
       const answer = answerIn(connection.received);
       if (answer) finish(connection)?.resolve(answer);
       else finish(connection)?.reject(unreachable(origin, cause));
     });
-    // A post's timer keeps the process alive, and an idle connection should not.
+    // The watch keeps the process alive while there is a post, and an idle connection should not.
     socket.unref();
     return connection;
   }
@@ -91,7 +119,6 @@ export class ShortPosts {
 
 function finish(connection: Connection): Post | undefined {
   const { post } = connection;
-  clearTimeout(post?.timer);
   connection.post = undefined;
   connection.received = "";
   return post;
