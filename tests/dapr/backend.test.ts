@@ -140,6 +140,16 @@ test.each(ways)("failures are told apart, and calls work again afterwards (%j)",
   expect((await redis.messages("t")).sort()).toEqual(events.toSorted());
 });
 
+test("gRPC calls of any size and alphabet, one after another and at once, arrive as they were sent", async () => {
+  const { backend, redis } = await rig({ appPort: undefined }, { grpc: true });
+  const calls = [5_000, 3, 900, 1, 5_000, 16_000, 40, 2].flatMap((length) =>
+    ["a", "注", "🚚"].map((text) => ["1", "2"].map((id) => cloudEvent(id, `"${text.repeat(length / text.length)}"`))),
+  );
+  for (const call of calls) await backend.publisher.publishAll("t", call, publishing);
+  await Promise.all(calls.map((call) => backend.publisher.publishAll("t", call, publishing)));
+  expect((await redis.messages("t")).sort()).toEqual([...calls, ...calls].flat().sort());
+});
+
 test("another program's JSON value comes back as its text", async () => {
   const { backend, sidecar } = await rig();
   const body = JSON.stringify([{ key: "theirs", value: { format_version: 1, name: "é" } }]);

@@ -67,3 +67,20 @@ test("stops at the limit on nesting, however deep the input goes", () => {
   expect(scans("[[[{}]]]", 3)).toBe(false);
   expect(scans("[".repeat(1_000_000), 128)).toBe(false);
 });
+
+test("picks just the members asked for, however their names are written", () => {
+  const name = fc.string({ unit: fc.constantFrom("a", "b", "é", "Ã", "©", "😀", '"', "\\"), maxLength: 2 });
+  const escaped = (text) =>
+    `"${text.replace(/./gs, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`)}"`;
+  const property = fc.property(fc.array(fc.tuple(name, fc.boolean())), fc.array(name), (members, wanted) => {
+    const written = members.map(
+      ([each, isEscaped], at) => `${isEscaped ? escaped(each) : JSON.stringify(each)} : ${at}`,
+    );
+    const scanner = new JsonScanner(Buffer.from(`{ ${written.join(" , ")} }`));
+    const picked: unknown[] = [];
+    scanner.pick(wanted, 1, (each) => picked.push([each, Number(scanner.text(1))]));
+    scanner.end();
+    expect(picked).toEqual(members.flatMap(([each], at) => (wanted.includes(each) ? [[each, at]] : [])));
+  });
+  fc.assert(property, fuzzing(1_000));
+});

@@ -39,7 +39,10 @@ export class Changes {
     if (this.#spans[index] === this.#spans[index + 1]) return cells;
     const scanner = new JsonScanner(this.#bytes, this.#spans[index]);
     const { rowLevelsMax } = intakeLimits;
-    scanner.pick(columns, rowLevelsMax, (name) => (cells[columns.indexOf(name)] = scanner.text(rowLevelsMax)));
+    scanner.pick(columns, rowLevelsMax, (name) => {
+      const text = scanner.text(rowLevelsMax);
+      for (let at = 0; at < columns.length; at++) if (columns[at] === name) cells[at] = text;
+    });
     return cells;
   }
 

@@ -51,25 +51,22 @@ export function repackQueryResult(bytes: Buffer, queryId: string): Repacked | Re
 function outlineResult(bytes: Buffer): Outline {
   const scanner = new JsonScanner(bytes);
   const outline: Outline = { head: new Map(), changes: undefined };
-  const keep = (members: Members, wanted: readonly string[], name: string): void => {
-    if (wanted.includes(name)) members.set(name, scanner.text(intakeLimits.rowLevelsMax));
-    else scanner.skip(intakeLimits.rowLevelsMax);
-  };
-  const takeObject = (onMember: (name: string) => void): void =>
-    scanner.kind() === "object" ? scanner.members(onMember) : scanner.skip(intakeLimits.rowLevelsMax);
+  const { rowLevelsMax } = intakeLimits;
+  const takeObject = (names: readonly string[], onMember: (name: string) => void): void =>
+    scanner.kind() === "object" ? scanner.pick(names, rowLevelsMax, onMember) : scanner.skip(rowLevelsMax);
   const takeDiff = (position: number): void => {
     const diff: Members = new Map();
-    takeObject((name) => keep(diff, diffNames, name));
+    takeObject(diffNames, (name) => diff.set(name, scanner.text(rowLevelsMax)));
     if (!Array.isArray(outline.changes)) return;
     const change = changeOf(diff, position);
     if (change && "reason" in change) outline.changes = change;
     else if (change && outline.changes.push(change) > intakeLimits.rowsPerEventMax) outline.changes = tooManyRows;
   };
-  takeObject((name) => {
-    if (name !== "results") return keep(outline.head, headNames, name);
+  takeObject([...headNames, "results"], (name) => {
+    if (name !== "results") return void outline.head.set(name, scanner.text(rowLevelsMax));
     outline.changes = scanner.kind() === "array" ? [] : undefined;
     if (outline.changes) scanner.items(takeDiff);
-    else scanner.skip(intakeLimits.rowLevelsMax);
+    else scanner.skip(rowLevelsMax);
   });
   scanner.end();
   return outline;

@@ -18,7 +18,7 @@ const spareBuffersMax = 4;
 export class GrpcBulk {
   readonly #origin: string;
   readonly #headers: Readonly<Record<string, string>>;
-  /** A new buffer for each call would set off a full garbage collection every few dozen calls. */
+  /** V8 counts new buffers toward its next full garbage collection, so they are used again. */
   readonly #spareBuffers: Buffer[] = [];
   #session: ClientHttp2Session | undefined;
 

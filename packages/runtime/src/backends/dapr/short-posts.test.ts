@@ -7,13 +7,13 @@ import { bodyOf } from "./sidecar.ts";
 
 const success = "HTTP/1.1 204 No Content\r\n\r\n";
 
-/** Gives the first request `first`, and every later one a 204. */
-async function serve(first: (socket: Socket) => unknown) {
+/** Gives the first requests `first`, and every later one a 204. */
+async function serve(first: (socket: Socket) => unknown, count = 1) {
   const requests: string[] = [];
   const sockets: Socket[] = [];
   const server = createServer({ noDelay: true, allowHalfOpen: true }, (socket) => {
     sockets.push(socket.on("error", () => {}));
-    socket.on("data", (bytes) => (requests.push(String(bytes)) === 1 ? first(socket) : socket.write(success)));
+    socket.on("data", (bytes) => (requests.push(String(bytes)) <= count ? first(socket) : socket.write(success)));
   }).listen(0, "127.0.0.1");
   await once(server, "listening");
   const host = `127.0.0.1:${(server.address() as AddressInfo).port}`;
@@ -67,6 +67,17 @@ test("a connection that timed out is not used again, so a late answer cannot pas
   await expect.poll(() => requests.length).toBe(1);
   expect((await send()).status).toBe(204);
   expect(sockets).toHaveLength(2);
+});
+
+test("each post times out by its own deadline, whichever was sent first", async () => {
+  const { sockets, send } = await serve(() => {}, 3);
+  const ended: number[] = [];
+  const posts = [30_000, 400, 10].map((timeoutMs) => send(timeoutMs).finally(() => ended.push(timeoutMs)));
+  await Promise.allSettled(posts.slice(1));
+  expect(ended).toEqual([10, 400]);
+  await expect.poll(() => sockets.length).toBe(3);
+  for (const socket of sockets) socket.write(success);
+  expect(await posts[0]).toMatchObject({ status: 204 });
 });
 
 test("a connection that closed while idle is replaced", async () => {

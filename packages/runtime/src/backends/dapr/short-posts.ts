@@ -37,7 +37,7 @@ export class ShortPosts {
   readonly #headers: string;
   readonly #open = new Set<Connection>();
   readonly #idle: Connection[] = [];
-  /** One timer watches every post, since setting and clearing one for each costs a tenth of a post. */
+  /** One timer watches every post, so that none has to set and clear its own. */
   #watch: { readonly timer: NodeJS.Timeout; readonly atMs: number } | undefined;
 
   constructor(origin: string, headers: Readonly<Record<string, string>>) {
