@@ -19,13 +19,22 @@ test("reads the optional settings, and ignores what shells and Kubernetes set", 
     DECISIONS_MAX: "0",
     SERVE_METRICS: "false",
     PUBLISH_TIMEOUT_MS: " 1",
+    PUBLISH_CONCURRENCY: "7",
     OUTBOX_ITEMS_MAX: "2",
     OUTBOX_BYTES_MAX: "3",
     OUTBOX_AGE_MS_MAX: "4",
     OUTBOX_TOTAL_ITEMS_MAX: "5",
     OUTBOX_TOTAL_BYTES_MAX: "6",
   });
-  const outbox = { publishTimeoutMs: 1, itemsMax: 2, bytesMax: 3, ageMsMax: 4, totalItemsMax: 5, totalBytesMax: 6 };
+  const outbox = {
+    publishTimeoutMs: 1,
+    publishConcurrency: 7,
+    itemsMax: 2,
+    bytesMax: 3,
+    ageMsMax: 4,
+    totalItemsMax: 5,
+    totalBytesMax: 6,
+  };
   const operator = { adminToken: "t", restrictCallers: true, decisionsMax: 0, metrics: false };
   expect(settings).toEqual({ replicas: true, bulkPublish: false, host: "::1", operator, outbox });
 });

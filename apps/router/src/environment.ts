@@ -52,6 +52,7 @@ export interface ServeSettings {
 
 const outboxVariables = {
   publishTimeoutMs: "PUBLISH_TIMEOUT_MS",
+  publishConcurrency: "PUBLISH_CONCURRENCY",
   itemsMax: "OUTBOX_ITEMS_MAX",
   bytesMax: "OUTBOX_BYTES_MAX",
   ageMsMax: "OUTBOX_AGE_MS_MAX",

@@ -185,7 +185,7 @@ function assemble(
     clock: backend.clock,
     sequences: new SequenceWatch(),
     envelopes: new Envelopes({ routerId, brokerName: backend.brokerName }),
-    handOff: new HandOff({ backend, outboxes, publishTimeoutMs: limits.publishTimeoutMs, decisions, log }),
+    handOff: new HandOff({ backend, outboxes, limits, decisions, log }),
     async route(queryId = "", body, { dryRun = false } = {}) {
       const config = catalog.get(queryId);
       const event = config ? readPackedEvent(body, queryId, config) : unknownQuery;

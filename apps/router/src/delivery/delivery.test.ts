@@ -1,6 +1,6 @@
 import { agentInboxTopic, routerDeadLetterTopic } from "@drasi-agent-router/contracts";
 import { eventRoute, wrapPackedEvent } from "@drasi-agent-router/reaction";
-import { PublishError, silentLogger } from "@drasi-agent-router/runtime";
+import { PublishError, silentLogger, sleep } from "@drasi-agent-router/runtime";
 import { manualClock, memoryWorld, recordingLogger } from "@drasi-agent-router/runtime/testing";
 import { describe, expect, test } from "vitest";
 import { createRouter } from "../router.ts";
@@ -94,6 +94,22 @@ describe("isolation", () => {
     expect(await send(event(1))).toBe("SUCCESS");
     expect(clock.now() - startedAt).toBeLessThanOrEqual(4_000);
     await clock.until(() => got("A").length === 1);
+  });
+
+  test.each([1, 3, 20])("%i calls at once, and events that overlap reach each inbox in order", async (width) => {
+    const names = range(30).map(String);
+    const { clock, world, post, got } = await setUp({ names, outbox: { publishConcurrency: width } });
+    let [calls, inFlight, most] = [0, 0, 0];
+    world.intercept(async (call, go) => {
+      if (call.kind !== "publish") return go();
+      most = Math.max(most, ++inFlight);
+      await sleep(clock, 1 + ((++calls * 7) % 50));
+      inFlight--;
+      return go();
+    });
+    for (const first of [1, 4]) await clock.until(Promise.all(range(3, first).map((each) => post(event(each)))));
+    expect(most).toBe(width);
+    expect(names.map(got)).toEqual(names.map(() => range(6)));
   });
 
   test("the healthy path touches no state, before an outage and after it", async () => {

@@ -4,6 +4,8 @@ import { z } from "zod";
 export interface OutboxLimits {
   /** The longest that a hanging inbox holds up an event, and so the others. */
   readonly publishTimeoutMs: number;
+  /** Calls to the broker in flight. More slow a near broker down, and keep a distant one busy. */
+  readonly publishConcurrency: number;
   /** Deliveries in one outbox. */
   readonly itemsMax: number;
   readonly bytesMax: number;
@@ -18,6 +20,7 @@ const positive = (fallback: number): z.ZodDefault<z.ZodInt> => z.int().min(1).de
 
 const schema = z.strictObject({
   publishTimeoutMs: positive(2_000),
+  publishConcurrency: positive(20),
   itemsMax: positive(500_000),
   bytesMax: positive(512 * MiB),
   ageMsMax: positive(24 * 3_600_000),

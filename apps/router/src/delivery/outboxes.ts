@@ -1,11 +1,11 @@
 import { setMaxListeners } from "node:events";
 import type { Subscriber } from "@drasi-agent-router/contracts";
 import { backoffMs, describeError, LeaseLost, randomToken, sleep } from "@drasi-agent-router/runtime";
+import pLimit from "p-limit";
 import { subscriberKey } from "../rules/rule.ts";
 import { type DrainParts, type DrainResult, drain } from "./drain.ts";
 import { InboxRegistry } from "./inbox-registry.ts";
 import { Outbox } from "./outbox.ts";
-import { Slots } from "./slots.ts";
 
 const drainBackoff = { initialMs: 200, maxMs: 15_000 };
 const elsewherePollMs = 1_000;
@@ -22,7 +22,7 @@ export class Outboxes {
   readonly #open = new Map<string, Outbox>();
   readonly #loops = new Set<Promise<void>>();
   readonly #stopping = new AbortController();
-  readonly #slots = { fresh: new Slots(drainsInFlightMax.fresh), failing: new Slots(drainsInFlightMax.failing) };
+  readonly #slots = { fresh: pLimit(drainsInFlightMax.fresh), failing: pLimit(drainsInFlightMax.failing) };
 
   constructor(options: OutboxesOptions) {
     const { backend, routerId } = options;
@@ -74,7 +74,7 @@ export class Outboxes {
   async #discover(): Promise<void> {
     const unknown = (await this.#parts.registry.list()).filter(({ inbox }) => !this.#open.has(inbox));
     const found = unknown.map((entry) => new Outbox(this.#parts, entry));
-    await Promise.all(found.map((outbox) => this.#slots.fresh.run(1, () => outbox.queue.refresh())));
+    await Promise.all(found.map((outbox) => this.#slots.fresh(() => outbox.queue.refresh())));
     for (const outbox of found) if (!this.#open.has(outbox.inbox)) this.#adopt(outbox);
   }
 
@@ -97,7 +97,7 @@ export class Outboxes {
       if (result !== "moved") await sleep(backend.clock, waitMs, stopping);
       if (stopping.aborted) return;
       try {
-        result = await this.#slots[failures === 0 ? "fresh" : "failing"].run(1, () => this.#turn(outbox));
+        result = await this.#slots[failures === 0 ? "fresh" : "failing"](() => this.#turn(outbox));
       } catch (error) {
         result = error instanceof LeaseLost ? "elsewhere" : "blocked";
         outbox.lastError = describeError(error);

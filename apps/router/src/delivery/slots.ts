@@ -1,43 +1,41 @@
-/** Bounds work in flight by its weight, first come first served. */
-export class Slots {
+/** Bounds work in flight by its weight, first come first served. Work that waits is data, and not yet a promise. */
+export class Slots<Work extends { readonly weight: number }> {
+  readonly #start: (work: Work) => void;
   #free: number;
-  #waiting: { readonly weight: number; admit(): void }[] = [];
+  #waiting: Work[] = [];
   #next = 0;
+  #isAdmitting = false;
 
-  constructor(size: number) {
+  /** `start` must not throw, and must see to it that `leave` is called. */
+  constructor(size: number, start: (work: Work) => void) {
     this.#free = size;
+    this.#start = start;
   }
 
-  /** Gives nothing to await when there is room, which is the usual case on the hot path. */
-  take(weight: number): Promise<void> | undefined {
-    if (this.#waiting.length > 0 || weight > this.#free) {
-      return new Promise((admit) => this.#waiting.push({ weight, admit }));
-    }
-    this.#free -= weight;
-    return undefined;
+  enter(work: Work): void {
+    this.#waiting.push(work);
+    this.#admit();
   }
 
-  give(weight: number): void {
+  leave({ weight }: Work): void {
     this.#free += weight;
-    for (
-      let first = this.#waiting[this.#next];
-      first && first.weight <= this.#free;
-      first = this.#waiting[this.#next]
-    ) {
-      this.#free -= first.weight;
-      first.admit();
-      if (++this.#next * 2 < this.#waiting.length) continue;
-      this.#waiting = this.#waiting.slice(this.#next);
-      this.#next = 0;
-    }
+    this.#admit();
   }
 
-  async run<Result>(weight: number, work: () => Promise<Result>): Promise<Result> {
-    await this.take(weight);
-    try {
-      return await work();
-    } finally {
-      this.give(weight);
+  #admit(): void {
+    // Work that leaves as soon as it starts would otherwise make this recurse once for each that waits.
+    if (this.#isAdmitting) return;
+    this.#isAdmitting = true;
+    while (this.#next < this.#waiting.length) {
+      const first = this.#waiting[this.#next] as Work;
+      if (first.weight > this.#free) break;
+      this.#free -= first.weight;
+      if (++this.#next * 2 >= this.#waiting.length) {
+        this.#waiting = this.#waiting.slice(this.#next);
+        this.#next = 0;
+      }
+      this.#start(first);
     }
+    this.#isAdmitting = false;
   }
 }
