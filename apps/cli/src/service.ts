@@ -1,4 +1,5 @@
 import { writeFile } from "node:fs/promises";
+import { setFlagsFromString } from "node:v8";
 import { ConfigError, describeError, type Logger } from "@drasi-agent-router/runtime";
 import { levels, pino } from "pino";
 
@@ -16,6 +17,8 @@ export function checkServiceFlags(flags: { host?: string; embedded?: string; dra
 
 /** Starts a service, and stops it on SIGTERM or SIGINT. Resolves with the exit code. */
 export async function runService(name: string, create: (log: Logger) => Service): Promise<number> {
+  // On a large machine V8 lets the heap grow to four times what is live, which passes Drasi's 512 MiB with garbage.
+  setFlagsFromString("--heap-growing-percent=50");
   let isStarting = true;
   const stopping = stopSignal();
   // Start-up may wait long for a sidecar, and has nothing in flight, so there the signal keeps its usual effect.
