@@ -27,21 +27,22 @@ interface Shape {
 // By rising need for memory, because a sender's peak is that of its whole life.
 // biome-ignore format: a table
 const shapes: readonly Shape[] = [
-  { id: "1x1", title: "1 row to 1 agent", rows: 1, agents: 1, rounds: 21, wanted: { ofCeiling: 0.85 } },
-  { id: "10x1", title: "10 rows to 1 agent", rows: 10, agents: 1, rounds: 7 },
-  { id: "1x100", title: "1 row to 100 agents", rows: 1, agents: 100, rounds: 21, wanted: { ofCeiling: 0.85, timesSequential: 2.5 } },
-  { id: "1x1000", title: "1 row to 1,000 agents", rows: 1, agents: 1_000, rounds: 5 },
-  { id: "1000x10", title: "1,000 rows to 10 agents", rows: 1_000, agents: 10, rounds: 9, wanted: { ofCeiling: 0.8, timesSequential: 15 } },
-  { id: "100KB", title: "10 rows of 100 KB to 10 agents", rows: 10, rowBytes: 100_000, agents: 10, rounds: 5 },
+  { id: "1x1", title: "1 row to 1 agent", rows: 1, agents: 1, rounds: 121, wanted: { ofCeiling: 0.85 } },
+  { id: "10x1", title: "10 rows to 1 agent", rows: 10, agents: 1, rounds: 21 },
+  { id: "1x100", title: "1 row to 100 agents", rows: 1, agents: 100, rounds: 121, wanted: { ofCeiling: 0.85, timesSequential: 2.5 } },
+  { id: "1x1000", title: "1 row to 1,000 agents", rows: 1, agents: 1_000, rounds: 9 },
+  { id: "1000x10", title: "1,000 rows to 10 agents", rows: 1_000, agents: 10, rounds: 21, wanted: { ofCeiling: 0.8, timesSequential: 15 } },
+  { id: "100KB", title: "10 rows of 100 KB to 10 agents", rows: 10, rowBytes: 100_000, agents: 10, rounds: 9 },
   { id: "10000x10", title: "10,000 rows to 10 agents", rows: 10_000, agents: 10, rounds: 1 },
   { id: "1MB", title: "10 rows of 1 MB to 10 agents", rows: 10, rowBytes: 1_000_000, agents: 10, rounds: 3 },
 ];
 
 const routerId = "bench/router";
 const unwatched = "ours, no record or metrics";
-const turnMs = 150;
+/** The machine's speed drifts, so many short turns give a steadier ratio than a few long ones. */
+const turnMs = 50;
 /** Enough for V8 to have compiled a sender's path, as in any router that has been busy for a while. */
-const warmUp = { events: 10_000, deliveries: 30_000 };
+const warmUp = { events: 10_000, deliveries: 50_000 };
 /** Senders that make a call for each delivery get the event cut to this many, or they would take minutes. */
 const singleCallsMax = 1_000;
 
@@ -96,8 +97,9 @@ export async function run(scope: Scope, report: Report, filter: string): Promise
     const turns = Object.fromEntries(
       Object.entries(contenders).map(([name, each]) => [name, () => takeTurn(stage, each, inboxes)]),
     );
-    // The first shape waits for the compiler; later ones only for connections.
-    if (shape === chosen[0]) await Promise.all(Object.values(contenders).map((each) => warm(each, shape.agents)));
+    // The first shape and those with a target wait for the compiler; the others only for connections.
+    if (shape === chosen[0] || shape.wanted)
+      for (const each of Object.values(contenders)) await warm(each, shape.agents);
     await stage.redis.command("DEL", ...inboxes);
     if (shape.rounds > 1) await interleave(1, turns);
     print(report, shape, { way, contenders, results: await interleave(shape.rounds, turns) });
@@ -126,6 +128,8 @@ async function prepare(
   const load = { httpPort, grpcPort, broker, inboxes: sent };
   const way = await fastestWay(load, () => stage.redis.command("DEL", ...inboxes));
   const bare = ceiling(load, way);
+  // A sidecar hangs up on a connection that sends nothing for its first seconds.
+  await bare.send();
 
   const fewer = Math.min(shape.rows, Math.ceil(singleCallsMax / shape.agents));
   const contenders = {

@@ -10,7 +10,7 @@ export function describeWay({ transport, inFlight, messagesPerCall }: Way): stri
   return `${transport}, ${inFlight} at once${messagesPerCall > 1 ? `, bulk of ${messagesPerCall}` : ""}`;
 }
 
-/** Tries each way on this machine, then the best three again. `tidy` runs after every trial. */
+/** Tries each way on this machine, then the best five again. `tidy` runs after every trial. */
 export async function fastestWay(load: Load, tidy: () => Promise<unknown>): Promise<Way> {
   const inboxes = load.inboxes.map(({ topic, messages }) => ({ topic, messages: messages.slice(0, trialMessagesMax) }));
   async function rank(ways: readonly Way[], rounds: number): Promise<Way[]> {
@@ -24,8 +24,8 @@ export async function fastestWay(load: Load, tidy: () => Promise<unknown>): Prom
     const time = (way: Way): number => median(results[describeWay(way)] ?? []);
     return ways.toSorted((a, b) => time(a) - time(b));
   }
-  const finalists = (await rank(waysFor(inboxes), 1)).slice(0, 3);
-  return (await rank(finalists, 3))[0] as Way;
+  const finalists = (await rank(waysFor(inboxes), 1)).slice(0, 5);
+  return (await rank(finalists, 9))[0] as Way;
 }
 
 function waysFor(inboxes: Load["inboxes"]): Way[] {
@@ -34,7 +34,7 @@ function waysFor(inboxes: Load["inboxes"]): Way[] {
   // Of many small messages, single publishes are several times slower than any bulk.
   return [...new Set([most, most > 100 ? 100 : 1])].flatMap((messagesPerCall) => {
     const calls = inboxes.length * Math.ceil(messages.length / messagesPerCall);
-    const widths = (messagesPerCall === 1 ? [4, 16, 64] : [2, 8]).map((width) => Math.min(width, calls));
+    const widths = (messagesPerCall === 1 ? [4, 8, 16, 32, 64] : [2, 4, 8]).map((width) => Math.min(width, calls));
     return [...new Set(widths)].flatMap((inFlight) =>
       (["HTTP", "pipelined", "gRPC"] as const)
         .filter((transport) => transport !== "pipelined" || (messagesPerCall === 1 && calls > inFlight))
