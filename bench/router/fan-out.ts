@@ -128,8 +128,6 @@ async function prepare(
   const load = { httpPort, grpcPort, broker, inboxes: sent };
   const way = await fastestWay(load, () => stage.redis.command("DEL", ...inboxes));
   const bare = ceiling(load, way);
-  // A sidecar hangs up on a connection that sends nothing for its first seconds.
-  await bare.send();
 
   const fewer = Math.min(shape.rows, Math.ceil(singleCallsMax / shape.agents));
   const contenders = {
@@ -147,6 +145,8 @@ async function prepare(
       "ours, bulk off": posting(senders.single, fewer),
     }),
   };
+  // A sidecar hangs up on a connection that sends nothing for its first seconds.
+  await contenders.ceiling.send();
   return { contenders, inboxes, way: describeWay(way), close: () => bare.close() };
 }
 
