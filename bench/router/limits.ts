@@ -24,6 +24,10 @@ const pastLimits: Record<string, () => string[]> = {
   "One row too many": () => Array<string>(rowsPerEventMax + 1).fill("{}"),
   "11 million empty rows": () => Array<string>(Math.floor(nearlyFull / 3)).fill("{}"),
   "One level too deep, after 32 MiB of rows": () => [...filling(nearlyFull, 128), nested(rowLevelsMax + 1)],
+  "One level too deep, after 16 million values": () => [
+    `{"a":[${"0,".repeat(nearlyFull / 2)}0]}`,
+    nested(rowLevelsMax + 1),
+  ],
   "16 million levels deep": () => [nested(nearlyFull / 2)],
 };
 

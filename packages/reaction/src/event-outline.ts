@@ -53,7 +53,7 @@ const eventKinds = ["change", "control"] as const;
 const plainDecimal = /^\d+$/;
 const { rowLevelsMax, rowsPerEventMax } = intakeLimits;
 
-/** Throws a `ScanError` unless all of the bytes are JSON within the limit on nesting. */
+/** Throws a `ScanError` unless all of the bytes are JSON within the limit on nesting, and no array of rows is too long. */
 export function outlineEnvelope(bytes: Buffer, wanted: { queryId: string; topic: string }): EnvelopeOutline {
   const scanner = new JsonScanner(bytes);
   const envelope: EnvelopeOutline = {
@@ -104,15 +104,16 @@ function outlineRows(scanner: JsonScanner, operation: Operation): RowsOutline | 
   if (scanner.kind() !== "array") return passOver(scanner);
   const rows: RowsOutline = { spans: [], count: 0, fault: undefined, nullBeforeAt: undefined };
   scanner.items((position) => {
+    rows.count++;
     // The event will be refused, so there is no use in holding more of it. An update wraps its rows in one level.
-    if (++rows.count > rowsPerEventMax || rows.fault) return scanner.skip(rowLevelsMax + 1);
+    if (rows.fault) return scanner.skip(rowLevelsMax + 1);
     if (operation === "u") return takeUpdate(scanner, rows, position);
     const start = scanner.offset;
     if (scanner.kind() !== "object") rows.fault = notARow(`${arrayNames[operation]}[${position}]`);
     scanner.skip(rowLevelsMax);
     if (operation === "i") rows.spans.push(0, 0, start, scanner.offset);
     else rows.spans.push(start, scanner.offset, 0, 0);
-  });
+  }, rowsPerEventMax);
   return rows;
 }
 

@@ -109,6 +109,10 @@ test("takes 500,000 rows, and no more", () => {
   expect(read(`${most},"deletedResults":[{}]`).reason).toBe("too_many_rows");
 });
 
+test("reads nothing after the row that is one too many", () => {
+  expect(read(`"addedResults":[${"{},".repeat(500_000)}not JSON`).reason).toBe("too_many_rows");
+});
+
 test("takes 32 MiB, and no more", () => {
   expect(readText(good.padEnd(32 * 1024 * 1024)).kind).toBe("change");
   expect(readText(good.padEnd(32 * 1024 * 1024 + 1)).reason).toBe("too_large");

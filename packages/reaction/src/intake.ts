@@ -55,6 +55,7 @@ function scan(body: Buffer, queryId: string): EnvelopeOutline | Refusal {
 /** Throws again anything but a `ScanError`. */
 export function unscannable(error: unknown): Refusal {
   if (!(error instanceof ScanError)) throw error;
+  if (error.code === "length") return tooManyRows;
   return error.code === "depth"
     ? refusal("too_deep", `A value nests over ${intakeLimits.rowLevelsMax} levels deep, at byte ${error.offset}.`)
     : refusal("not_json", `The message is not JSON, at byte ${error.offset}.`);

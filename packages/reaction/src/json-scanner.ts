@@ -83,10 +83,13 @@ export class JsonScanner {
     }
   }
 
-  /** Takes an array. `onItem` must take each item. */
-  items(onItem: (index: number) => void): void {
+  /** Takes an array, and reads no further than `itemsMax` items. `onItem` must take each item. */
+  items(onItem: (index: number) => void, itemsMax: number = Number.POSITIVE_INFINITY): void {
     let index = 0;
-    for (this.#enter(); this.#hasMore(closeArray); this.#next(closeArray)) onItem(index++);
+    for (this.#enter(); this.#hasMore(closeArray); this.#next(closeArray)) {
+      if (index === itemsMax) throw new ScanError("length", this.offset);
+      onItem(index++);
+    }
   }
 
   /** Checks that only white space is left. */

@@ -3,10 +3,10 @@
 
 /** Why a scan stopped. It holds a byte offset and never the text, which may be a row. */
 export class ScanError extends Error {
-  readonly code: "syntax" | "depth";
+  readonly code: "syntax" | "depth" | "length";
   readonly offset: number;
 
-  constructor(code: "syntax" | "depth", offset: number) {
+  constructor(code: ScanError["code"], offset: number) {
     super(`${code} at byte ${offset}`);
     this.code = code;
     this.offset = offset;

@@ -3,7 +3,7 @@ import { wholeNumberDigitsMax } from "../event-outline.ts";
 import { unscannable, wrapPackedEvent } from "../intake.ts";
 import { JsonScanner } from "../json-scanner.ts";
 import { type ChangeText, packChanges } from "../pack-changes.ts";
-import { intakeLimits, notUtf8, type Refusal, refusal, tooLarge, tooManyRows } from "../refusal.ts";
+import { intakeLimits, notUtf8, type Refusal, refusal, tooLarge } from "../refusal.ts";
 
 /** A query result, as the CloudEvent in which Drasi on Kubernetes would have published the same changes. */
 export interface Repacked {
@@ -51,7 +51,7 @@ export function repackQueryResult(bytes: Buffer, queryId: string): Repacked | Re
 function outlineResult(bytes: Buffer): Outline {
   const scanner = new JsonScanner(bytes);
   const outline: Outline = { head: new Map(), changes: undefined };
-  const { rowLevelsMax } = intakeLimits;
+  const { rowLevelsMax, rowsPerEventMax } = intakeLimits;
   const takeObject = (names: readonly string[], onMember: (name: string) => void): void =>
     scanner.kind() === "object" ? scanner.pick(names, rowLevelsMax, onMember) : scanner.skip(rowLevelsMax);
   const takeDiff = (position: number): void => {
@@ -60,12 +60,12 @@ function outlineResult(bytes: Buffer): Outline {
     if (!Array.isArray(outline.changes)) return;
     const change = changeOf(diff, position);
     if (change && "reason" in change) outline.changes = change;
-    else if (change && outline.changes.push(change) > intakeLimits.rowsPerEventMax) outline.changes = tooManyRows;
+    else if (change) outline.changes.push(change);
   };
   takeObject([...headNames, "results"], (name) => {
     if (name !== "results") return void outline.head.set(name, scanner.text(rowLevelsMax));
     outline.changes = scanner.kind() === "array" ? [] : undefined;
-    if (outline.changes) scanner.items(takeDiff);
+    if (outline.changes) scanner.items(takeDiff, rowsPerEventMax);
     else scanner.skip(rowLevelsMax);
   });
   scanner.end();
