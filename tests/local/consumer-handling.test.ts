@@ -28,13 +28,14 @@ async function outcomeOf(options, steps, agentOptions = {}) {
 describe("key", () => {
   test("one key never runs twice at once, even through retries and a change of key, while others go on", async () => {
     const [running, order] = [new Set(), []];
-    let [overlaps, most] = [0, 0];
+    let [overlaps, awake, mostAwake] = [0, 0, 0];
     const onWake = async ({ changes: [{ before, after }], attempt }) => {
       const ids = [...new Set([before?.id ?? after.id, after.id])];
       overlaps += ids.filter((id) => running.has(id)).length;
       for (const id of ids) running.add(id);
-      most = Math.max(most, running.size);
+      mostAwake = Math.max(mostAwake, ++awake);
       await sleep(clock, 1_000);
+      awake--;
       for (const id of ids) running.delete(id);
       if (after.v === 0 && attempt === 1) throw new Error();
       if (ids.includes(1)) order.push(after.v);
@@ -46,7 +47,7 @@ describe("key", () => {
     await clock.settle();
     await r.emit({ added: [row(4, 1)] });
     await r.drained(agent, 8);
-    expect([overlaps, most, order]).toEqual([0, 3, [0, 1, 2, 3, 4]]);
+    expect([overlaps, mostAwake, order]).toEqual([0, 2, [0, 1, 2, 3, 4]]);
   });
 
   test("a late arrival goes first within 200 ms, and a restarted sequence does not", async () => {
