@@ -5,7 +5,7 @@ import { BoundedLog, StorageError } from "@drasi-agent-router/runtime";
 import { manualClock, memoryWorld, recordingLogger } from "@drasi-agent-router/runtime/testing";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { KeptRows } from "../../apps/mcp-reaction/src/rows/kept-rows.ts";
+import { KeptRows } from "../../packages/reaction/src/rows/kept-rows.ts";
 import { fuzzing } from "../support/fuzz.ts";
 import { failing, inbox, queries, range, routerId, subscribed, subscriber } from "../support/rig.ts";
 

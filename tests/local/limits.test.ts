@@ -6,9 +6,9 @@ import { packChanges, readPackedEvent, wrapPackedEvent } from "@drasi-agent-rout
 import { manualClock, memoryWorld } from "@drasi-agent-router/runtime/testing";
 import { expect, test } from "vitest";
 import { readDocument } from "../../apps/cli/src/operating/document-file.ts";
-import { faultOf, newHistory, record } from "../../apps/mcp-reaction/src/rows/history.ts";
-import { KeptRows } from "../../apps/mcp-reaction/src/rows/kept-rows.ts";
-import { viewService } from "../../apps/mcp-reaction/src/rows/view-service.ts";
+import { faultOf, newEventRecord, recordEvent } from "../../packages/reaction/src/rows/event-record.ts";
+import { KeptRows } from "../../packages/reaction/src/rows/kept-rows.ts";
+import { viewService } from "../../packages/reaction/src/rows/view-service.ts";
 import { KeyCaps } from "../../packages/consumer/src/wakes/key-caps.ts";
 import { adminOf } from "../support/agents/operator.ts";
 import { listen } from "../support/commands.ts";
@@ -136,8 +136,8 @@ test("import reads a file of 256 MiB, and no longer", async () => {
 });
 
 test("100 runs of missing sequences are waited for, and no more", () => {
-  const history = newHistory("whole");
-  const arrive = (n) => record(history, { kind: "change", sequence: `${2 * n}`, sourceTimeMs: "1" }, `${n}`, true);
+  const history = newEventRecord("whole");
+  const arrive = (n) => recordEvent(history, { kind: "change", sequence: `${2 * n}`, sourceTimeMs: "1" }, `${n}`, true);
   for (const n of range(101)) arrive(n);
   expect(faultOf(history)).toContain("has not arrived");
   arrive(101);
@@ -145,8 +145,8 @@ test("100 runs of missing sequences are waited for, and no more", () => {
 });
 
 test("256 events are remembered, and no more", () => {
-  const history = newHistory("whole");
-  const arrive = (n) => record(history, { kind: "change", sequence: `${n}`, sourceTimeMs: "1" }, `${n}`, false);
+  const history = newEventRecord("whole");
+  const arrive = (n) => recordEvent(history, { kind: "change", sequence: `${n}`, sourceTimeMs: "1" }, `${n}`, false);
   for (const n of range(257)) arrive(n);
   expect([arrive(1), arrive(0)]).toEqual(["repeat", "next"]);
 });

@@ -1,5 +1,5 @@
+import { ReadError } from "@drasi-agent-router/reaction";
 import { describe, expect, test } from "vitest";
-import { ReadError } from "../../apps/mcp-reaction/src/feed.ts";
 import { eventually, testScope } from "../support/index.ts";
 import { changeKey, clientKinds, connectOfficial, gist, startGateway, uriOf } from "../support/mcp-gateway.ts";
 

@@ -1,5 +1,3 @@
-import { CodedError } from "@drasi-agent-router/runtime";
-
 /** A query as clients see it. */
 export interface LiveQuery {
   readonly id: string;
@@ -33,9 +31,6 @@ export interface Rows {
   /** Of the last packed event that the rows reflect, if that is known. */
   readonly sequence: string | undefined;
 }
-
-/** Its message is safe to show to a client. */
-export class ReadError extends CodedError<"unavailable" | "incomplete" | "too_large"> {}
 
 export interface FeedListener {
   /** Called for one query's events in order. The next waits for the promise, which must not wait for a client. */

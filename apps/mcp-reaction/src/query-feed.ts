@@ -1,10 +1,16 @@
 import { isDeepStrictEqual } from "node:util";
 import {
   type ChangeEvent,
+  type EventRecord,
+  fingerprintOf,
+  newEventRecord,
   type Outcome,
   operations,
   type PackedEvent,
+  ReadError,
   type Refusal,
+  type RowSource,
+  recordEvent,
 } from "@drasi-agent-router/reaction";
 import {
   backoffMs,
@@ -17,12 +23,10 @@ import {
   startSpan,
 } from "@drasi-agent-router/runtime";
 import pLimit, { type LimitFunction } from "p-limit";
-import { type Feed, type FeedListener, type LiveQuery, type Notice, ReadError, type Rows } from "./feed.ts";
+import { type Feed, type FeedListener, type LiveQuery, type Notice, type Rows } from "./feed.ts";
 import type { ReactionMetrics } from "./metrics.ts";
 import { Presenter } from "./presenter.ts";
 import type { QueryConfig } from "./query-config.ts";
-import { fingerprintOf, type History, newHistory, record } from "./rows/history.ts";
-import type { RowSource } from "./rows/row-source.ts";
 
 export interface QueryFeedOptions {
   readonly configs: ReadonlyMap<string, QueryConfig>;
@@ -40,7 +44,7 @@ interface Lane {
   readonly inTurn: LimitFunction;
   readonly read: () => Promise<Rows>;
   /** Of the events that this process has told of. */
-  readonly told: History;
+  readonly told: EventRecord;
 }
 
 const operationNames = { i: "added", u: "updated", d: "deleted" } as const;
@@ -141,11 +145,11 @@ export class QueryFeed implements Feed {
     return { kind: "deferred", reason: "stopping" };
   }
 
-  async #tell(event: PackedEvent, told: History): Promise<void> {
+  async #tell(event: PackedEvent, told: EventRecord): Promise<void> {
     const { isFedByDrasi, log } = this.#options;
     const { queryId, sequence } = event;
     const step = isFedByDrasi && told.sequence !== undefined ? BigInt(sequence) - BigInt(told.sequence) : 1n;
-    const arrival = record(told, event, fingerprintOf(event, rowsOf(event)), isFedByDrasi);
+    const arrival = recordEvent(told, event, fingerprintOf(event, rowsOf(event)), isFedByDrasi);
     const presenter = this.#shown.get(queryId)?.presenter;
     if (arrival === "repeat" || !presenter) return;
     if (step > 1n || arrival === "restart" || (event.kind === "control" && event.signal === "bootstrapCompleted"))
@@ -196,7 +200,7 @@ export class QueryFeed implements Feed {
     const lane = this.#lanes.get(queryId) ?? {
       inTurn: pLimit(1),
       read: freshReads(() => this.#readOnce(queryId)),
-      told: newHistory("whole"),
+      told: newEventRecord("whole"),
     };
     this.#lanes.set(queryId, lane);
     return lane;

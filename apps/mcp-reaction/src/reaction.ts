@@ -1,9 +1,15 @@
 import {
   Attachment,
+  defaultReadLimits,
+  KeptRows,
   type QuerySource,
   querySubscription,
   readPackedEvent,
+  type RowSource,
+  serverResults,
   unknownQueryRoute,
+  type ViewServiceAddress,
+  viewService,
   warnOfExtensions,
 } from "@drasi-agent-router/reaction";
 import { type Backend, ConfigError, type Logger, type Subscription, silentLogger } from "@drasi-agent-router/runtime";
@@ -12,10 +18,6 @@ import type { GatewaySettings } from "./gateway/settings.ts";
 import { ReactionMetrics } from "./metrics.ts";
 import { loadQueries, type QueryConfig } from "./query-config.ts";
 import { QueryFeed } from "./query-feed.ts";
-import { KeptRows } from "./rows/kept-rows.ts";
-import { defaultReadLimits, type RowSource } from "./rows/row-source.ts";
-import { serverResults } from "./rows/server-results.ts";
-import { type ViewServiceAddress, viewService } from "./rows/view-service.ts";
 
 export type McpReactionOptions = QuerySource<QueryConfig> & {
   /** Its own broker is the one on which Drasi publishes. */

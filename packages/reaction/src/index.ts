@@ -1,6 +1,6 @@
-export { Attachment } from "./attach/attachment.ts";
-export { ResultIntake, type ResultTaker } from "./attach/result-intake.ts";
-export { serverUrls } from "./attach/server-address.ts";
+export { Attachment } from "./sources/drasi-server/attachment.ts";
+export { ResultIntake, type ResultTaker } from "./sources/drasi-server/result-intake.ts";
+export { serverUrls } from "./sources/drasi-server/server-address.ts";
 export {
   componentName,
   type Environment,
@@ -9,11 +9,11 @@ export {
   requiredVariable,
   wholeNumberVariable,
 } from "./environment.ts";
-export { identifyMessage, type MessageIdentity } from "./identify-message.ts";
-export { type IntakeOptions, readPackedEvent, resultsTopic, wrapPackedEvent } from "./intake.ts";
-export { JsonScanner } from "./json-scanner.ts";
-export { ScanError } from "./json-syntax.ts";
-export { packChanges } from "./pack-changes.ts";
+export { identifyMessage, type MessageIdentity } from "./intake/identify-message.ts";
+export { type IntakeOptions, readPackedEvent, resultsTopic, wrapPackedEvent } from "./intake/intake.ts";
+export { JsonScanner } from "./intake/json-scanner.ts";
+export { ScanError } from "./intake/json-syntax.ts";
+export { packChanges } from "./intake/pack-changes.ts";
 export {
   type ChangeEvent,
   type Changes,
@@ -22,7 +22,7 @@ export {
   operations,
   type PackedEvent,
   type TraceContext,
-} from "./packed-event.ts";
+} from "./intake/packed-event.ts";
 export {
   type LoadedQueries,
   loadQuerySource,
@@ -31,7 +31,13 @@ export {
   type QuerySource,
   textSetting,
   warnOfExtensions,
-} from "./query-source.ts";
-export { eventRoute, type Outcome, querySubscription, unknownQueryRoute } from "./query-subscription.ts";
-export { intakeLimits, type Refusal, type RefusalReason, unknownQuery } from "./refusal.ts";
-export { SequenceWatch } from "./sequence-watch.ts";
+} from "./queries/query-source.ts";
+export { eventRoute, type Outcome, querySubscription, unknownQueryRoute } from "./sources/dapr/query-subscription.ts";
+export { intakeLimits, type Refusal, type RefusalReason, unknownQuery } from "./intake/refusal.ts";
+export { SequenceWatch } from "./intake/sequence-watch.ts";
+export { type EventRecord, fingerprintOf, newEventRecord, recordEvent } from "./rows/event-record.ts";
+export { KeptRows } from "./rows/kept-rows.ts";
+export { ReadError } from "./rows/read-error.ts";
+export { defaultReadLimits, type RowSource } from "./rows/row-source.ts";
+export { serverResults } from "./sources/drasi-server/server-results.ts";
+export { type ViewServiceAddress, viewService } from "./rows/view-service.ts";

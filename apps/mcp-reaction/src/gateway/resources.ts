@@ -1,4 +1,5 @@
 import { unescape } from "node:querystring";
+import { ReadError } from "@drasi-agent-router/reaction";
 import { describeError } from "@drasi-agent-router/runtime";
 import {
   INTERNAL_ERROR,
@@ -8,7 +9,6 @@ import {
   Server,
 } from "@modelcontextprotocol/server";
 import manifest from "../../../../package.json" with { type: "json" };
-import { ReadError } from "../feed.ts";
 import { maySee, type Principal } from "./auth.ts";
 import { uriPrefix } from "./frames.ts";
 import type { Hub } from "./hub.ts";

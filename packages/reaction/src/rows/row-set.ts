@@ -1,5 +1,5 @@
 import { decodeJson, encodeJson, type JsonValue } from "@drasi-agent-router/contracts";
-import type { ChangeEvent } from "@drasi-agent-router/reaction";
+import type { ChangeEvent } from "../intake/packed-event.ts";
 
 type Row = Record<string, JsonValue>;
 

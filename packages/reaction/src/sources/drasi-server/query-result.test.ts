@@ -1,8 +1,8 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { damaged, fuzzing } from "../../../../tests/support/fuzz.ts";
-import { readPackedEvent } from "../intake.ts";
-import { intakeLimits } from "../refusal.ts";
+import { damaged, fuzzing } from "../../../../../tests/support/fuzz.ts";
+import { readPackedEvent } from "../../intake/intake.ts";
+import { intakeLimits } from "../../intake/refusal.ts";
 import { repackQueryResult } from "./query-result.ts";
 import { serverUrls } from "./server-address.ts";
 

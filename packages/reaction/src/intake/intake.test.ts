@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { damaged, fuzzing } from "../../../tests/support/fuzz.ts";
+import { damaged, fuzzing } from "../../../../tests/support/fuzz.ts";
 import { readPackedEvent, wrapPackedEvent } from "./intake.ts";
 
 const head = '"kind":"change","queryId":"q","sequence":7,"sourceTimeMs":0';

@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import type { PackedEvent } from "@drasi-agent-router/reaction";
+import type { PackedEvent } from "../intake/packed-event.ts";
 import { z } from "zod";
 import type { RowChange } from "./row-set.ts";
 
@@ -13,7 +13,7 @@ const faults = {
 } as const;
 
 /** What is known of the events that made a query's kept rows. */
-export interface History {
+export interface EventRecord {
   phase: keyof typeof faults | "whole";
   /** The sequence and source time of the latest event, as plain decimals. */
   sequence?: string | undefined;
@@ -25,7 +25,7 @@ export interface History {
 }
 
 const decimal = z.string().regex(/^\d+$/);
-export const historySchema: z.ZodType<History> = z.object({
+export const eventRecordSchema: z.ZodType<EventRecord> = z.object({
   phase: z.enum(["whole", "bootstrapping", "unseen", "missed", "overflowed", "deleted"]),
   sequence: decimal.optional(),
   sourceTimeMs: decimal,
@@ -36,7 +36,7 @@ export const historySchema: z.ZodType<History> = z.object({
 export const fingerprintsKept = 256;
 const missingRunsMax = 100;
 
-export function newHistory(phase: History["phase"]): History {
+export function newEventRecord(phase: EventRecord["phase"]): EventRecord {
   return { phase, sourceTimeMs: "0", missing: [], fingerprints: [] };
 }
 
@@ -52,48 +52,53 @@ export function fingerprintOf(event: PackedEvent, changes: Iterable<RowChange>):
 export type Arrival = "repeat" | "restart" | "next" | "late";
 
 /** Enters an event. `isNumbered` says that each of the query's events has the sequence after the last. */
-export function record(history: History, event: PackedEvent, fingerprint: string, isNumbered: boolean): Arrival {
-  if (history.fingerprints.includes(fingerprint)) return "repeat";
+export function recordEvent(
+  record: EventRecord,
+  event: PackedEvent,
+  fingerprint: string,
+  isNumbered: boolean,
+): Arrival {
+  if (record.fingerprints.includes(fingerprint)) return "repeat";
   const signal = event.kind === "control" ? event.signal : undefined;
   let arrival: Arrival = "next";
   if (signal === "bootstrapStarted" || signal === "deleted") {
     arrival = "restart";
-    if (isNumbered && isLongPast(history, event)) return "repeat";
-    Object.assign(history, newHistory(signal === "deleted" ? "deleted" : "bootstrapping"), {
+    if (isNumbered && isLongPast(record, event)) return "repeat";
+    Object.assign(record, newEventRecord(signal === "deleted" ? "deleted" : "bootstrapping"), {
       sequence: event.sequence,
     });
-  } else if (isNumbered && history.sequence !== undefined) {
-    arrival = place(history, event, BigInt(history.sequence));
+  } else if (isNumbered && record.sequence !== undefined) {
+    arrival = place(record, event, BigInt(record.sequence));
     if (arrival === "repeat") return arrival;
   } else {
-    history.sequence = event.sequence;
+    record.sequence = event.sequence;
   }
-  if (history.phase === "bootstrapping" && (signal === "bootstrapCompleted" || signal === "running"))
-    history.phase = "whole";
-  if (BigInt(event.sourceTimeMs) > BigInt(history.sourceTimeMs)) history.sourceTimeMs = event.sourceTimeMs;
-  history.fingerprints = [...history.fingerprints.slice(1 - fingerprintsKept), fingerprint];
+  if (record.phase === "bootstrapping" && (signal === "bootstrapCompleted" || signal === "running"))
+    record.phase = "whole";
+  if (BigInt(event.sourceTimeMs) > BigInt(record.sourceTimeMs)) record.sourceTimeMs = event.sourceTimeMs;
+  record.fingerprints = [...record.fingerprints.slice(1 - fingerprintsKept), fingerprint];
   return arrival;
 }
 
-function place(history: History, event: PackedEvent, latest: bigint): Arrival {
+function place(record: EventRecord, event: PackedEvent, latest: bigint): Arrival {
   const sequence = BigInt(event.sequence);
-  const at = history.missing.findIndex(([first, last]) => BigInt(first) <= sequence && sequence <= BigInt(last));
-  const run = history.missing[at];
+  const at = record.missing.findIndex(([first, last]) => BigInt(first) <= sequence && sequence <= BigInt(last));
+  const run = record.missing[at];
   if (run) {
-    history.missing.splice(at, 1, ...between(BigInt(run[0]) - 1n, sequence), ...between(sequence, BigInt(run[1]) + 1n));
-  } else if (isLongPast(history, event)) {
+    record.missing.splice(at, 1, ...between(BigInt(run[0]) - 1n, sequence), ...between(sequence, BigInt(run[1]) + 1n));
+  } else if (isLongPast(record, event)) {
     return "repeat";
   } else if (sequence > latest || latest - sequence >= fingerprintsKept) {
     // Far behind yet newer than all before it, the count has begun again.
-    history.missing.push(...between(latest, sequence));
-    history.sequence = event.sequence;
+    record.missing.push(...between(latest, sequence));
+    record.sequence = event.sequence;
   }
-  if (history.missing.length > missingRunsMax) Object.assign(history, { phase: "missed", missing: [] });
+  if (record.missing.length > missingRunsMax) Object.assign(record, { phase: "missed", missing: [] });
   return run ? "late" : "next";
 }
 
 /** Too far back to have a fingerprint, and no newer than what has been seen. */
-function isLongPast({ sequence = "0", sourceTimeMs }: History, event: PackedEvent): boolean {
+function isLongPast({ sequence = "0", sourceTimeMs }: EventRecord, event: PackedEvent): boolean {
   return (
     BigInt(sequence) - BigInt(event.sequence) >= fingerprintsKept && BigInt(event.sourceTimeMs) <= BigInt(sourceTimeMs)
   );
@@ -104,7 +109,7 @@ function between(low: bigint, high: bigint): [string, string][] {
 }
 
 /** Why the rows may be partial, if they may. */
-export function faultOf({ phase, missing: [run] }: History): string | undefined {
+export function faultOf({ phase, missing: [run] }: EventRecord): string | undefined {
   if (phase !== "whole") return faults[phase];
   return run && `the query's event ${run[0]} has not arrived`;
 }

@@ -1,6 +1,6 @@
 import { type Clock, CodedError } from "@drasi-agent-router/runtime";
 import { createParser } from "eventsource-parser";
-import { intakeLimits } from "../refusal.ts";
+import { intakeLimits } from "../../intake/refusal.ts";
 
 /** Drasi Server sends a heartbeat every 15 seconds, so this is three missed. */
 export const silenceMsMax = 45_000;

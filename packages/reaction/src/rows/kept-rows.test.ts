@@ -1,4 +1,5 @@
-import { packChanges, readPackedEvent, wrapPackedEvent } from "@drasi-agent-router/reaction";
+import { packChanges } from "../intake/pack-changes.ts";
+import { readPackedEvent, wrapPackedEvent } from "../intake/intake.ts";
 import { memoryWorld, seededRandom } from "@drasi-agent-router/runtime/testing";
 import { expect, test } from "vitest";
 import { KeptRows } from "./kept-rows.ts";

@@ -1,8 +1,10 @@
 import { isUtf8 } from "node:buffer";
-import { intakeLimits, JsonScanner, ScanError } from "@drasi-agent-router/reaction";
+import { intakeLimits } from "../intake/refusal.ts";
+import { JsonScanner } from "../intake/json-scanner.ts";
+import { ScanError } from "../intake/json-syntax.ts";
 import { type Clock, ConfigError } from "@drasi-agent-router/runtime";
 import { z } from "zod";
-import { ReadError } from "../feed.ts";
+import { ReadError } from "./read-error.ts";
 import { fetchBody, unavailable, withDeadline } from "./fetch-body.ts";
 import type { ReadLimits, RowSource, SourceRows } from "./row-source.ts";
 

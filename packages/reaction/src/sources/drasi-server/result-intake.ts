@@ -1,6 +1,6 @@
 import { backoffMs, type Clock, describeError, type Logger, type Random, sleep } from "@drasi-agent-router/runtime";
-import type { Outcome } from "../query-subscription.ts";
-import type { Refusal } from "../refusal.ts";
+import type { Outcome } from "../dapr/query-subscription.ts";
+import type { Refusal } from "../../intake/refusal.ts";
 import { repackQueryResult } from "./query-result.ts";
 
 /** What a reaction does with query results that no broker carries. */

@@ -1,8 +1,9 @@
-import type { PackedEvent, Refusal } from "@drasi-agent-router/reaction";
+import type { PackedEvent } from "../intake/packed-event.ts";
+import type { Refusal } from "../intake/refusal.ts";
 import type { Storage } from "@drasi-agent-router/runtime";
 import pLimit, { type LimitFunction } from "p-limit";
-import { ReadError } from "../feed.ts";
-import { faultOf, fingerprintOf, newHistory, record } from "./history.ts";
+import { ReadError } from "./read-error.ts";
+import { faultOf, fingerprintOf, newEventRecord, recordEvent } from "./event-record.ts";
 import { type Alteration, type Copy, RowLog } from "./row-log.ts";
 import { changesOf, RowSet } from "./row-set.ts";
 import { type RowSource, type SourceRows, tooLarge } from "./row-source.ts";
@@ -64,7 +65,7 @@ export class KeptRows implements RowSource {
     const fingerprint = fingerprintOf(event, changes);
     return this.#alter(event.queryId, (copy) => {
       const { history } = copy.head;
-      const arrival = record(history, event, fingerprint, this.#options.isFedByDrasi);
+      const arrival = recordEvent(history, event, fingerprint, this.#options.isFedByDrasi);
       if (arrival === "repeat") return undefined;
       if (arrival !== "restart" && (history.phase === "whole" || history.phase === "bootstrapping")) {
         const { lines, fits } = copy.rows.apply(changes, event.sequence, arrival === "late");
@@ -107,7 +108,7 @@ export class KeptRows implements RowSource {
   #kept(queryId: string): Kept {
     const { storage, isFedByDrasi } = this.#options;
     const kept = this.#queries.get(queryId) ?? {
-      log: new RowLog(storage, queryId, () => newHistory(isFedByDrasi ? "unseen" : "whole")),
+      log: new RowLog(storage, queryId, () => newEventRecord(isFedByDrasi ? "unseen" : "whole")),
       inTurn: pLimit(1),
       copy: undefined,
     };

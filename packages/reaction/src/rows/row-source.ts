@@ -1,5 +1,6 @@
-import type { PackedEvent, Refusal } from "@drasi-agent-router/reaction";
-import { ReadError } from "../feed.ts";
+import type { PackedEvent } from "../intake/packed-event.ts";
+import type { Refusal } from "../intake/refusal.ts";
+import { ReadError } from "./read-error.ts";
 
 export interface SourceRows {
   /** Each is the text of a JSON object, not yet redacted. */

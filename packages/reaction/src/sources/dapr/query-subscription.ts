@@ -1,7 +1,7 @@
 import { callerOf, type Disposition, jsonResponse, type Route, type Subscription } from "@drasi-agent-router/runtime";
-import { type IntakeOptions, readPackedEvent, resultsTopic } from "./intake.ts";
-import type { PackedEvent } from "./packed-event.ts";
-import { intakeLimits, type Refusal, tooLarge, unknownQuery } from "./refusal.ts";
+import { type IntakeOptions, readPackedEvent, resultsTopic } from "../../intake/intake.ts";
+import type { PackedEvent } from "../../intake/packed-event.ts";
+import { intakeLimits, type Refusal, tooLarge, unknownQuery } from "../../intake/refusal.ts";
 
 /** What became of one message on a query's topic. */
 export type Outcome =

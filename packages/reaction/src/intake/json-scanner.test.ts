@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { fuzzing } from "../../../tests/support/fuzz.ts";
+import { fuzzing } from "../../../../tests/support/fuzz.ts";
 import { JsonScanner } from "./json-scanner.ts";
 import { ScanError } from "./json-syntax.ts";
 

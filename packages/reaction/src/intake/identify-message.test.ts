@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { fuzzing } from "../../../tests/support/fuzz.ts";
+import { fuzzing } from "../../../../tests/support/fuzz.ts";
 import { identifyMessage } from "./identify-message.ts";
 
 const deep = `${'["]\\"",'.repeat(100_000)}1${"]".repeat(100_000)}`;

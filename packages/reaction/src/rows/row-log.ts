@@ -9,13 +9,13 @@ import {
   StorageError,
 } from "@drasi-agent-router/runtime";
 import { z } from "zod";
-import { type History, historySchema } from "./history.ts";
+import { type EventRecord, eventRecordSchema } from "./event-record.ts";
 import { RowSet } from "./row-set.ts";
 
 interface Head {
   /** New at each commit, so a process can tell whether its rows are the stored ones. */
   commit: string;
-  history: History;
+  history: EventRecord;
   /** The newest page. Each names the one before it. */
   page: string | null;
   /** The lines after the last page. */
@@ -35,7 +35,7 @@ export type Alteration = { readonly lines: string } | "replaced";
 const headFormat: DocumentFormat<Head> = {
   name: "head of a query's rows",
   version: 1,
-  schema: z.object({ commit: z.string(), history: historySchema, page: z.string().nullable(), open: z.string() }),
+  schema: z.object({ commit: z.string(), history: eventRecordSchema, page: z.string().nullable(), open: z.string() }),
 };
 const pageFormat: DocumentFormat<{ previous: string | null; text: string }> = {
   name: "page of a query's rows",
@@ -57,7 +57,7 @@ export class RowLog {
   readonly #key: string;
   readonly #head: SharedDocument<Head>;
 
-  constructor(storage: Storage, queryId: string, initial: () => History) {
+  constructor(storage: Storage, queryId: string, initial: () => EventRecord) {
     this.#storage = storage;
     this.#key = `drasi-mcp-reaction:rows:${hash("sha256", queryId).slice(0, 24)}`;
     const emptyHead = (): Head => ({ commit: "", history: initial(), page: null, open: "" });

@@ -1,9 +1,9 @@
 import { isUtf8 } from "node:buffer";
-import { wholeNumberDigitsMax } from "../event-outline.ts";
-import { unscannable, wrapPackedEvent } from "../intake.ts";
-import { JsonScanner } from "../json-scanner.ts";
-import { type ChangeText, packChanges } from "../pack-changes.ts";
-import { intakeLimits, notUtf8, type Refusal, refusal, tooLarge } from "../refusal.ts";
+import { wholeNumberDigitsMax } from "../../intake/event-outline.ts";
+import { unscannable, wrapPackedEvent } from "../../intake/intake.ts";
+import { JsonScanner } from "../../intake/json-scanner.ts";
+import { type ChangeText, packChanges } from "../../intake/pack-changes.ts";
+import { intakeLimits, notUtf8, type Refusal, refusal, tooLarge } from "../../intake/refusal.ts";
 
 /** A query result, as the CloudEvent in which Drasi on Kubernetes would have published the same changes. */
 export interface Repacked {

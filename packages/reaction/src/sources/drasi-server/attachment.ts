@@ -1,6 +1,6 @@
 import { backoffMs, sleep } from "@drasi-agent-router/runtime";
 import { Counter, Gauge, type Registry } from "prom-client";
-import { tooLarge } from "../refusal.ts";
+import { tooLarge } from "../../intake/refusal.ts";
 import { ResultIntake, type ResultTaker } from "./result-intake.ts";
 import { readResultStream } from "./result-stream.ts";
 import { type ServerUrls, serverUrls } from "./server-address.ts";

@@ -1,5 +1,5 @@
 import type { Clock } from "@drasi-agent-router/runtime";
-import { ReadError } from "../feed.ts";
+import { ReadError } from "./read-error.ts";
 import { tooLarge } from "./row-source.ts";
 
 /** Rejects with a `ReadError` in which `who` names the server. */

@@ -1,8 +1,11 @@
 import { isUtf8 } from "node:buffer";
-import { intakeLimits, JsonScanner, ScanError, serverUrls } from "@drasi-agent-router/reaction";
+import { intakeLimits } from "../../intake/refusal.ts";
+import { JsonScanner } from "../../intake/json-scanner.ts";
+import { ScanError } from "../../intake/json-syntax.ts";
+import { serverUrls } from "./server-address.ts";
 import type { Clock } from "@drasi-agent-router/runtime";
-import { fetchBody, unavailable, withDeadline } from "./fetch-body.ts";
-import type { ReadLimits, RowSource } from "./row-source.ts";
+import { fetchBody, unavailable, withDeadline } from "../../rows/fetch-body.ts";
+import type { ReadLimits, RowSource } from "../../rows/row-source.ts";
 
 /** Reads rows from a Drasi Server, which does not say what sequence they reflect. Throws a `ConfigError` for a bad URL. */
 export function serverResults(address: string, limits: ReadLimits, clock: Clock): RowSource {
