@@ -1,6 +1,6 @@
 import { execFile } from "node:child_process";
 import { createHash } from "node:crypto";
-import { existsSync, mkdirSync, readFileSync, renameSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync } from "node:fs";
 import { homedir } from "node:os";
 import { basename, delimiter, join } from "node:path";
 import { promisify } from "node:util";
@@ -34,11 +34,12 @@ export async function daprProgram(name: "daprd" | "placement"): Promise<string> 
 }
 
 /** From the PATH, or installed from conda-forge, or else by apt-get. */
-export async function serverProgram(name: string, packageName: string = name): Promise<string> {
-  const prefix = join(cache, packageName);
-  const find = (): string | undefined => onPath(name) ?? [join(prefix, "bin", name)].find((path) => existsSync(path));
+export async function serverProgram(name: string, packageName: string = name, under: string = cache): Promise<string> {
+  const prefix = join(under, packageName);
+  const find = (): string | undefined =>
+    onPath(name) ?? [...debianPostgresPaths(name), join(prefix, "bin", name)].find((path) => existsSync(path));
   if (!find() && onPath("micromamba")) {
-    mkdirSync(cache, { recursive: true });
+    mkdirSync(under, { recursive: true });
     await run("micromamba", [
       "create",
       "--yes",
@@ -56,6 +57,18 @@ export async function serverProgram(name: string, packageName: string = name): P
   const path = find();
   if (!path) throw new Error(`These tests need ${name} on the PATH, or micromamba to install it.`);
   return path;
+}
+
+/** Debian keeps PostgreSQL's server off the PATH, in a folder for each version. The newest comes first. */
+function debianPostgresPaths(name: string): string[] {
+  const root = "/usr/lib/postgresql";
+  const versions = existsSync(root) ? readdirSync(root) : [];
+  return versions.sort((a, b) => Number(b) - Number(a)).map((version) => join(root, version, "bin", name));
+}
+
+/** A program that refuses to run as root. For root it is installed outside the home folder, where others can read it. */
+export function unprivilegedProgram(name: string, packageName: string): Promise<string> {
+  return serverProgram(name, packageName, process.getuid?.() === 0 ? "/var/cache/drasi-agent-router" : cache);
 }
 
 /** conda-forge's prometheus has no promtool. */
