@@ -2,11 +2,14 @@ import { readFile } from "node:fs/promises";
 import { examine, type Finding } from "@drasi-agent-router/router";
 import { inspectSidecar } from "@drasi-agent-router/runtime";
 import { dapr } from "@drasi-agent-router/runtime/backends";
+import { samplePath } from "./samples.ts";
 import { print } from "./terminal.ts";
 
 export interface DoctorFlags {
   readonly metricsPort: number;
   readonly queries?: string;
+  readonly database?: string;
+  readonly embedded?: string;
   readonly canary: boolean;
   readonly json?: boolean;
 }
@@ -17,7 +20,9 @@ export async function doctor(flags: DoctorFlags): Promise<number> {
   const findings: Finding[] = [];
   const examination = examine({
     environment: process.env,
-    queries: flags.queries,
+    queries: flags.queries ?? (flags.embedded && !process.env.QueryConfigPath ? samplePath("queries") : undefined),
+    database: flags.database ?? (process.env.DATABASE_URL || undefined),
+    isEmbedded: flags.embedded !== undefined,
     namespace: process.env.NAMESPACE || (await podNamespace()),
     sendsCanary: flags.canary,
     connect({ egressBroker, stateStoreName }) {

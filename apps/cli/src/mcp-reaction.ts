@@ -1,7 +1,13 @@
-import { createMcpReaction, readGatewaySettings, readRowSettings } from "@drasi-agent-router/mcp-reaction";
+import {
+  createMcpReaction,
+  hasSqlQueries,
+  readGatewaySettings,
+  readRowSettings,
+} from "@drasi-agent-router/mcp-reaction";
 import { componentName, optionalVariable } from "@drasi-agent-router/reaction";
 import type { Backend } from "@drasi-agent-router/runtime";
 import { dapr, embedded } from "@drasi-agent-router/runtime/backends";
+import { databaseOf } from "./database.ts";
 import { embeddedQueries } from "./samples.ts";
 import { checkServiceFlags, runService } from "./service.ts";
 
@@ -12,6 +18,7 @@ export interface McpReactionFlags {
   readonly embedded?: string;
   readonly queries?: string;
   readonly drasiServer?: string;
+  readonly database?: string;
 }
 
 export function mcpReaction(flags: McpReactionFlags): Promise<number> {
@@ -20,15 +27,16 @@ export function mcpReaction(flags: McpReactionFlags): Promise<number> {
     checkServiceFlags(flags);
     const settings = readGatewaySettings(process.env);
     const gateway = { ...settings, port: flags.port ?? settings.port, host: flags.host ?? settings.host };
-    const rows = readRowSettings(process.env, { isOnDapr: path === undefined });
+    const rows = { ...readRowSettings(process.env, { isOnDapr: path === undefined }), database: databaseOf(flags) };
     const host = optionalVariable(process.env, "LISTEN_ADDRESS");
     if (path !== undefined) {
       const queryConfigPath = embeddedQueries(path, queries, log);
       const backend = embedded({ path, port: eventsPort ?? 8000, host });
       return createMcpReaction({ ...rows, backend, queryConfigPath, gateway, drasiServer, log });
     }
-    const backend = onDapr({ port: eventsPort ?? 80, host }, rows.viewService === undefined);
     const queryConfigPath = queries ?? (process.env.QueryConfigPath || "/etc/queries");
+    const keepsRows = rows.viewService === undefined || hasSqlQueries(queryConfigPath);
+    const backend = onDapr({ port: eventsPort ?? 80, host }, keepsRows);
     return createMcpReaction({ ...rows, backend, queryConfigPath, gateway, isFedByDrasi: true, log });
   });
 }

@@ -7,6 +7,7 @@ import {
 } from "@drasi-agent-router/router";
 import type { Logger } from "@drasi-agent-router/runtime";
 import { dapr, embedded } from "@drasi-agent-router/runtime/backends";
+import { databaseOf } from "./database.ts";
 import { embeddedQueries } from "./samples.ts";
 import { checkServiceFlags, runService } from "./service.ts";
 
@@ -16,6 +17,7 @@ export interface ServeFlags {
   readonly embedded?: string;
   readonly queries?: string;
   readonly drasiServer?: string;
+  readonly database?: string;
 }
 
 export function serve(flags: ServeFlags): Promise<number> {
@@ -36,6 +38,7 @@ function onDapr(settings: ServeFlags & ServeSettings, log: Logger): Router {
     backend,
     inboundBroker,
     queryConfigPath: queries ?? queryConfigPath,
+    database: databaseOf(settings),
     replicas,
     outbox,
     log,
@@ -52,6 +55,7 @@ function onFile(path: string, settings: ServeFlags & ServeSettings, log: Logger)
     backend: embedded({ path, port, host }),
     queryConfigPath,
     drasiServer,
+    database: databaseOf(settings),
     replicas,
     outbox,
     log,

@@ -3,3 +3,4 @@ export { readGatewaySettings } from "./gateway/environment.ts";
 export type { GatewaySettings } from "./gateway/settings.ts";
 export type { QueryConfig } from "./query-config.ts";
 export { createMcpReaction, type McpReaction, type McpReactionOptions } from "./reaction.ts";
+export { hasSqlQueries } from "./query-config.ts";

@@ -5,7 +5,9 @@ import {
   type QuerySource,
   querySubscription,
   readPackedEvent,
+  type ResultTaker,
   type RowSource,
+  SqlSource,
   serverResults,
   unknownQueryRoute,
   type ViewServiceAddress,
@@ -18,6 +20,7 @@ import type { GatewaySettings } from "./gateway/settings.ts";
 import { ReactionMetrics } from "./metrics.ts";
 import { loadQueries, type QueryConfig } from "./query-config.ts";
 import { QueryFeed } from "./query-feed.ts";
+import { eventForSqlQuery, withSqlRows } from "./sql-rows.ts";
 
 export type McpReactionOptions = QuerySource<QueryConfig> & {
   /** Its own broker is the one on which Drasi publishes. */
@@ -25,6 +28,8 @@ export type McpReactionOptions = QuerySource<QueryConfig> & {
   readonly gateway?: Partial<GatewaySettings> | undefined;
   /** The URL of a Drasi Server, from which both changes and rows then come. */
   readonly drasiServer?: string | undefined;
+  /** For the queries that have `sql`: a `postgres://` URL, or the path of a SQLite file. It is only ever read. */
+  readonly database?: string | undefined;
   /** Without it or `drasiServer`, the rows are made from the events and kept in the backend's store. */
   readonly viewService?: ViewServiceAddress | undefined;
   /**
@@ -52,19 +57,32 @@ export function createMcpReaction(options: McpReactionOptions): McpReaction {
   const { backend, isFedByDrasi = false, log = silentLogger } = options;
   const { clock, random } = backend;
   const { configs, watch } = loadQueries(options);
-  const source = rowSourceOf(options);
   const metrics = new ReactionMetrics();
-  const feed = new QueryFeed({ configs, source, isFedByDrasi, clock, random, log, metrics });
+  const taker = resultTaker(options, () => feed);
+  const sources = { queries: configs, registry: metrics.registry };
+  const sql = new SqlSource({
+    ...sources,
+    database: options.database,
+    storage: backend,
+    storageKey: (queryHash) => `drasi-mcp-reaction:sql:${queryHash}`,
+    taker,
+    onRowsReplaced: (queryId) => taker.onGap(queryId),
+  });
+  const source = withSqlRows(rowSourceOf(options), sql, options.readBytesMax ?? defaultReadLimits.bytesMax);
+  const feed: QueryFeed = new QueryFeed({ configs, source, isFedByDrasi, clock, random, log, metrics });
   const gateway = createGateway({ feed, settings: options.gateway ?? {}, clock, random, log });
   metrics.mirror(gateway.counters);
-  const attachment = attachmentOf(options, feed, metrics);
+  // Rows that a client read while a stream was shut may already be out of date.
+  const onAttached = (queryId: string): void => feed.gap(queryId);
+  const { drasiServer: url } = options;
+  const attachment = url === undefined ? undefined : new Attachment({ ...taker, ...sources, url, onAttached });
   const subscriptionTo = (queryId: string): Subscription =>
     querySubscription({
       queryId,
       broker: undefined,
       deadLetterTopic: undefined,
       config: () => (configs.has(queryId) ? intakeOptions : undefined),
-      onEvent: (event) => feed.onEvent(event),
+      onEvent: async (event) => (sql.has(queryId) ? eventForSqlQuery : feed.onEvent(event)),
       onRefusal: (refusal) => feed.onRefusal(queryId, refusal),
     });
   const tenancy = backend.register({
@@ -87,9 +105,12 @@ export function createMcpReaction(options: McpReactionOptions): McpReaction {
       const onChange = (): void => {
         feed.followConfigs();
         attachment?.follow();
+        sql.follow();
       };
       watch?.start({ clock, log, subscribe, onChange });
       attachment?.follow();
+      sql.follow();
+      await sql.firstReads();
       if (configs.size === 0) log.warn({}, "The MCP reaction has no queries.");
       warnOfExtensions(log, configs.keys());
       const rowsFrom = attachment ? "drasi-server" : options.viewService ? "view-service" : "events";
@@ -101,35 +122,25 @@ export function createMcpReaction(options: McpReactionOptions): McpReaction {
     async stop() {
       watch?.stop();
       feed.stop();
-      await attachment?.stop();
+      await Promise.all([attachment?.stop(), sql.stop()]);
       await tenancy.stop(() => gateway.stop());
     },
   };
 }
 
-function attachmentOf(
-  options: McpReactionOptions,
-  feed: QueryFeed,
-  { registry }: ReactionMetrics,
-): Attachment | undefined {
-  const { drasiServer: url, backend, log = silentLogger } = options;
-  if (url === undefined) return undefined;
-  return new Attachment({
-    url,
-    queries: feed.queries,
+/** The way into the feed for the sources that use no broker. */
+function resultTaker({ backend, log = silentLogger }: McpReactionOptions, feed: () => QueryFeed): ResultTaker {
+  return {
     clock: backend.clock,
     random: backend.random,
     log,
-    registry,
     async route(queryId, body) {
       const event = readPackedEvent(body, queryId, intakeOptions);
-      return event.kind === "refused" ? event : feed.onEvent(event);
+      return event.kind === "refused" ? event : feed().onEvent(event);
     },
-    onRefusal: (queryId, refusal) => feed.onRefusal(queryId, refusal),
-    onGap: (queryId) => feed.gap(queryId),
-    // Rows that a client read while the stream was shut may already be out of date.
-    onAttached: (queryId) => feed.gap(queryId),
-  });
+    onRefusal: (queryId, refusal) => feed().onRefusal(queryId, refusal),
+    onGap: (queryId) => feed().gap(queryId),
+  };
 }
 
 function rowSourceOf(options: McpReactionOptions): RowSource {

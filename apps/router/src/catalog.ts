@@ -1,20 +1,23 @@
 import type { Query } from "@drasi-agent-router/contracts";
 import {
+  checkSqlSettings,
   type IntakeOptions,
   type LoadedQueries,
   loadQuerySource,
   namesSetting as names,
   type QuerySource,
+  type SqlSettings,
+  sqlSettings,
   textSetting as text,
 } from "@drasi-agent-router/reaction";
 import { z } from "zod";
 
 /** What a query's file holds. */
-export interface QueryConfig extends IntakeOptions {
+export interface QueryConfig extends IntakeOptions, SqlSettings {
   readonly title: string;
   readonly description: string;
   readonly usage?: string | undefined;
-  /** The columns by which `explain` finds a row. */
+  /** The columns by which `explain` finds a row, and by which the results of `sql` are compared. */
   readonly key?: readonly string[] | undefined;
   /** The only Dapr app IDs that may see the query and get its rows. */
   readonly allow?: readonly string[] | undefined;
@@ -24,15 +27,18 @@ export type Catalog = ReadonlyMap<string, QueryConfig>;
 
 const flag = z.boolean({ error: "must be true or false, without quotes" }).optional();
 
-const queryConfig = z.strictObject({
-  title: text,
-  description: text,
-  usage: text.optional(),
-  key: names.refine((columns) => columns.length > 0, "names no column").optional(),
-  allow: names.optional(),
-  nullBeforeAsInsert: flag,
-  skipBootstrap: flag,
-});
+const queryConfig = z
+  .strictObject({
+    title: text,
+    description: text,
+    usage: text.optional(),
+    key: names.refine((columns) => columns.length > 0, "names no column").optional(),
+    allow: names.optional(),
+    nullBeforeAsInsert: flag,
+    skipBootstrap: flag,
+    ...sqlSettings,
+  })
+  .superRefine(checkSqlSettings);
 
 /** Throws a `ConfigError` that names the file or the query. */
 export function loadCatalog(source: QuerySource<QueryConfig>): LoadedQueries<QueryConfig> {

@@ -1,4 +1,4 @@
-export type { QueryConfig } from "./catalog.ts";
+export { loadCatalog, type QueryConfig } from "./catalog.ts";
 export { readDaprSettings, readServeSettings, type ServeSettings } from "./environment.ts";
 export { createRouter, type Router, type RouterOptions } from "./router.ts";
 export { examine } from "./doctor/doctor.ts";

@@ -1,9 +1,9 @@
 import { encodeJson } from "@drasi-agent-router/contracts";
 import { Attachment, ResultIntake, type ResultTaker } from "@drasi-agent-router/reaction";
-import { CodedError, describeError, type Logger } from "@drasi-agent-router/runtime";
+import { CodedError } from "@drasi-agent-router/runtime";
 import pLimit, { type LimitFunction } from "p-limit";
 import type { Registry } from "prom-client";
-import type { RouterParts } from "./operations/router-parts.ts";
+import type { Catalog } from "./catalog.ts";
 
 /** What Drasi's embedded engine gives a JavaScript reaction. */
 export interface QueryResult {
@@ -17,22 +17,22 @@ export interface QueryResult {
 export interface ResultFeedOptions {
   readonly drasiServer: string | undefined;
   readonly registry: Registry | undefined;
-  readonly log: Logger;
+  readonly catalog: Catalog;
 }
 
 /** The query results that come by no broker: from a Drasi Server, or from an engine in this process. */
 export class ResultFeed {
-  readonly #parts: RouterParts;
+  readonly #catalog: Catalog;
   readonly #taker: ResultTaker;
   readonly #attachment: Attachment | undefined;
   readonly #lanes = new Map<string, { readonly inTurn: LimitFunction; readonly intake: ResultIntake }>();
   #running: AbortController | undefined;
 
   /** Throws a `ConfigError` for a bad URL. */
-  constructor(parts: RouterParts, { drasiServer: url, registry, log }: ResultFeedOptions) {
-    this.#parts = parts;
-    this.#taker = takerOf(parts, log);
-    if (url !== undefined) this.#attachment = new Attachment({ ...this.#taker, url, queries: parts.catalog, registry });
+  constructor(taker: ResultTaker, { drasiServer: url, registry, catalog }: ResultFeedOptions) {
+    this.#catalog = catalog;
+    this.#taker = taker;
+    if (url !== undefined) this.#attachment = new Attachment({ ...this.#taker, url, queries: catalog, registry });
   }
 
   /** Call at the start, and after each change to the catalog. */
@@ -45,7 +45,7 @@ export class ResultFeed {
     const { query_id: queryId, sequence, timestamp, results } = result;
     const signal = this.#running?.signal;
     if (!signal) throw new CodedError("not_running", "The router is not running, so the result was not routed.");
-    if (!this.#parts.catalog.has(queryId)) {
+    if (!this.#catalog.has(queryId)) {
       throw new CodedError("unknown_query", "The result's query_id is not one of the router's queries.");
     }
     const bytes = Buffer.from(encodeJson({ query_id: queryId, sequence, timestamp, results }));
@@ -64,25 +64,4 @@ export class ResultFeed {
     const lastInLine = Array.from(this.#lanes.values(), ({ inTurn }) => inTurn(() => {}));
     await Promise.all([this.#attachment?.stop(), ...lastInLine]);
   }
-}
-
-function takerOf(parts: RouterParts, log: Logger): ResultTaker {
-  const { backend, decisions, deadLetters } = parts;
-  return {
-    clock: backend.clock,
-    random: backend.random,
-    log,
-    route: parts.route,
-    onGap: (queryId) => decisions.note({ kind: "gap", queryId }),
-    // No broker has a copy, so even a long result is recorded here.
-    async onRefusal(queryId, { reason, detail, sequence }, body) {
-      log.warn({ queryId, sequence, reason, detail }, "Dropped a query result.");
-      decisions.note({ kind: "dropped", queryId, reason });
-      await deadLetters.packedEvents
-        .record([{ queryId, reason, detail, original: body ?? "" }])
-        .catch((error: unknown) =>
-          log.error({ reason, cause: describeError(error) }, "Could not record a dead letter."),
-        );
-    },
-  };
 }

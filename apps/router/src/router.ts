@@ -4,6 +4,7 @@ import {
   querySubscription,
   readPackedEvent,
   SequenceWatch,
+  SqlSource,
   unknownQuery,
   unknownQueryRoute,
   warnOfExtensions,
@@ -27,6 +28,7 @@ import { type Catalog, loadCatalog, type QueryConfig } from "./catalog.ts";
 import { DeadLetterOffice } from "./delivery/dead-letter-office.ts";
 import { DroppedEvents } from "./delivery/dropped-events.ts";
 import { HandOff } from "./delivery/hand-off.ts";
+import { routerKey } from "./delivery/inbox-registry.ts";
 import { type OutboxLimits, readOutboxLimits } from "./delivery/outbox-limits.ts";
 import { Outboxes } from "./delivery/outboxes.ts";
 import { Envelopes } from "./envelopes.ts";
@@ -42,6 +44,7 @@ import type { RouterParts } from "./operations/router-parts.ts";
 import { ruleRoutes } from "./operations/rule-routes.ts";
 import { subscriberRoutes } from "./operations/subscriber-routes.ts";
 import { type QueryResult, ResultFeed } from "./result-feed.ts";
+import { resultTaker } from "./result-taker.ts";
 import { RuleBook } from "./rules/rule-book.ts";
 import { callTool } from "./tools.ts";
 
@@ -55,6 +58,8 @@ export type RouterOptions = QuerySource<QueryConfig> &
     readonly inboundBroker?: string | undefined;
     /** The URL of a Drasi Server to attach to. Changes that it makes while a stream is shut are lost. */
     readonly drasiServer?: string | undefined;
+    /** For the queries that have `sql`: a `postgres://` URL, or the path of a SQLite file. It is only ever read. */
+    readonly database?: string | undefined;
     /** Lets several routers share one router ID. Every one of them must set it. */
     readonly replicas?: boolean | undefined;
     readonly outbox?: Partial<OutboxLimits> | undefined;
@@ -64,7 +69,10 @@ export type RouterOptions = QuerySource<QueryConfig> &
 export interface Router {
   /** Where the router listens, once it does. */
   readonly url: string | undefined;
-  /** Loads every rule, then listens. Rejects if the stored rules cannot be read. */
+  /**
+   * Loads every rule, listens, and gives SQL queries up to five seconds for their first read. Rejects if the stored
+   * rules cannot be read.
+   */
   start(): Promise<void>;
   /** Finishes what is in flight. Rules stay stored. */
   stop(): Promise<void>;
@@ -88,7 +96,16 @@ export function createRouter(options: RouterOptions): Router {
   const parts = assemble(options, { catalog, decisions, log });
   const { routerId, rules, outboxes } = parts;
 
-  const results = new ResultFeed(parts, { drasiServer: options.drasiServer, registry: metrics?.registry, log });
+  const [taker, registry] = [resultTaker(parts, log), metrics?.registry];
+  const results = new ResultFeed(taker, { drasiServer: options.drasiServer, catalog, registry });
+  const sql = new SqlSource({
+    database: options.database,
+    queries: catalog,
+    storage: backend,
+    storageKey: (queryHash) => routerKey(routerId, "sql", queryHash),
+    taker,
+    registry,
+  });
   const dropped = new DroppedEvents({ ...parts, broker, deadLetters: parts.deadLetters.packedEvents });
   const subscriptionTo = (queryId: string): Subscription =>
     querySubscription({
@@ -100,7 +117,7 @@ export function createRouter(options: RouterOptions): Router {
       onRefusal: (refusal, body) => dropped.refused(queryId, refusal, body),
     });
   const tools = { routerId, catalog, rules, restrictCallers };
-  const adminRoutes = adminRoutesOf(parts, { restrictCallers: restrictCallers && adminToken === undefined });
+  const adminRoutes = adminRoutesOf(parts, sql, { restrictCallers: restrictCallers && adminToken === undefined });
   const tenancy = backend.register({
     subscriptions: [dropped.subscription(), ...Array.from(catalog.keys(), subscriptionTo)],
     routes: [
@@ -128,10 +145,12 @@ export function createRouter(options: RouterOptions): Router {
       const onChange = (): void => {
         warnOfOddQueries(log, catalog, rules);
         results.follow();
+        sql.follow();
       };
       const subscribe = (queryId: string): boolean => tenancy.subscribe(subscriptionTo(queryId));
       onChange();
       queryWatch?.start({ clock: backend.clock, log, subscribe, onChange });
+      await sql.firstReads();
       const sizes = { queries: catalog.size, rules: rules.table.size };
       log.info(
         { routerId, url: backend.url, ...sizes, hasAdminToken: adminToken !== undefined },
@@ -140,7 +159,7 @@ export function createRouter(options: RouterOptions): Router {
     },
     stop() {
       queryWatch?.stop();
-      const hasStopped = results.stop();
+      const hasStopped = Promise.all([results.stop(), sql.stop()]);
       return tenancy.stop(() => hasStopped.then(() => outboxes.close()).then(() => rules.close()));
     },
   };
@@ -153,6 +172,7 @@ const refuseUnknownOptions = knownOptions<RouterOptions>("createRouter", {
   queryConfigPath: true,
   inboundBroker: true,
   drasiServer: true,
+  database: true,
   replicas: true,
   outbox: true,
   log: true,
@@ -195,10 +215,14 @@ function assemble(
   return parts;
 }
 
-function adminRoutesOf(parts: RouterParts, { restrictCallers }: { restrictCallers: boolean }): AdminRoute[] {
+function adminRoutesOf(
+  parts: RouterParts,
+  sql: SqlSource,
+  { restrictCallers }: { restrictCallers: boolean },
+): AdminRoute[] {
   return [
     ...ruleRoutes(parts, { restrictCallers }),
-    ...insightRoutes(parts),
+    ...insightRoutes(parts, sql),
     ...subscriberRoutes(parts),
     ...deadLetterRoutes(new DeadLetterDesk(() => letterBoxes(parts), parts.backend.clock)),
   ];

@@ -1,5 +1,6 @@
 export { Attachment } from "./sources/drasi-server/attachment.ts";
-export { ResultIntake, type ResultTaker } from "./sources/drasi-server/result-intake.ts";
+export { ResultIntake } from "./sources/drasi-server/result-intake.ts";
+export type { ResultTaker } from "./sources/result-taker.ts";
 export { serverUrls } from "./sources/drasi-server/server-address.ts";
 export {
   componentName,
@@ -38,6 +39,15 @@ export { SequenceWatch } from "./intake/sequence-watch.ts";
 export { type EventRecord, fingerprintOf, newEventRecord, recordEvent } from "./rows/event-record.ts";
 export { KeptRows } from "./rows/kept-rows.ts";
 export { ReadError } from "./rows/read-error.ts";
-export { defaultReadLimits, type RowSource } from "./rows/row-source.ts";
+export { defaultReadLimits, type RowSource, type SourceRows, withinReadLimit } from "./rows/row-source.ts";
 export { serverResults } from "./sources/drasi-server/server-results.ts";
 export { type ViewServiceAddress, viewService } from "./rows/view-service.ts";
+export { checkSqlSettings, type SqlQuery, type SqlSettings, sqlQueryOf, sqlSettings } from "./queries/sql-settings.ts";
+export { type CurrentRows, keyOf } from "./rows/keyed-rows.ts";
+export { type DatabaseAddress, parseDatabaseAddress } from "./sources/sql/address.ts";
+export type { Database } from "./sources/sql/database.ts";
+export { openDatabase } from "./sources/sql/open-database.ts";
+export { SqlError } from "./sources/sql/sql-error.ts";
+export { SqlSource } from "./sources/sql/sql-source.ts";
+export { tryQuery } from "./sources/sql/trial.ts";
+export { planTriggers } from "./sources/sql/triggers.ts";

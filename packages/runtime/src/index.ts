@@ -2,7 +2,16 @@ export { CodedError, ConfigError, describeError, describeIssue, StorageError } f
 export { KeyedTurns } from "./keyed-turns.ts";
 export { knownOptions } from "./known-options.ts";
 export type { Backend, RouterCall, Tenancy, Tenant, ToolResult } from "./ports/backend.ts";
-export { type Backoff, backoffMs, type Clock, type Random, randomToken, sleep, systemClock } from "./ports/clock.ts";
+export {
+  type Backoff,
+  backoffMs,
+  type Clock,
+  monotonicMs,
+  type Random,
+  randomToken,
+  sleep,
+  systemClock,
+} from "./ports/clock.ts";
 export { type HttpRequest, type HttpResponse, jsonResponse, type Route } from "./ports/http.ts";
 export { type Logger, silentLogger } from "./ports/log.ts";
 export {

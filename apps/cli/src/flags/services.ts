@@ -1,6 +1,7 @@
 import type { Command } from "commander";
 import type { McpReactionFlags } from "../mcp-reaction.ts";
 import type { ServeFlags } from "../serve.ts";
+import { databaseOption } from "./database-option.ts";
 import type { Finish } from "./finish.ts";
 import { wholeNumber } from "./whole-number.ts";
 
@@ -21,6 +22,7 @@ function serveCommand(program: Command): Command {
     .option("--host <address>", "the address to listen on (default: $LISTEN_ADDRESS, then 127.0.0.1)")
     .option("--embedded <file>", "keep rules and topics in this SQLite file, and need no Dapr")
     .option("--drasi-server <url>", "with --embedded, take changes from this Drasi Server; it can lose some")
+    .addOption(databaseOption())
     .option("--queries <folder>", "one file per query, named by its ID (default: $QueryConfigPath)")
     .addHelpText(
       "after",
@@ -32,6 +34,7 @@ With --embedded, the router is local/router on localhost, and has sample queries
 
 Example:
   drasi-agent-router serve --embedded drasi.db
+  drasi-agent-router serve --embedded drasi.db --queries queries --database postgres://reader@localhost/shop
   drasi-agent-router serve --embedded drasi.db --queries queries --drasi-server http://127.0.0.1:8080`,
     );
 }
@@ -45,6 +48,7 @@ function mcpReactionCommand(program: Command): Command {
     .option("--events-port <number>", "the local port for events (default: 80, or 8000 with --embedded)", parsePort)
     .option("--embedded <file>", "keep the rows in this SQLite file, and need no Dapr")
     .option("--drasi-server <url>", "with --embedded, take changes and rows from this Drasi Server")
+    .addOption(databaseOption())
     .option("--queries <folder>", "one file per query, named by its ID (default: $QueryConfigPath)")
     .addHelpText(
       "after",

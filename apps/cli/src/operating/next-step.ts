@@ -37,7 +37,7 @@ function atRouter({
     ? "It has a rule now."
     : "Have the agent subscribe. If it has, and the rule was removed, run resubscribe with its --agent-url.";
   return {
-    never_received: `Check the key's value, that the row is in the query's result, and that the query is listed in the Reaction. Look for refused events: ${run("dead-letters", "list", "--query", query)}`,
+    never_received: `Check the key's value, that the row is in the query's result, and that the query is listed in the Reaction or, if it has sql, is not failing. Look for refused events: ${run("dead-letters", "list", "--query", query)}`,
     no_rule: isRetired
       ? `The agent is retired. ${noReplay} Allow it, then run resubscribe with its --agent-url: ${run("allow", agent)}`
       : `${subscribe} ${noReplay}`,

@@ -12,11 +12,22 @@ export interface StatusFlags extends TargetFlags {
   readonly limit: number;
 }
 
+const sqlError = z.object({ code: z.string(), message: z.string(), since: z.number() });
+
+const sqlStatus = z.object({
+  state: z.string(),
+  rows: z.number().nullable(),
+  last_read_at: z.number().nullable(),
+  read_ms: z.number().nullable(),
+  error: sqlError.nullable(),
+});
+
 const routerStatus = z.object({
   router_id: z.string(),
   now: z.number(),
   is_replica: z.boolean(),
   queries: z.number(),
+  failing_queries: z.array(z.object({ query_id: z.string(), ...sqlError.shape })).default([]),
   rules: z.number(),
   packed_event_dead_letters: z.number(),
   inbox_count: z.number(),
@@ -45,6 +56,7 @@ const catalog = z.object({
       allow: z.array(z.string()).nullable(),
       rules: z.number(),
       last_event_at: z.number().nullable(),
+      sql: sqlStatus.nullable().default(null),
     }),
   ),
 });
@@ -74,11 +86,12 @@ async function showRouter(router: AdminClient, { agent, limit, json }: StatusFla
     agent: await fullNameIfGiven(router, agent),
     limit,
   });
-  const { inboxes, inbox_count: count, packed_event_dead_letters: refused, now } = answer;
+  const { inboxes, inbox_count: count, packed_event_dead_letters: refused, failing_queries: failing, now } = answer;
   if (json) printJson(answer);
   else {
     print(`Router ${answer.router_id}${answer.is_replica ? " (one replica)" : ""}`);
     print(`Queries: ${answer.queries}. Rules: ${answer.rules}. Dead letters of packed events: ${refused}.`);
+    for (const { query_id, ...error } of failing) printFailure(query_id, error);
     print("");
     printTable(
       inboxes,
@@ -100,7 +113,8 @@ async function showRouter(router: AdminClient, { agent, limit, json }: StatusFla
     "DEAD counts only the router's dead letters, and an agent with no rule may be left out. " +
       'Each agent keeps its own: see "status --agent-url URL".',
   );
-  return (agent === undefined && refused > 0) || inboxes.some((inbox) => inbox.backlog + inbox.dead_letters > 0);
+  const isRouterTroubled = agent === undefined && refused + failing.length > 0;
+  return isRouterTroubled || inboxes.some((inbox) => inbox.backlog + inbox.dead_letters > 0);
 }
 
 export async function queries({ url, json }: TargetFlags): Promise<number> {
@@ -115,11 +129,21 @@ export async function queries({ url, json }: TargetFlags): Promise<number> {
         KEY: (query) => query.key?.join(","),
         "ALLOWED APPS": ({ allow }) => (allow ? allow.join(",") || "none" : "all"),
         "LAST EVENT": ({ last_event_at: at }) => (at === null ? undefined : timeText(at)),
+        ...(answer.queries.some(({ sql }) => sql) && { SQL: ({ sql }) => sql && sqlText(sql) }),
         TITLE: (query) => (query.in_catalog ? query.title : "(its file is gone, and its rules stay)"),
       },
       "The router has no queries.",
     );
+    for (const { query_id, sql } of answer.queries) if (sql?.error) printFailure(query_id, sql.error);
     print(`Events are unknown before ${timeText(answer.unknown_before)}.`);
   }
   return exitCodes.ok;
+}
+
+function sqlText({ state, rows, read_ms }: z.output<typeof sqlStatus>): string {
+  return state === "ok" ? `ok, ${rows} ${rows === 1 ? "row" : "rows"} in ${read_ms} ms` : state;
+}
+
+function printFailure(queryId: string, { since, message }: z.output<typeof sqlError>): void {
+  print(`The query ${queryId} has been failing since ${timeText(since)}. ${message}`);
 }

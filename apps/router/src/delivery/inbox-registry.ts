@@ -25,7 +25,7 @@ const format: DocumentFormat<Shard> = {
 
 export function routerKey(
   routerId: string,
-  kind: "outboxes" | "outbox" | "dead-inboxes" | "dead",
+  kind: "outboxes" | "outbox" | "dead-inboxes" | "dead" | "sql",
   part: string | number,
 ): string {
   return `drasi-agent-router:${kind}:${hash("sha256", routerId).slice(0, 32)}:${part}`;

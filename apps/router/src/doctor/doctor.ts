@@ -1,17 +1,21 @@
-import type { Environment } from "@drasi-agent-router/reaction";
+import { type Environment, parseDatabaseAddress, sqlQueryOf } from "@drasi-agent-router/reaction";
 import { type Backend, CodedError, ConfigError, type SidecarInspector } from "@drasi-agent-router/runtime";
-import { loadCatalog } from "../catalog.ts";
+import { type Catalog, loadCatalog } from "../catalog.ts";
 import { type DaprSettings, readDaprSettings, readServeSettings, type ServeSettings } from "../environment.ts";
 import { createRouter } from "../router.ts";
 import { type Finding, failed, ok, warning } from "./finding.ts";
 import { probeEtags, sendCanary } from "./probes.ts";
 import { checkAppId, checkComponents, checkNamespace, checkRetries, checkSubscriptions } from "./sidecar-checks.ts";
+import { examineSql } from "./sql-checks.ts";
 
 export interface DoctorOptions {
   /** The router's own. */
   readonly environment: Environment;
   /** The folder of query files, if not the environment's. */
   readonly queries: string | undefined;
+  readonly database?: string | undefined;
+  /** There is no sidecar. That is also assumed if a query has `sql` and `PubsubName` is not set. */
+  readonly isEmbedded?: boolean | undefined;
   /** Where the sidecar really runs, if that is known. */
   readonly namespace: string | undefined;
   readonly sendsCanary: boolean;
@@ -19,45 +23,72 @@ export interface DoctorOptions {
   readonly connect: (settings: DaprSettings) => { backend: Backend; sidecar: SidecarInspector };
 }
 
-interface Patient extends ReturnType<DoctorOptions["connect"]> {
+interface DaprTarget extends ReturnType<DoctorOptions["connect"]> {
   readonly settings: DaprSettings;
   readonly serving: ServeSettings;
-  readonly queryIds: readonly string[];
+  readonly catalog: Catalog;
 }
 
 /** Gives each finding as it is made. A check that an earlier failure makes pointless is left out. */
 export async function* examine(options: DoctorOptions): AsyncGenerator<Finding> {
-  let patient: Patient;
+  let target: DaprTarget | { readonly catalog: Catalog };
   try {
-    patient = configure(options);
+    target = configureEmbedded(options) ?? configure(options);
   } catch (error) {
     if (!(error instanceof ConfigError)) throw error;
-    yield failed(
-      "configuration",
-      error.message,
-      "Correct it in the Reaction's properties or queries, then run doctor again for the other checks.",
-    );
+    const isLocal = options.isEmbedded || (options.queries !== undefined && !options.environment.PubsubName);
+    const place = isLocal ? "" : " in the Reaction's properties or queries";
+    yield failed("configuration", error.message, `Correct it${place}, then run doctor again for the other checks.`);
     return;
   }
+  const { catalog } = target;
+  const onDapr = "sidecar" in target ? target : undefined;
   try {
-    yield patient.queryIds.length > 0
-      ? ok("configuration", `The variables and the query files (${patient.queryIds.length}) are valid.`)
-      : warning("configuration", "There are no queries, so no agent can subscribe.", "List one in the Reaction.");
-    yield* checkAccess(patient.serving, options.environment);
-    yield* examineSidecar(patient, options);
+    const addQuery = onDapr ? "List one in the Reaction." : "Add a file to the folder.";
+    yield catalog.size > 0
+      ? ok("configuration", `The variables and the query files (${catalog.size}) are valid.`)
+      : warning("configuration", "There are no queries, so no agent can subscribe.", addQuery);
+    yield* examineSql(options.database, catalog);
+    if (!onDapr) return;
+    yield* checkAccess(onDapr.serving, options.environment);
+    yield* examineSidecar(onDapr, options);
   } finally {
-    await patient.backend.close();
+    await onDapr?.backend.close();
   }
 }
 
-function configure({ environment, queries, connect }: DoctorOptions): Patient {
+/** Gives nothing for a router that runs on Dapr. */
+function configureEmbedded({
+  environment,
+  queries,
+  database,
+  isEmbedded,
+}: DoctorOptions): { catalog: Catalog } | undefined {
+  const queryConfigPath = queries ?? environment.QueryConfigPath;
+  if (!queryConfigPath || (environment.PubsubName && !isEmbedded)) return undefined;
+  const { configs: catalog } = loadCatalog({ queryConfigPath });
+  const hasSql = [...catalog.values()].some(sqlQueryOf);
+  if (!hasSql && !isEmbedded) return undefined;
+  if (hasSql) parseDatabaseAddress(database);
+  readServeSettings(environment);
+  return { catalog };
+}
+
+function configure({ environment, queries, database, connect }: DoctorOptions): DaprTarget {
   const settings = readDaprSettings(environment);
   const serving = readServeSettings(environment);
   const queryConfigPath = queries ?? settings.queryConfigPath;
   const { backend, sidecar } = connect(settings);
   // Never started: creating it makes every check that `serve` makes.
-  createRouter({ ...serving.operator, routerId: settings.routerId, outbox: serving.outbox, queryConfigPath, backend });
-  return { settings, serving, backend, sidecar, queryIds: [...loadCatalog({ queryConfigPath }).configs.keys()] };
+  createRouter({
+    ...serving.operator,
+    routerId: settings.routerId,
+    outbox: serving.outbox,
+    queryConfigPath,
+    database,
+    backend,
+  });
+  return { settings, serving, backend, sidecar, catalog: loadCatalog({ queryConfigPath }).configs };
 }
 
 function* checkAccess({ host = "127.0.0.1", operator }: ServeSettings, environment: Environment): Generator<Finding> {
@@ -73,8 +104,8 @@ function* checkAccess({ host = "127.0.0.1", operator }: ServeSettings, environme
   }
 }
 
-async function* examineSidecar(patient: Patient, options: DoctorOptions): AsyncGenerator<Finding> {
-  const { settings, backend, sidecar, queryIds } = patient;
+async function* examineSidecar(target: DaprTarget, options: DoctorOptions): AsyncGenerator<Finding> {
+  const { settings, backend, sidecar, catalog } = target;
   const { routerId, inboundBroker, egressBroker, stateStoreName } = settings;
   const facts = await sidecar.facts().catch((error: CodedError) => error);
   if (facts instanceof CodedError) {
@@ -90,7 +121,7 @@ async function* examineSidecar(patient: Patient, options: DoctorOptions): AsyncG
   yield checkNamespace(routerId, options.namespace);
   yield* checkComponents(settings, facts);
   if (facts.brokers.includes(inboundBroker)) {
-    yield checkSubscriptions(queryIds, inboundBroker, facts);
+    yield checkSubscriptions([...catalog.keys()], inboundBroker, facts);
     yield checkRetries(await sidecar.retries(facts, inboundBroker), inboundBroker, facts);
   }
   if (facts.stores.includes(stateStoreName)) yield await probeEtags(backend);

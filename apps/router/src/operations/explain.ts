@@ -1,5 +1,5 @@
 import { agentInboxTopic, rowEventId, type Subscriber } from "@drasi-agent-router/contracts";
-import type { Operation } from "@drasi-agent-router/reaction";
+import type { Operation, SqlSource } from "@drasi-agent-router/reaction";
 import { AdminError, type TypedKey, typedKeyHash } from "@drasi-agent-router/runtime";
 import { isAllowed } from "../access.ts";
 import type { QueryConfig } from "../catalog.ts";
@@ -26,7 +26,7 @@ const findingsMax = 20;
 const outboxPage = { itemsMax: 1_000, bytesMax: 4 * 1024 * 1024 };
 
 /** What this process did with one row's latest changes, as far as one agent is concerned. */
-export async function explain(question: Question, parts: RouterParts): Promise<object> {
+export async function explain(question: Question, parts: RouterParts, sql: SqlSource): Promise<object> {
   const { queryId, subscriber } = question;
   const { catalog, decisions, rules, replicas } = parts;
   const columns = catalog.get(queryId)?.key;
@@ -55,7 +55,8 @@ export async function explain(question: Question, parts: RouterParts): Promise<o
   const countOf = (kind: "dropped" | "gap"): number =>
     noted.filter(({ decision }) => decision.kind === kind && decision.queryId === queryId).length;
   const [dropped, gaps] = [countOf("dropped"), countOf("gap")];
-  const { reason, detail } = shown.at(-1) ?? neverReceived(decisions.knownSince, { dropped, gaps });
+  const { reason, detail } =
+    shown.at(-1) ?? neverReceived(decisions.knownSince, { dropped, gaps, isSql: sql.has(queryId) });
   return {
     query_id: queryId,
     agent: subscriberKey(subscriber),
@@ -75,10 +76,15 @@ type Fate = Pick<Finding, "reason" | "detail">;
 
 const deferred: Fate = { reason: "deferred", detail: "The router could not hand it on, and asked for it again." };
 
-function neverReceived(knownSince: number, { dropped, gaps }: { dropped: number; gaps: number }): Fate {
+function neverReceived(
+  knownSince: number,
+  { dropped, gaps, isSql }: { dropped: number; gaps: number; isSql: boolean },
+): Fate {
+  const gap = isSql ? "when the query was edited" : "in a gap in Drasi Server's stream";
   const lead =
     (dropped > 0 ? ` It may be in an event of this query that was dropped whole (${dropped} since then).` : "") +
-    (gaps > 0 ? ` It may have been missed in a gap in Drasi Server's stream (${gaps} since then).` : "");
+    (gaps > 0 ? ` It may have been missed ${gap} (${gaps} since then).` : "") +
+    (isSql ? " Rows that are there at a SQL query's first read wake nobody, and a failing query sends nothing." : "");
   const since = new Date(knownSince).toISOString();
   return { reason: "never_received", detail: `No change of this row has come; unknown before ${since}.${lead}` };
 }

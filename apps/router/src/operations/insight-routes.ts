@@ -1,3 +1,4 @@
+import type { SqlSource } from "@drasi-agent-router/reaction";
 import { type AdminRoute, argumentsOf } from "@drasi-agent-router/runtime";
 import { z } from "zod";
 import { subscriberKey, unpackOperations } from "../rules/rule.ts";
@@ -18,16 +19,20 @@ const explainArguments = z.strictObject({
 });
 
 /** The routes that only look, and show no row. */
-export function insightRoutes(parts: RouterParts): AdminRoute[] {
+export function insightRoutes(parts: RouterParts, sql: SqlSource): AdminRoute[] {
   const looking = { method: "GET", isOpen: true } as const;
   return [
-    { ...looking, path: "/admin/status", answer: (request) => status(argumentsOf(request, statusArguments), parts) },
+    {
+      ...looking,
+      path: "/admin/status",
+      answer: (request) => status(argumentsOf(request, statusArguments), parts, sql),
+    },
     {
       ...looking,
       path: "/admin/agents",
       answer: (request) => agentsNamed(argumentsOf(request, agentsArguments).name, parts),
     },
-    { ...looking, path: "/admin/queries", answer: () => queries(parts) },
+    { ...looking, path: "/admin/queries", answer: () => queries(parts, sql) },
     {
       ...looking,
       path: "/admin/decisions",
@@ -48,7 +53,7 @@ export function insightRoutes(parts: RouterParts): AdminRoute[] {
       path: "/admin/explain",
       answer(request) {
         const { query_id: queryId, agent: subscriber, key } = argumentsOf(request, explainArguments);
-        return explain({ queryId, subscriber, key }, parts);
+        return explain({ queryId, subscriber, key }, parts, sql);
       },
     },
   ];

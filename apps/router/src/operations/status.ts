@@ -1,4 +1,5 @@
 import { agentInboxTopic, type Subscriber } from "@drasi-agent-router/contracts";
+import type { SqlSource } from "@drasi-agent-router/reaction";
 import pLimit from "p-limit";
 import { subscriberKey } from "../rules/rule.ts";
 import type { RouterParts } from "./router-parts.ts";
@@ -10,6 +11,7 @@ const firstItem = { itemsMax: 1, bytesMax: 1 };
 export async function status(
   { agent, limit }: { agent?: Subscriber | undefined; limit: number },
   parts: RouterParts,
+  sql: SqlSource,
 ): Promise<object> {
   const { routerId, catalog, rules, outboxes, deadLetters, decisions, replicas } = parts;
   const troubled = [...outboxes.all(), ...(await deadLetters.recipients())].map(({ subscriber }) => subscriber);
@@ -43,6 +45,10 @@ export async function status(
     now: parts.backend.clock.now(),
     is_replica: replicas,
     queries: catalog.size,
+    failing_queries: [...catalog.keys()].flatMap((queryId) => {
+      const error = sql.statusOf(queryId)?.error;
+      return error ? [{ query_id: queryId, ...error }] : [];
+    }),
     rules: rules.table.size,
     unknown_before: decisions.knownSince,
     packed_event_dead_letters: (await deadLetters.packedEvents.totals()).count,
@@ -52,7 +58,7 @@ export async function status(
 }
 
 /** The catalog, and the queries that have left it but still have rules. */
-export function queries({ catalog, rules, decisions }: RouterParts): object {
+export function queries({ catalog, rules, decisions }: RouterParts, sql: SqlSource): object {
   const lastEventAt = new Map<string | undefined, number>();
   for (const { at, decision } of decisions.all())
     if ("queryId" in decision && decision.kind !== "gap") lastEventAt.set(decision.queryId, at);
@@ -66,6 +72,7 @@ export function queries({ catalog, rules, decisions }: RouterParts): object {
       allow: config?.allow ?? null,
       rules: rules.list({ queryId }).length,
       last_event_at: lastEventAt.get(queryId) ?? null,
+      sql: sql.statusOf(queryId) ?? null,
     };
   };
   const ids = new Set([...catalog.keys(), ...rules.table.queryIds()]);

@@ -3,13 +3,14 @@ import { JsonNumber, type JsonValue } from "@drasi-agent-router/contracts";
 import { limits } from "../limits.ts";
 import { SubscriptionError } from "../subscription-error.ts";
 import type { Change } from "../wakes/wake.ts";
+import { celFunctions } from "./cel-functions.ts";
 
 type Expression = NonNullable<ReturnType<typeof parse>["expr"]>;
 
 /** Gives nothing if the expression cannot be worked out for the change. */
 export type Predicate = (change: Change) => boolean | undefined;
 
-const env = celEnv();
+const env = celEnv({ funcs: celFunctions });
 const variables = ["op", "before", "after"];
 const typeNames = ["int", "uint", "double", "bool", "string", "bytes", "list", "map", "null_type", "type"];
 /** Built into the evaluator, or spelt as operators. */

@@ -6,7 +6,7 @@ import { ReadError } from "./read-error.ts";
 import { faultOf, fingerprintOf, newEventRecord, recordEvent } from "./event-record.ts";
 import { type Alteration, type Copy, RowLog } from "./row-log.ts";
 import { changesOf, RowSet } from "./row-set.ts";
-import { type RowSource, type SourceRows, tooLarge } from "./row-source.ts";
+import { type RowSource, type SourceRows, withinReadLimit } from "./row-source.ts";
 
 export interface KeptRowsOptions {
   readonly storage: Storage;
@@ -50,13 +50,7 @@ export class KeptRows implements RowSource {
       const fault =
         faultOf(head.history) ?? (rows.owed > 0 ? "a row was changed or deleted that was never added" : undefined);
       if (fault) throw new ReadError("incomplete", `The rows are not whole: ${fault}.`);
-      const found: string[] = [];
-      let bytes = 1;
-      for (const row of rows.rows()) {
-        if ((bytes += Buffer.byteLength(row) + 1) > this.#options.bytesMax) throw tooLarge(this.#options.bytesMax);
-        found.push(row);
-      }
-      return { rows: found, sequence: head.history.sequence };
+      return { rows: withinReadLimit(rows.rows(), this.#options.bytesMax), sequence: head.history.sequence };
     });
   }
 

@@ -1,8 +1,6 @@
 import { hash } from "node:crypto";
 import {
   type DocumentFormat,
-  decodeDocument,
-  encodeDocument,
   randomToken,
   SharedDocument,
   type Storage,
@@ -10,6 +8,7 @@ import {
 } from "@drasi-agent-router/runtime";
 import { z } from "zod";
 import { type EventRecord, eventRecordSchema } from "./event-record.ts";
+import { needsCompaction, openCharactersMax, Pages, pageCharactersMax } from "./pages.ts";
 import { RowSet } from "./row-set.ts";
 
 interface Head {
@@ -37,16 +36,6 @@ const headFormat: DocumentFormat<Head> = {
   version: 1,
   schema: z.object({ commit: z.string(), history: eventRecordSchema, page: z.string().nullable(), open: z.string() }),
 };
-const pageFormat: DocumentFormat<{ previous: string | null; text: string }> = {
-  name: "page of a query's rows",
-  version: 1,
-  schema: z.object({ previous: z.string().nullable(), text: z.string() }),
-};
-
-const openCharactersMax = 8 * 1024;
-/** Escaped twice, a character takes at most seven bytes. */
-const pageCharactersMax = 128 * 1024;
-const slackCharacters = 64 * 1024;
 
 /**
  * A `RowSet`'s lines, stored. Pages are written once, under new keys, and count only when a conditional put of the head
@@ -54,34 +43,26 @@ const slackCharacters = 64 * 1024;
  */
 export class RowLog {
   readonly #storage: Storage;
-  readonly #key: string;
+  readonly #pages: Pages;
   readonly #head: SharedDocument<Head>;
 
   constructor(storage: Storage, queryId: string, initial: () => EventRecord) {
     this.#storage = storage;
-    this.#key = `drasi-mcp-reaction:rows:${hash("sha256", queryId).slice(0, 24)}`;
+    const key = `drasi-mcp-reaction:rows:${hash("sha256", queryId).slice(0, 24)}`;
+    this.#pages = new Pages(storage.state, key);
     const emptyHead = (): Head => ({ commit: "", history: initial(), page: null, open: "" });
-    this.#head = new SharedDocument({ storage, key: this.#key, format: headFormat, initial: emptyHead });
+    this.#head = new SharedDocument({ storage, key, format: headFormat, initial: emptyHead });
   }
 
   /** Gives `held` back if it is still what is stored. */
   async load(held: Copy | undefined): Promise<Copy> {
     const head = await this.#head.read();
     if (held?.head.commit === head.commit) return held;
-    const [pages, texts]: [string[], string[]] = [[], []];
-    for (let page = head.page; page !== null; ) {
-      const key = `${this.#key}:${page}`;
-      const stored = await this.#storage.state.get(key);
-      if (!stored) throw new StorageError("corrupt", `The ${pageFormat.name} at "${key}" is missing.`);
-      const { previous, text } = decodeDocument(pageFormat, key, stored.value);
-      pages.push(page);
-      texts.push(text);
-      page = previous;
-    }
-    const paged = texts.reverse().join("");
+    const pages = await this.#pages.readAll(head.page);
+    const paged = pages.map(({ text }) => text).join("");
     const rows = new RowSet();
     for (const line of (paged + head.open).split("\n")) if (line !== "") rows.replay(line);
-    return { head, rows, pages: pages.reverse(), pagedCharacters: paged.length };
+    return { head, rows, pages: pages.map(({ name }) => name), pagedCharacters: paged.length };
   }
 
   /** Stores `copy`, whose rows have been altered. After a rejection it must not be used. */
@@ -89,7 +70,7 @@ export class RowLog {
     const { head, rows } = copy;
     const lines = alteration === "replaced" ? "" : alteration.lines;
     const logged = copy.pagedCharacters + head.open.length + lines.length;
-    const isAfresh = alteration === "replaced" || logged > 2 * rows.characters + slackCharacters;
+    const isAfresh = alteration === "replaced" || needsCompaction(logged, rows.characters);
     const retired = isAfresh ? copy.pages.splice(0) : [];
     if (isAfresh) copy.pagedCharacters = 0;
     let open = isAfresh ? rows.lines() : head.open + lines;
@@ -106,15 +87,13 @@ export class RowLog {
       if (stored.commit !== head.commit) throw new StorageError("unavailable", "Another writer has changed the rows.");
       Object.assign(stored, copy.head);
     });
-    // Nothing names these now, so one that is left behind costs only space.
-    for (const page of retired) await this.#storage.state.delete(`${this.#key}:${page}`).catch(() => {});
+    await this.#pages.delete(retired);
   }
 
   async #writePage(copy: Copy, text: string): Promise<void> {
-    const page = randomToken(this.#storage.random);
-    const document = encodeDocument(pageFormat, { previous: copy.pages.at(-1) ?? null, text });
-    await this.#storage.state.put(`${this.#key}:${page}`, document, undefined);
-    copy.pages.push(page);
+    const name = randomToken(this.#storage.random);
+    await this.#pages.write({ name, text }, copy.pages.at(-1) ?? null);
+    copy.pages.push(name);
     copy.pagedCharacters += text.length;
   }
 }

@@ -30,3 +30,14 @@ export const defaultReadLimits: ReadLimits = { bytesMax: 16 * 1024 * 1024, timeo
 export function tooLarge(bytesMax: number): ReadError {
   return new ReadError("too_large", `The query's rows are over the limit of ${bytesMax} bytes for a read.`);
 }
+
+/** All the rows, unless their JSON array would be over the limit. */
+export function withinReadLimit(rows: Iterable<string>, bytesMax: number): string[] {
+  const found: string[] = [];
+  let bytes = 1;
+  for (const row of rows) {
+    if ((bytes += Buffer.byteLength(row) + 1) > bytesMax) throw tooLarge(bytesMax);
+    found.push(row);
+  }
+  return found;
+}

@@ -1,6 +1,8 @@
 export interface Clock {
   /** Milliseconds since the Unix epoch. */
   now(): number;
+  /** Milliseconds from any fixed moment, which never step when the time of day is set. Without it, `now` serves. */
+  monotonic?(): number;
   /** Calls back once, no sooner than `delayMs` from now. Returns a function that cancels the call. */
   setTimer(delayMs: number, callback: () => void): () => void;
 }
@@ -12,6 +14,7 @@ const timerDelayMsMax = 2 ** 31 - 1;
 
 export const systemClock: Clock = {
   now: () => Date.now(),
+  monotonic: () => performance.now(),
   setTimer(delayMs, callback) {
     // Node fires a longer timer at once, so a long wait is made of several.
     const arm = (leftMs: number): NodeJS.Timeout =>
@@ -22,6 +25,11 @@ export const systemClock: Clock = {
     return () => clearTimeout(timer);
   },
 };
+
+/** For measuring a delay inside one process. */
+export function monotonicMs(clock: Clock): number {
+  return clock.monotonic?.() ?? clock.now();
+}
 
 /** Resolves after the delay, or as soon as the signal aborts. Never rejects. */
 export function sleep(clock: Clock, delayMs: number, signal?: AbortSignal): Promise<void> {

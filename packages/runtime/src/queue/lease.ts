@@ -16,6 +16,8 @@ export interface LeaseTerms {
   readonly durationMs: number;
   /** Once this aborts, a commit that fails is not tried again. */
   readonly stopping: AbortSignal;
+  /** Lets a lease be taken early from a holder that is known to be dead. */
+  hasDied?(holder: string): boolean;
 }
 
 const commitBackoff = { initialMs: 50, maxMs: 2_000 };
@@ -42,7 +44,7 @@ export class Lease<State> {
       guard(control) {
         const { epoch, holder, until } = control.lease;
         const now = queue.storage.clock.now();
-        const isFree = holder === null || holder === terms.holder || until <= now;
+        const isFree = holder === null || holder === terms.holder || until <= now || terms.hasDied?.(holder);
         taken = isFree ? { epoch: epoch + 1, holder: terms.holder, until: now + terms.durationMs } : undefined;
         control.lease = taken ?? control.lease;
       },

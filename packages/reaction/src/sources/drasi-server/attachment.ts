@@ -1,14 +1,16 @@
 import { backoffMs, sleep } from "@drasi-agent-router/runtime";
 import { Counter, Gauge, type Registry } from "prom-client";
 import { tooLarge } from "../../intake/refusal.ts";
-import { ResultIntake, type ResultTaker } from "./result-intake.ts";
+import type { SqlSettings } from "../../queries/sql-settings.ts";
+import type { ResultTaker } from "../result-taker.ts";
+import { ResultIntake } from "./result-intake.ts";
 import { readResultStream } from "./result-stream.ts";
 import { type ServerUrls, serverUrls } from "./server-address.ts";
 
 export interface AttachmentOptions extends ResultTaker {
   readonly url: string;
-  /** Its keys are the queries to attach to. */
-  readonly queries: ReadonlyMap<string, unknown>;
+  /** It attaches to those that have no `sql`. */
+  readonly queries: ReadonlyMap<string, SqlSettings>;
   readonly registry: Registry | undefined;
   /** The stream has opened, for the first time or again. It has none of the changes before now. */
   onAttached?(queryId: string): void;
@@ -37,9 +39,9 @@ export class Attachment {
 
   /** Call at the start, and after each change to the queries. It does not wait for the server. */
   follow(): void {
-    const { queries } = this.#options;
-    for (const queryId of this.#streams.keys()) if (!queries.has(queryId)) this.#detach(queryId);
-    for (const queryId of queries.keys()) {
+    const wanted = new Set([...this.#options.queries].filter(([, { sql }]) => sql === undefined).map(([id]) => id));
+    for (const queryId of this.#streams.keys()) if (!wanted.has(queryId)) this.#detach(queryId);
+    for (const queryId of wanted) {
       if (this.#streams.has(queryId)) continue;
       const stream = new AbortController();
       this.#streams.set(queryId, stream);

@@ -1,22 +1,6 @@
-import { backoffMs, type Clock, describeError, type Logger, type Random, sleep } from "@drasi-agent-router/runtime";
 import type { Outcome } from "../dapr/query-subscription.ts";
-import type { Refusal } from "../../intake/refusal.ts";
+import { type ResultTaker, reportGap, routeUntilTaken } from "../result-taker.ts";
 import { repackQueryResult } from "./query-result.ts";
-
-/** What a reaction does with query results that no broker carries. */
-export interface ResultTaker {
-  readonly clock: Clock;
-  readonly random: Random;
-  readonly log: Logger;
-  /** Takes in a CloudEvent as the query's own route would. It is given a deferred one again. */
-  route(queryId: string, body: Buffer): Promise<Outcome>;
-  /** Never rejects. `body` is missing for a message that was too long to hold. */
-  onRefusal(queryId: string, refused: Refusal, body: Buffer | undefined): Promise<void>;
-  /** Changes of the query may have been missed, and cannot be had again. */
-  onGap(queryId: string): void;
-}
-
-const holdBackoff = { initialMs: 100, maxMs: 10_000 };
 
 /** Takes in one query's results, which its caller gives one at a time. */
 export class ResultIntake {
@@ -33,7 +17,10 @@ export class ResultIntake {
   async take(bytes: Buffer, signal: AbortSignal): Promise<Outcome> {
     const result = repackQueryResult(bytes, this.#queryId);
     this.#follow(result.sequence);
-    const outcome = result.kind === "refused" ? result : await this.#hold(result.body, signal);
+    const outcome =
+      result.kind === "refused"
+        ? result
+        : await routeUntilTaken(this.#taker, { queryId: this.#queryId, body: result.body }, signal);
     if (outcome.kind === "refused") {
       await this.#taker.onRefusal(this.#queryId, outcome, result.kind === "refused" ? bytes : result.body);
     }
@@ -44,8 +31,7 @@ export class ResultIntake {
   /** Reports a gap. Whichever sequence comes next is then no second one. */
   gap(cause: string): void {
     this.#lastSequence = undefined;
-    this.#taker.log.warn({ queryId: this.#queryId, cause }, "A gap: changes of this query may have been missed.");
-    this.#taker.onGap(this.#queryId);
+    reportGap(this.#taker, this.#queryId, cause);
   }
 
   /** The engine numbers a query's results one by one. */
@@ -55,19 +41,5 @@ export class ResultIntake {
       this.gap(`Sequence ${sequence} came after ${last}.`);
     }
     this.#lastSequence = sequence;
-  }
-
-  async #hold(body: Buffer, signal: AbortSignal): Promise<Outcome> {
-    const { clock, random, log } = this.#taker;
-    const queryId = this.#queryId;
-    for (let failures = 1; ; failures++) {
-      const outcome = await this.#taker
-        .route(queryId, body)
-        .catch((error: unknown): Outcome => ({ kind: "deferred", reason: describeError(error) }));
-      if (outcome.kind !== "deferred") return outcome;
-      log.warn({ queryId, failures, reason: outcome.reason }, "Holding a query result. Later ones wait behind it.");
-      await sleep(clock, backoffMs(holdBackoff, failures, random), signal);
-      if (signal.aborted) return outcome;
-    }
   }
 }

@@ -1,0 +1,171 @@
+import { isDeepStrictEqual } from "node:util";
+import {
+  type DocumentFormat,
+  randomToken,
+  SharedDocument,
+  type Storage,
+  StorageError,
+} from "@drasi-agent-router/runtime";
+import { z } from "zod";
+import { KeyedRows } from "../../rows/keyed-rows.ts";
+import { needsCompaction, openCharactersMax, Pages, pageCharactersMax } from "../../rows/pages.ts";
+import type { Difference, Shape } from "./comparison.ts";
+import { applyEntries, entriesOf, type LogEntry, lineOf, parseLines, type SqlEvent } from "./result-log.ts";
+
+interface Head {
+  /** New at each write. A writer that finds another's has been replaced. */
+  commit: string;
+  /** Null until the first read. */
+  shape: Shape | null;
+  /** The sequence of the last event that was routed. The log's later events are still to be. */
+  routed: number;
+  /** The newest page, and the lines after it. */
+  page: string | null;
+  open: string;
+  /** The newest page of the log that this one replaced, so that a crash cannot leave it undeleted. */
+  retired: string | null;
+}
+
+const headFormat: DocumentFormat<Head> = {
+  name: "head of a SQL query's rows",
+  version: 1,
+  schema: z.object({
+    commit: z.string(),
+    shape: z.object({ definition: z.string(), columns: z.array(z.string()), ignored: z.array(z.string()) }).nullable(),
+    routed: z.int().nonnegative(),
+    page: z.string().nullable(),
+    open: z.string(),
+    retired: z.string().nullable(),
+  }),
+};
+
+const emptyHead = (): Head => ({ commit: "", shape: null, routed: 0, page: null, open: "", retired: null });
+
+/** What is known of the pages that the head names. */
+interface Paged {
+  readonly names: readonly string[];
+  readonly characters: number;
+}
+
+const noPages: Paged = { names: [], characters: 0 };
+
+/**
+ * A SQL query's last result and its unrouted events. Pages count only once a conditional put of the head names them,
+ * so one write commits both the new rows and their events. After any rejection, `claim` the result again.
+ */
+export class StoredResult {
+  rows: KeyedRows = new KeyedRows();
+  /** How `rows` were read. Null until the first read. */
+  shape: Shape | null = null;
+  readonly #storage: Storage;
+  readonly #document: SharedDocument<Head>;
+  readonly #pages: Pages;
+  #head = emptyHead();
+  #paged = noPages;
+  #unrouted: SqlEvent[] = [];
+
+  private constructor(storage: Storage, key: string) {
+    this.#storage = storage;
+    this.#document = new SharedDocument({ storage, key, format: headFormat, initial: emptyHead });
+    this.#pages = new Pages(storage.state, key);
+  }
+
+  /** Shuts out any earlier writer, then loads what it stored. */
+  static async claim(storage: Storage, key: string): Promise<StoredResult> {
+    const result = new StoredResult(storage, key);
+    await result.#claim();
+    return result;
+  }
+
+  get nextUnrouted(): SqlEvent | undefined {
+    return this.#unrouted[0];
+  }
+
+  /** Call only when every event has been routed. With no difference, it writes nothing. */
+  async commit(difference: Difference, sourceTimeMs: number): Promise<void> {
+    const { shape, isBaseline } = difference;
+    const entries = entriesOf(difference, this.rows, sourceTimeMs);
+    if (isBaseline) {
+      await this.#rewrite(entries, shape);
+      this.rows = Object.assign(new KeyedRows(), { sequence: this.#head.routed });
+    } else if (entries.length > 0 || !isDeepStrictEqual(shape, this.shape)) {
+      await this.#write(entries, { ...this.#head, shape }, this.#paged);
+    }
+    this.shape = shape;
+    this.#unrouted = applyEntries(entries, this.rows, this.#head.routed);
+  }
+
+  async markRouted({ sequence }: SqlEvent): Promise<void> {
+    await this.#putHead({ ...this.#head, routed: sequence });
+    this.#unrouted.shift();
+  }
+
+  async compactIfLong(): Promise<void> {
+    const isLong = needsCompaction(this.#paged.characters, this.rows.characters + 2 * this.rows.size);
+    if (isLong && this.#unrouted.length === 0) await this.#rewrite(this.rows.entries(), this.shape);
+  }
+
+  async #claim(): Promise<void> {
+    const commit = randomToken(this.#storage.random);
+    const found = await this.#document.update((stored) => {
+      const before = { ...stored };
+      stored.commit = commit;
+      return before;
+    });
+    this.#head = { ...found, commit };
+    await this.#deleteLeftovers(found);
+    const pages = await this.#pages.readAll(found.page);
+    const texts = pages.map(({ text }) => text);
+    this.#paged = { names: pages.map(({ name }) => name), characters: texts.reduce((n, text) => n + text.length, 0) };
+    this.shape = found.shape;
+    this.rows.sequence = found.routed;
+    this.#unrouted = applyEntries(parseLines([...texts, found.open]), this.rows, found.routed);
+  }
+
+  /** New pages are named after the head that they extend. Any that bear this head's name were never committed. */
+  async #deleteLeftovers({ commit, retired }: Head): Promise<void> {
+    const uncommitted: string[] = [];
+    while (await this.#pages.has(`${commit}.${uncommitted.length}`))
+      uncommitted.push(`${commit}.${uncommitted.length}`);
+    const { pages } = await this.#pages.readBack(retired);
+    await this.#pages.delete([...uncommitted, ...pages.map(({ name }) => name)]);
+  }
+
+  async #rewrite(entries: Iterable<LogEntry>, shape: Shape | null): Promise<void> {
+    const { names } = this.#paged;
+    await this.#write(entries, { ...this.#head, shape, open: "", retired: this.#head.page }, noPages);
+    // Oldest first, so that what is left can still be found from `retired`.
+    await this.#pages.delete(names);
+  }
+
+  async #write(entries: Iterable<LogEntry>, head: Head, paged: Paged): Promise<void> {
+    const names = [...paged.names];
+    let [open, characters] = [head.open, paged.characters];
+    const writePage = async (): Promise<void> => {
+      const page = {
+        name: `${head.commit}.${names.length - paged.names.length}`,
+        text: open.slice(0, pageCharactersMax),
+      };
+      await this.#pages.write(page, names.at(-1) ?? null);
+      names.push(page.name);
+      characters += page.text.length;
+      open = open.slice(pageCharactersMax);
+    };
+    for (const entry of entries) {
+      open += lineOf(entry);
+      while (open.length >= pageCharactersMax) await writePage();
+    }
+    if (open.length > openCharactersMax) await writePage();
+    await this.#putHead({ ...head, page: names.at(-1) ?? null, open });
+    this.#paged = { names, characters };
+  }
+
+  async #putHead(head: Head): Promise<void> {
+    const next = { ...head, commit: randomToken(this.#storage.random) };
+    await this.#document.update((stored) => {
+      if (stored.commit !== head.commit) throw new StorageError("unavailable", "Another process has taken the query.");
+      Object.assign(stored, next);
+    });
+    this.#head = next;
+  }
+}
