@@ -15,6 +15,7 @@ const outsideTheCheckout = {
     .join(delimiter),
   NODE_PATH: undefined,
   NODE_ENV: undefined,
+  DATABASE_URL: undefined,
   FORCE_COLOR: undefined,
   NO_COLOR: "1",
   npm_config_local_prefix: undefined,
@@ -27,6 +28,14 @@ const outsideTheCheckout = {
   npm_config_script_shell: "bash",
 };
 
+/** Starts a command that cannot see the checkout's packages. */
+export function startOutside(scope, command, { args, cwd, env }) {
+  const child = new Child(scope, command, { args, cwd, env: { ...outsideTheCheckout, ...env } });
+  // npx hands SIGTERM on to its command, which SIGKILL would leave running.
+  scope.defer(() => child.kill("SIGTERM"));
+  return child;
+}
+
 /** A user's new project. */
 export function emptyFolder(scope) {
   const path = scope.directory();
@@ -34,12 +43,7 @@ export function emptyFolder(scope) {
     path,
     write: (name, text) => writeFileSync(join(path, name), text),
 
-    start(command, args, env = {}) {
-      const child = new Child(scope, command, { args, cwd: path, env: { ...outsideTheCheckout, ...env } });
-      // npx hands SIGTERM on to its command, which SIGKILL would leave running.
-      scope.defer(() => child.kill("SIGTERM"));
-      return child;
-    },
+    start: (command, args, env = {}) => startOutside(scope, command, { args, cwd: path, env }),
 
     /** Gives standard output, or rejects with all that was printed. */
     async run(command, ...args) {

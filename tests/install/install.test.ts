@@ -1,7 +1,8 @@
-import { readdirSync } from "node:fs";
+import { mkdirSync, readdirSync } from "node:fs";
 import { join, relative } from "node:path";
 import { pathToFileURL } from "node:url";
 import { beforeAll, describe, expect, test } from "vitest";
+import { executeOn, firstAgent } from "../support/first-agent.ts";
 import { freePort, repositoryRoot, suiteScope } from "../support/index.ts";
 import { emptyFolder, locked, pack, readSource } from "./folder.ts";
 
@@ -76,21 +77,23 @@ describe.each([
   test("the demo runs", async () => {
     const printed = await folder.run("npx", "drasi-agent-router", "demo");
     expect(printed.match(/Dispatcher woke on/g)).toHaveLength(4);
+    expect(printed).toContain("OnCall woke on the insert");
   });
 
   test("the README's agent wakes, by the README's commands on a free port", async () => {
-    const readme = readSource("README.md");
+    const { files, serve, runAgent, createTable, insertTicket } = firstAgent();
     const port = await freePort();
-    const url = `http://127.0.0.1:${port}`;
-    const type = (pattern, flags) =>
-      folder.start("sh", ["-c", `exec ${readme.match(pattern)[0]} ${flags}`], { ROUTER_URL: url });
-    folder.write("agent.mjs", readme.match(/```js\n(.*?)```/s)[1]);
+    const type = (line) => folder.start("sh", ["-c", `exec ${line}`], { ROUTER_URL: `http://127.0.0.1:${port}` });
+    mkdirSync(join(folder.path, "queries"));
+    for (const { file, text } of files) folder.write(file, text);
 
-    await type(/^npx drasi-agent-router serve [^#\n]*/m, `--port ${port}`).waitForLine("is ready");
-    const agent = type(/^node agent\.mjs/m, "");
-    await agent.waitForLine("Waiting for late parcels.");
-    expect((await type(/^npx drasi-agent-router emit [^#\n]*/m, `--url ${url}`).exited).code).toBe(0);
-    expect(await agent.waitForLine("Hull")).toContain("depot");
+    executeOn(folder.path, createTable);
+    const router = type(`${serve} --port ${port}`);
+    await router.waitForLine("is ready");
+    const agent = type(runAgent);
+    await router.waitForLine("Rule created");
+    executeOn(folder.path, insertTicket);
+    expect(await agent.waitForLine("Checkout is down")).toContain("subject");
   });
 
   test("the subpaths share one copy of each class", async () => {

@@ -5,7 +5,7 @@ import type { Finish } from "./finish.ts";
 export function addTrying(program: Command, finish: Finish): void {
   program
     .command("demo")
-    .description("watch two agents subscribe and wake on sample events; needs nothing but Node")
+    .description("watch agents wake on sample Drasi events and on an UPDATE in SQLite; needs nothing but Node")
     .addHelpText("after", "\nExample:\n  drasi-agent-router demo")
     .action(async () => finish(await (await import("../demo.ts")).demo()));
   emitCommand(program).action(async (flags: EmitFlags) => finish(await (await import("../emit.ts")).emit(flags)));
