@@ -38,11 +38,15 @@ test.each(Object.entries(pages))("the code in %s runs", async (page, { prints, .
   expect(await runPage(testScope(), page, setting)).toContain(prints);
 });
 
-test("every other page with code has it from an example that is run, or is run on real Dapr", () => {
-  const all = readdirSync(join(repositoryRoot, "docs")).map((name) => `docs/${name}`);
+test("every other page with code has it from an example that is run, or is run on real Dapr or PostgreSQL", () => {
+  const all = readdirSync(join(repositoryRoot, "docs"), { recursive: true, encoding: "utf8" })
+    .filter((name) => name.endsWith(".md"))
+    .map((name) => `docs/${name}`)
+    .sort();
   expect(all.filter((page) => codeBlocks(page).length > 0 && !(page in pages))).toEqual([
     "docs/mcp-client.md",
     "docs/safety.md",
+    "docs/start/draft-replies.md",
     "docs/testing.md",
     "docs/tools.md",
     "docs/workflows.md",
