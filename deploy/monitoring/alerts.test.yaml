@@ -17,6 +17,7 @@ tests:
       - { series: 'drasi_agent_subscriptions{status="active"}', values: 2x40 }
       - { series: 'drasi_mcp_reads_total{outcome="ok"}', values: 0+5x40 }
       - { series: drasi_attach_connected, values: 1x40 }
+      - { series: drasi_sql_failing, values: 0x40 }
     promql_expr_test:
       - { expr: ALERTS, eval_time: 30m, exp_samples: [] }
   - name: each fault raises its alert, a router's very first dead letter included
@@ -34,6 +35,7 @@ tests:
       - { series: 'drasi_agent_subscriptions{status="unavailable"}', values: 1x40 }
       - { series: 'drasi_mcp_reads_total{outcome="unavailable"}', values: 0+5x40 }
       - { series: drasi_attach_connected, values: 0x40 }
+      - { series: drasi_sql_failing, values: 1x40 }
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 30m
@@ -42,6 +44,7 @@ tests:
           - { labels: '{alertname="DrasiRouterOutboxStuck"}', value: 1 }
           - { labels: '{alertname="DrasiRouterDeferring"}', value: 1 }
           - { labels: '{alertname="DrasiRouterDeadLetters"}', value: 1 }
+          - { labels: '{alertname="DrasiSqlQueryFailing"}', value: 1 }
           - { labels: '{alertname="DrasiAgentJournalFilling"}', value: 1 }
           - { labels: '{alertname="DrasiAgentBehind"}', value: 1 }
           - { labels: '{alertname="DrasiAgentWakesFailing"}', value: 1 }
@@ -49,3 +52,17 @@ tests:
           - { labels: '{alertname="DrasiAgentSubscriptionNotActive"}', value: 1 }
           - { labels: '{alertname="DrasiMcpReadsFailing"}', value: 1 }
           - { labels: '{alertname="DrasiServerDetached"}', value: 1 }
+  - name: a SQL query that fails for a minute raises nothing, and one that goes on failing is named
+    interval: 1m
+    input_series:
+      - { series: 'drasi_sql_failing{query="brief"}', values: 0 0 1 1 0 0 }
+      - { series: 'drasi_sql_failing{query="lasting"}', values: 0 1 1 1 1 0 }
+    alert_rule_test:
+      - alertname: DrasiSqlQueryFailing
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: { severity: critical, query: lasting }
+            exp_annotations:
+              summary: The SQL query lasting cannot be read, so its changes wake nobody.
+              description: '"drasi-agent-router doctor --queries DIR --database URL" shows the error and the fix.'
+      - { alertname: DrasiSqlQueryFailing, eval_time: 5m, exp_alerts: [] }

@@ -32,6 +32,13 @@ groups:
         annotations:
           summary: The router made dead letters ({{ $labels.reason }}).
           description: See "drasi-agent-router dead-letters list", mend the cause, and redrive.
+      - alert: DrasiSqlQueryFailing
+        expr: drasi_sql_failing == 1
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: The SQL query {{ $labels.query }} cannot be read, so its changes wake nobody.
+          description: '"drasi-agent-router doctor --queries DIR --database URL" shows the error and the fix.'
   - name: drasi-agents
     rules:
       - alert: DrasiAgentJournalFilling

@@ -70,6 +70,20 @@ async function scrapeRouterAndAgent() {
   pages.agent = await scrape(await listen(agent.adminHandler()));
 }
 
+async function scrapeSqlRouter() {
+  const directory = scope.directory();
+  const router = createRouter({
+    routerId: "local/router",
+    backend: embedded({ path: join(directory, "drasi.db"), port: 0 }),
+    queries: { tickets: { title: "Tickets", description: "All.", key: ["id"], sql: "SELECT id FROM tickets" } },
+    // The file is missing, so the query fails.
+    database: join(directory, "app.db"),
+  });
+  scope.defer(() => router.stop());
+  await router.start();
+  pages["SQL source"] = await scrape(router.url);
+}
+
 async function scrapeReaction() {
   const file = join(scope.directory(), "live.db");
   const { url, eventsUrl } = await launchReaction(scope, ["--embedded", file, "--events-port", "0"]);
@@ -79,10 +93,10 @@ async function scrapeReaction() {
 }
 
 beforeAll(async () => {
-  [program] = await Promise.all([promtoolProgram(), scrapeRouterAndAgent(), scrapeReaction()]);
+  [program] = await Promise.all([promtoolProgram(), scrapeRouterAndAgent(), scrapeSqlRouter(), scrapeReaction()]);
 });
 
-test.each(["router", "agent", "reaction"])("promtool accepts the %s's metrics", (name) => {
+test.each(["router", "agent", "SQL source", "reaction"])("promtool accepts the %s's metrics", (name) => {
   expect(pages[name]).toMatch(/^drasi_/m);
   expect(promtool(["check", "metrics"], pages[name])).toBe("accepted");
 });
