@@ -110,8 +110,8 @@ test("each command's arguments and flags", async () => {
     "drasi-agent-router: -V|--version
     demo:
     emit: --after= --before= --file= --query= --sequence= --url=
-    serve: --drasi-server= --embedded= --host= --port= --queries=
-    mcp-reaction: --drasi-server= --embedded= --events-port= --host= --port= --queries=
+    serve: --database= --drasi-server= --embedded= --host= --port= --queries=
+    mcp-reaction: --database= --drasi-server= --embedded= --events-port= --host= --port= --queries=
     status: --agent-url= --agent= --json --limit= --url=
     queries: --json --url=
     tail: --json --url= -f|--follow -n|--limit=
@@ -133,7 +133,8 @@ test("each command's arguments and flags", async () => {
     resume: --agent-url= --json
     export: --agent-url= --json --url= -o|--output=
     import <file>: --agent-url= --dry-run --json --url=
-    doctor: --json --metrics-port= --no-canary --queries="
+    doctor: --database= --embedded= --json --metrics-port= --no-canary --queries=
+    triggers: --database= --queries="
   `);
 });
 

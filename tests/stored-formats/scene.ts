@@ -14,3 +14,9 @@ export function packedEvent(sequence, rows) {
   const json = packChanges({ queryId: "parcels", sequence, sourceTimeMs: sequence, changes });
   return wrapPackedEvent({ id: `e${sequence}`, queryId: "parcels", json });
 }
+
+export const sqlScene = {
+  queries: { parcels: { ...queries.parcels, key: ["id"], sql: "SELECT id, note FROM parcels" } },
+  setUp: `CREATE TABLE parcels (id, note); INSERT INTO parcels VALUES (1, '${notes.page}'), (2, '${notes.short}');`,
+  update: "UPDATE parcels SET note = 'late' WHERE id = 2;",
+};

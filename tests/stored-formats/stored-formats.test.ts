@@ -11,11 +11,13 @@ import { embedded } from "drasi-agent-router/runtime";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { decodeDocument } from "../../packages/runtime/src/storage/document-format.ts";
 import { eventually, repositoryRoot, testScope } from "../support/index.ts";
-import { absent, notes, packedEvent, queries, routerId, subscriber } from "./scene.ts";
+import { sqliteFile } from "../support/sqlite-source.ts";
+import { absent, notes, packedEvent, queries, routerId, sqlScene, subscriber } from "./scene.ts";
 
 vi.mock("../../packages/runtime/src/storage/document-format.ts", { spy: true });
 
 const sample = (name) => join(import.meta.dirname, "0.1.0", name);
+const sqlSample = "../sql-source/router.json";
 const waitingRows = [
   { id: 3, weight: 9007199254740993n, note: notes.short },
   { id: 4, note: notes.segment },
@@ -126,6 +128,25 @@ async function liveResultsKeepAll() {
   ]);
 }
 
+async function sqlSourceKeepsAll() {
+  const { clock, world } = await worldOf(sqlSample);
+  const { path } = sqliteFile(
+    testScope(),
+    `${sqlScene.setUp} ${sqlScene.update} UPDATE parcels SET note = 'lost' WHERE id = 1`,
+  );
+  const router = createRouter({ routerId, backend: world.backend(), queries: sqlScene.queries, database: path });
+  await clock.advance(60_000);
+  await router.start();
+  const sent = () => world.messages(agentInboxTopic(routerId, subscriber)).map((text) => JSON.parse(text).data.event);
+  await eventually(() => sent().length === 2 || clock.advance(100).then(() => false));
+  await clock.until(router.stop());
+  expect(sent()).toMatchObject([
+    { seq: 1, payload: { before: { id: 2, note: notes.short }, after: { id: 2, note: "late" } } },
+    { seq: 2, payload: { before: { id: 1, note: notes.page }, after: { id: 1, note: "lost" } } },
+  ]);
+}
+
+test("a SQL query has its rows, and routes the event that it had only stored", sqlSourceKeepsAll);
 test("a router has its rules, drains its held deliveries and shows its dead letters", routerKeepsAll);
 test("an agent has its intents and records, knows a duplicate, and wakes on what was waiting", agentKeepsAll);
 test("the MCP reaction has its rows, and the client its subscriptions", liveResultsKeepAll);
@@ -167,9 +188,9 @@ function formatsInSource() {
 
 test("every format in the source is read from a sample", async () => {
   decodeDocument.mockClear();
-  for (const open of [routerKeepsAll, agentKeepsAll, liveResultsKeepAll]) await open();
+  for (const open of [routerKeepsAll, agentKeepsAll, liveResultsKeepAll, sqlSourceKeepsAll]) await open();
   // What today's code wrote and then read back does not count. A dead letter's heading is a line inside a document.
-  const stored = ["router-and-agent.json", "mcp-reaction.json"].flatMap((name) =>
+  const stored = ["router-and-agent.json", "mcp-reaction.json", sqlSample].flatMap((name) =>
     Object.values(JSON.parse(readFileSync(sample(name), "utf8")).documents),
   );
   stored.push(readFileSync(sample("mcp-client.json"), "utf8").trim());

@@ -14,7 +14,7 @@ interface Situation {
   readonly operationsNow: readonly string[] | undefined;
 }
 
-const noReplay = "The router keeps no rows, so the agent will hear only of the row's next change.";
+const noReplay = "The router does not send a change again, so the agent will hear only of the row's next change.";
 const letterNotFound = "Its dead letter was not found, and may have been discarded. See those that are kept:";
 
 /** What an operator should do about the reason that `explain` found. */
