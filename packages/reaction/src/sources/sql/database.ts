@@ -5,7 +5,7 @@ export interface ReadRequest {
   readonly timeoutMs: number;
   readonly signal: AbortSignal;
   /** The connection is ready, and the database's work begins. */
-  onStart?(): void;
+  readonly onStart?: () => void;
 }
 
 /** Takes a result as it arrives. If a method throws, the read stops and rejects with that error. */

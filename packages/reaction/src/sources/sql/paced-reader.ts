@@ -14,7 +14,7 @@ export interface PacedReaderOptions {
   /** Rejects with a `SqlError` if there is none. */
   database(): Promise<Database>;
   /** Told how long the database worked, whether or not the read succeeded. */
-  onRun(durationMs: number): void;
+  readonly onRun: (durationMs: number) => void;
 }
 
 export type ReadOutcome =

@@ -6,7 +6,7 @@ import { SqlError, timedOut } from "./sql-error.ts";
 export interface TransactionOptions {
   readonly timeoutMs: number;
   readonly signal: AbortSignal;
-  onStart?(): void;
+  readonly onStart?: () => void;
 }
 
 /** Ends the transaction's work at once with this error, and drops the connection. */

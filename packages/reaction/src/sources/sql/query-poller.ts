@@ -21,9 +21,9 @@ export interface QueryPollerOptions {
   readonly health: QueryHealth;
   readonly taker: ResultTaker;
   /** The current rows have changed with no event to say how. */
-  onRowsReplaced(): void;
+  readonly onRowsReplaced: () => void;
   /** The query's status has been set, and has left `starting`. */
-  onStatus(): void;
+  readonly onStatus: () => void;
 }
 
 const standbyWaitMs = 1_000;

@@ -8,7 +8,7 @@ export interface Slot {
 
 interface Waiter {
   readonly isSlow: boolean;
-  grant(slot: Slot): void;
+  readonly grant: (slot: Slot) => void;
 }
 
 /** Shares a few connections among all queries. One is only for quick reads, so slow queries can never hold them all. */

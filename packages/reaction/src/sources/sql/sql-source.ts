@@ -26,7 +26,7 @@ export interface SqlSourceOptions {
   readonly taker: ResultTaker;
   readonly registry: Registry | undefined;
   /** A query's current rows have changed with no event to say how, as when a column is added. */
-  onRowsReplaced?(queryId: string): void;
+  readonly onRowsReplaced?: (queryId: string) => void;
 }
 
 const firstReadsWaitMs = 5_000;
