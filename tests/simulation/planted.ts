@@ -8,7 +8,7 @@ export const plantedFaults = {
   },
   "skip-incarnation-check": {
     checker: "incarnation",
-    file: "packages/consumer/src/intents/intent.ts",
+    file: "packages/consumer/src/subscriptions/intent.ts",
     find: "intent?.incarnation !== incarnation",
     replace: "!intent",
   },

@@ -1,17 +1,17 @@
 import type { Tool } from "@drasi-agent-router/agent-kit";
 import type { Operation, Query, Subscriber } from "@drasi-agent-router/contracts";
 import type { Backend, Logger, QueueBounds } from "@drasi-agent-router/runtime";
-import type { IntentStatus } from "./intents/intent.ts";
+import type { IntentStatus } from "./subscriptions/intent.ts";
 import type { DuplicateMemory } from "./journal/fingerprints.ts";
 import type { Fate } from "./journal/journal.ts";
-import type { AdminListener } from "./operations/admin-listener.ts";
-import type { Explanation, Question } from "./operations/explain.ts";
-import type { AgentDeadLetter, DeadLetterFilter, DeadLetterResult } from "./operations/letter-desk.ts";
-import type { Handling, QueryOptions, SubscribeOptions } from "./policies/subscription-options.ts";
+import type { AdminListener } from "./admin/admin-listener.ts";
+import type { Explanation, Question } from "./admin/explain.ts";
+import type { AgentDeadLetter, DeadLetterFilter, DeadLetterResult } from "./admin/dead-letter-admin.ts";
+import type { Handling, QueryOptions, SubscribeOptions } from "./subscriptions/subscription-options.ts";
 import type { Pacing, Retry } from "./settings.ts";
 import type { ToolOptions } from "./tools/tool-options.ts";
-import type { AuditRecord } from "./wakes/audit.ts";
-import type { WakeHandler } from "./wakes/wake.ts";
+import type { AuditRecord } from "./run/audit.ts";
+import type { WakeHandler } from "./wake.ts";
 
 export interface AgentOptions<Fixed = Record<string, unknown>, Defaults = Record<string, unknown>> {
   /** `<namespace>/<app-id>` of the router. */

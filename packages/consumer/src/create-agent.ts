@@ -11,27 +11,27 @@ import { pino } from "pino";
 import type { z } from "zod";
 import type { Agent, AgentOptions, Subscription } from "./agent.ts";
 import { type AgentContext, storageKey } from "./context.ts";
-import type { Intent } from "./intents/intent.ts";
-import { IntentStore } from "./intents/intent-store.ts";
-import { takeOverPythonIntents } from "./intents/python-intents.ts";
-import { Subscriptions } from "./intents/subscriptions.ts";
+import type { Intent } from "./subscriptions/intent.ts";
+import { IntentStore } from "./subscriptions/intent-store.ts";
+import { takeOverPythonIntents } from "./subscriptions/python-intents.ts";
+import { Subscriptions } from "./subscriptions/subscriptions.ts";
 import { Admission } from "./journal/admission.ts";
 import { Fingerprints } from "./journal/fingerprints.ts";
 import { openJournal } from "./journal/journal.ts";
-import { Life } from "./life.ts";
+import { Lifecycle } from "./lifecycle.ts";
 import { limits } from "./limits.ts";
-import { listenerOf } from "./operations/admin-listener.ts";
-import { adminRoutes } from "./operations/admin-routes.ts";
-import { explain } from "./operations/explain.ts";
-import { LetterDesk } from "./operations/letter-desk.ts";
-import { Observer } from "./operations/observer.ts";
-import { metricSourceOf, setPaused, statusOf } from "./operations/status.ts";
+import { listenerOf } from "./admin/admin-listener.ts";
+import { adminRoutes } from "./admin/admin-routes.ts";
+import { explain } from "./admin/explain.ts";
+import { DeadLetterAdmin } from "./admin/dead-letter-admin.ts";
+import { Observer } from "./run/observer.ts";
+import { metricSourceOf, setPaused, statusOf } from "./admin/status.ts";
 import type { AgentParts } from "./parts.ts";
-import { Policies } from "./policies/policy.ts";
+import { Policies } from "./subscriptions/policy.ts";
 import { readSettings } from "./settings.ts";
 import type { ToolHost } from "./tools/model-commands.ts";
 import { toolsFor } from "./tools/tool-sets.ts";
-import { Audit } from "./wakes/audit.ts";
+import { Audit } from "./run/audit.ts";
 import { KeyCaps } from "./wakes/key-caps.ts";
 
 /** Registers the agent's inbox with its backend. Nothing is read or written before `start`. */
@@ -61,17 +61,17 @@ export function createAgent<Fixed, Defaults>({
   };
   parts.intents.onChange(parts.alarm.ring);
   const subscriptions = new Subscriptions(parts);
-  const life = new Life(parts, subscriptions, register(parts));
-  const host = toolHostOf(parts, subscriptions, life);
-  const letters = new LetterDesk(parts);
+  const lifecycle = new Lifecycle(parts, subscriptions, register(parts));
+  const host = toolHostOf(parts, subscriptions, lifecycle);
+  const letters = new DeadLetterAdmin(parts);
 
   return {
     inbox: context.inbox,
-    start: () => life.start(),
-    stop: ({ graceMs = 20_000 } = {}) => life.stop(graceMs),
+    start: () => lifecycle.start(),
+    stop: ({ graceMs = 20_000 } = {}) => lifecycle.stop(graceMs),
     listQueries: host.listQueries,
     subscribe: (queryId, wanted = {}) =>
-      life.whileRunning(async () => subscriptionOf(await subscriptions.subscribe(queryId, wanted))),
+      lifecycle.whileRunning(async () => subscriptionOf(await subscriptions.subscribe(queryId, wanted))),
     pause: () => setPaused(parts, true),
     resume: () => setPaused(parts, false),
     audit: () => parts.audit.list(),
@@ -84,20 +84,20 @@ export function createAgent<Fixed, Defaults>({
     discardDeadLetters: (chosen) => letters.discard(chosen),
     explain: (question) => explain(parts, question),
     adminHandler: ({ token } = {}) =>
-      listenerOf(adminRoutes({ ...parts, subscriptions, letters, life }, token), context.log),
+      listenerOf(adminRoutes({ ...parts, subscriptions, letters, lifecycle }, token), context.log),
   };
 }
 
-function toolHostOf({ intents }: AgentParts, subscriptions: Subscriptions, life: Life): ToolHost {
+function toolHostOf({ intents }: AgentParts, subscriptions: Subscriptions, lifecycle: Lifecycle): ToolHost {
   return {
-    listQueries: () => life.whileRunning(() => subscriptions.queries()),
+    listQueries: () => lifecycle.whileRunning(() => subscriptions.queries()),
     listSubscriptions: async () => [...(await intents.fresh()).values()].map(subscriptionOf),
     subscribe: (queryId, choice) =>
-      life.whileRunning(async () =>
+      lifecycle.whileRunning(async () =>
         subscriptionOf(await subscriptions.subscribe(queryId, choice, { keepsHandling: true })),
       ),
-    unsubscribe: (queryId) => life.whileRunning(() => subscriptions.unsubscribe(queryId)),
-    expectUnlocked: (queryId) => life.whileRunning(() => subscriptions.expectUnlocked(queryId)),
+    unsubscribe: (queryId) => lifecycle.whileRunning(() => subscriptions.unsubscribe(queryId)),
+    expectUnlocked: (queryId) => lifecycle.whileRunning(() => subscriptions.expectUnlocked(queryId)),
   };
 }
 

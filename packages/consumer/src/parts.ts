@@ -1,12 +1,12 @@
 import type { Alarm, DeadLetters } from "@drasi-agent-router/runtime";
 import type { AgentContext } from "./context.ts";
-import type { IntentStore } from "./intents/intent-store.ts";
+import type { IntentStore } from "./subscriptions/intent-store.ts";
 import type { Fingerprints } from "./journal/fingerprints.ts";
 import type { Journal } from "./journal/journal.ts";
-import type { Observer } from "./operations/observer.ts";
-import type { Policies } from "./policies/policy.ts";
+import type { Observer } from "./run/observer.ts";
+import type { Policies } from "./subscriptions/policy.ts";
 import type { Settings } from "./settings.ts";
-import type { Audit } from "./wakes/audit.ts";
+import type { Audit } from "./run/audit.ts";
 import type { KeyCaps } from "./wakes/key-caps.ts";
 
 /** What one agent is made of. */

@@ -8,8 +8,8 @@ import {
   type QueryOptions,
   queryOptionsSchema,
   subscribeOptionsSchema,
-} from "./policies/subscription-options.ts";
-import type { WakeHandler } from "./wakes/wake.ts";
+} from "./subscriptions/subscription-options.ts";
+import type { WakeHandler } from "./wake.ts";
 
 export interface Pacing {
   /** Wakes that run at once, over all replicas. */

@@ -2,8 +2,8 @@ import { decodeJson, encodeJson, type Row } from "@drasi-agent-router/contracts"
 import { ConfigError, describeIssue, type Logger, systemClock } from "@drasi-agent-router/runtime";
 import { pino } from "pino";
 import { z } from "zod";
-import { GiveUp } from "../wakes/verdicts.ts";
-import type { Wake, WakeHandler } from "../wakes/wake.ts";
+import { GiveUp } from "../run/verdicts.ts";
+import type { Wake, WakeHandler } from "../wake.ts";
 import { type WorkflowClient, WorkflowInstances } from "./workflow-instances.ts";
 
 export interface WorkflowOptions {

@@ -9,10 +9,10 @@ import {
   sleep,
 } from "@drasi-agent-router/runtime";
 import type { AgentContext } from "../context.ts";
-import { type Standing, standingOf } from "../intents/intent.ts";
-import type { IntentStore, Intents } from "../intents/intent-store.ts";
+import { type Standing, standingOf } from "../subscriptions/intent.ts";
+import type { IntentStore, Intents } from "../subscriptions/intent-store.ts";
 import { limits } from "../limits.ts";
-import type { Observer } from "../operations/observer.ts";
+import type { Observer } from "../run/observer.ts";
 import { outcomes } from "../wakes/ending.ts";
 import { type InvalidMessage, readInboxMessage, type ValidMessage } from "./inbox-message.ts";
 import { encodeRecord, type Journal } from "./journal.ts";
@@ -91,7 +91,7 @@ export class Admission {
     try {
       const found = await standing();
       if (found === "pending") return "intent_pending";
-      if (found !== "wanted") {
+      if (found === "stale_incarnation" || found === "operation_not_subscribed") {
         context.log.debug({ eventId: message.delivery.eventId, reason: found }, "Discarded a delivery.");
         observer.turnedAway(message.delivery, outcomes[found]);
         return "discarded";
@@ -108,8 +108,14 @@ export class Admission {
 
   /** Another replica may have just subscribed, so only a fresh read can turn a delivery away. */
   async #standing({ delivery: { subscriptionIncarnation, event } }: ValidMessage): Promise<Standing> {
-    const judge = (intents: Intents): Standing =>
-      standingOf(intents.get(event.payload.source.queryId), subscriptionIncarnation, event.op);
+    const judge = (intents: Intents): Standing => {
+      const intent = intents.get(event.payload.source.queryId);
+      const standing = standingOf(intent, subscriptionIncarnation, event.op);
+      // A delivery shows that a missing query is back. A rule that the router refused has no right to send any.
+      return standing === "suspended" && intent?.lastOutcome?.category !== "unknown_query"
+        ? "stale_incarnation"
+        : standing;
+    };
     const { intents } = this.#parts;
     return judge(await intents.recent()) === "wanted" ? "wanted" : judge(await intents.fresh());
   }

@@ -1,7 +1,7 @@
 import { type ColumnOptions, type DataPrompt, markAsData, PromptError } from "@drasi-agent-router/agent-kit";
 import { ConfigError } from "@drasi-agent-router/runtime";
-import type { Wake } from "../wakes/wake.ts";
-import { wakeScope } from "../wakes/wake-scope.ts";
+import type { Wake } from "../wake.ts";
+import { wakeScope } from "../run/wake-scope.ts";
 
 /**
  * Makes a prompt of a wake, with the instructions apart and the rows fenced as data. Called by a handler, it puts the

@@ -3,7 +3,7 @@ import { digest } from "../digest.ts";
 import type { StoredWake } from "../journal/journal.ts";
 import { limits } from "../limits.ts";
 import type { Retry } from "../settings.ts";
-import type { AttemptResult } from "./attempt.ts";
+import type { AttemptResult } from "../run/attempt.ts";
 
 const atOnce = { is: "waiting", until: 0 } as const;
 

@@ -1,5 +1,5 @@
 import { limits } from "../limits.ts";
-import type { Policy } from "../policies/policy.ts";
+import type { Policy } from "../subscriptions/policy.ts";
 
 interface Tally {
   readonly since: number;

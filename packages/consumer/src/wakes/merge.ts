@@ -1,5 +1,5 @@
 import { decodeRecord } from "../journal/journal.ts";
-import type { Change } from "./wake.ts";
+import type { Change } from "../wake.ts";
 import type { Held } from "./window.ts";
 
 /** Changes of one key, in order, that the handler sees as one. Without `coalesce` there is only ever one. */

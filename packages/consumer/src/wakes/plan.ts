@@ -1,8 +1,8 @@
-import { type Intent, standingOf } from "../intents/intent.ts";
-import type { Intents } from "../intents/intent-store.ts";
+import { type Intent, standingOf } from "../subscriptions/intent.ts";
+import type { Intents } from "../subscriptions/intent-store.ts";
 import type { JournalState, StoredWake } from "../journal/journal.ts";
 import { limits } from "../limits.ts";
-import type { Policy } from "../policies/policy.ts";
+import type { Policy } from "../subscriptions/policy.ts";
 import type { Pacing } from "../settings.ts";
 import { budgetOf } from "./budget.ts";
 import { died, type Ending, endAll, type Outcome, outcomes } from "./ending.ts";

@@ -1,9 +1,9 @@
-import type { Intents } from "../intents/intent-store.ts";
+import type { Intents } from "../subscriptions/intent-store.ts";
 import type { AgentParts } from "../parts.ts";
-import type { Policy } from "../policies/policy.ts";
+import type { Policy } from "../subscriptions/policy.ts";
 import { changeOf } from "./merge.ts";
 import { screen } from "./screening.ts";
-import type { Change } from "./wake.ts";
+import type { Change } from "../wake.ts";
 import type { Held } from "./window.ts";
 
 /** Keeps each held change screened by its subscription's present policy, and warns once of options that cannot work. */

@@ -1,10 +1,10 @@
 import { digest } from "../digest.ts";
-import { differsIn, keysOf } from "../policies/columns.ts";
-import type { Policy } from "../policies/policy.ts";
-import { RowSchemaError, typed } from "../policies/row-schema.ts";
+import { differsIn, keysOf } from "../subscriptions/columns.ts";
+import type { Policy } from "../subscriptions/policy.ts";
+import { RowSchemaError, typed } from "../subscriptions/row-schema.ts";
 import { died, type Outcome, outcomes } from "./ending.ts";
 import { cancels, changeOf, lastOf, type Run } from "./merge.ts";
-import type { Change } from "./wake.ts";
+import type { Change } from "../wake.ts";
 import type { Held } from "./window.ts";
 
 /** What a policy makes of one change, worked out once. */

@@ -1,18 +1,18 @@
 import { setMaxListeners } from "node:events";
 import type { Lease } from "@drasi-agent-router/runtime";
 import { digest } from "../digest.ts";
-import type { Intents } from "../intents/intent-store.ts";
+import type { Intents } from "../subscriptions/intent-store.ts";
 import type { JournalState, StoredWake } from "../journal/journal.ts";
 import { limits } from "../limits.ts";
 import type { AgentParts } from "../parts.ts";
-import type { Policy } from "../policies/policy.ts";
+import type { Policy } from "../subscriptions/policy.ts";
 import { afterInterruption, aftermath } from "./aftermath.ts";
 import { charge } from "./budget.ts";
 import { type Ending, endAll, outcomes } from "./ending.ts";
 import { lastOf, type Run } from "./merge.ts";
 import { type Batch, Plan } from "./plan.ts";
 import { Screener } from "./screener.ts";
-import { callHandler } from "./wake-call.ts";
+import { callHandler } from "../run/wake-call.ts";
 import { Window } from "./window.ts";
 
 /** The three steps of stopping, in order. */

@@ -13,8 +13,7 @@ test("pages give each row that stays exactly once, whatever changes between them
   const writes = fc.array(fc.tuple(fc.nat(40), fc.boolean()), { maxLength: 30 });
   const property = fc.property(writes, fc.array(writes), fc.integer({ min: 1, max: 5 }), (first, later, limit) => {
     const rows = new KeyedRows();
-    const apply = (list) =>
-      list?.forEach(([id, isThere]) => rows.set(`${id}`, isThere ? `{"id":${id}}` : undefined));
+    const apply = (list) => list?.forEach(([id, isThere]) => rows.set(`${id}`, isThere ? `{"id":${id}}` : undefined));
     rows.page({ limit });
     apply(first);
     const stayed = new Set(rows.values());

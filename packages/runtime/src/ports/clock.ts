@@ -1,7 +1,7 @@
 export interface Clock {
   /** Milliseconds since the Unix epoch. */
   now(): number;
-  /** Milliseconds from any fixed moment, which never step when the time of day is set. Without it, `now` serves. */
+  /** Milliseconds from any fixed moment, which never step when the time of day is set. */
   monotonic?(): number;
   /** Calls back once, no sooner than `delayMs` from now. Returns a function that cancels the call. */
   setTimer(delayMs: number, callback: () => void): () => void;
@@ -26,9 +26,17 @@ export const systemClock: Clock = {
   },
 };
 
-/** For measuring a delay inside one process. */
+const stepsBack = new WeakMap<Clock, { lastMs: number; totalMs: number }>();
+
+/** For measuring a delay inside one process. It never goes back, even for a clock that has only `now`. */
 export function monotonicMs(clock: Clock): number {
-  return clock.monotonic?.() ?? clock.now();
+  if (clock.monotonic) return clock.monotonic();
+  const nowMs = clock.now();
+  const steps = stepsBack.get(clock) ?? { lastMs: nowMs, totalMs: 0 };
+  steps.totalMs += Math.max(0, steps.lastMs - nowMs);
+  steps.lastMs = nowMs;
+  stepsBack.set(clock, steps);
+  return nowMs + steps.totalMs;
 }
 
 /** Resolves after the delay, or as soon as the signal aborts. Never rejects. */

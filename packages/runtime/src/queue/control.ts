@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { DocumentFormat } from "../storage/document-format.ts";
+import { type DocumentFormat, upgradesWithin } from "../storage/document-format.ts";
 
 /** An item too long for a segment, held in documents of its own. */
 export interface Overflow {
@@ -70,7 +70,11 @@ export function queueKind<State>(state: DocumentFormat<State>, initialState: () 
     state: state.schema,
   });
   return {
-    format: { ...state, schema: schema as z.ZodType<Control<State>> },
+    format: {
+      ...state,
+      schema: schema as z.ZodType<Control<State>>,
+      upgrades: upgradesWithin("state", state.upgrades),
+    },
     initial: () => ({
       open: { number: 0, weight: 0, entries: [] },
       gone: [],

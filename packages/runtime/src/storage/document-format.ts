@@ -6,6 +6,25 @@ export interface DocumentFormat<Content> {
   readonly name: string;
   readonly version: number;
   readonly schema: z.ZodType<Content>;
+  /**
+   * For each earlier version, the step to the one after it. A document is upgraded as it is read, and is stored in the
+   * new version at its next change. A release that knows only the old version then stops, and strips nothing.
+   */
+  readonly upgrades?: Readonly<Record<number, Upgrade>> | undefined;
+}
+
+/** It is given content that has not been checked. It may throw if that is damaged. */
+export type Upgrade = (content: Record<string, unknown>) => Record<string, unknown>;
+
+/** The same upgrades, for content that is stored in one field of a larger document. */
+export function upgradesWithin(
+  field: string,
+  upgrades: DocumentFormat<unknown>["upgrades"] = {},
+): Record<number, Upgrade> {
+  const within =
+    (upgrade: Upgrade): Upgrade =>
+    (document) => ({ ...document, [field]: upgrade(document[field] as Record<string, unknown>) });
+  return Object.fromEntries(Object.entries(upgrades).map(([version, upgrade]) => [version, within(upgrade)]));
 }
 
 /** Applies to a document as it is sent to a store: escaped once more, inside a JSON string. */
@@ -44,17 +63,27 @@ export function decodeDocument<Content>(format: DocumentFormat<Content>, key: st
   if (typeof version !== "number") {
     throw new StorageError("corrupt", `${what} has no format_version. It was left as it is.`);
   }
-  if (version !== format.version) {
+  if (version !== format.version && !format.upgrades?.[version]) {
     throw new StorageError(
       "unknown_format",
       `${what} has format_version ${version}, and this release reads ${format.version}. ` +
         "It was left as it is: run the release that wrote it, or a later one.",
     );
   }
-  const result = format.schema.safeParse(content);
+  const result = format.schema.safeParse(upgraded(format, content, version));
   if (result.success) return result.data;
   const field = String(result.error.issues[0]?.path[0] ?? "its top level");
   throw new StorageError("corrupt", `${what} is not valid at ${field}. It was left as it is.`);
+}
+
+/** Gives nothing, which no schema takes, for content that is too damaged to upgrade. */
+function upgraded(format: DocumentFormat<unknown>, content: Record<string, unknown>, from: number): unknown {
+  if (from === format.version) return content;
+  try {
+    return upgraded(format, (format.upgrades?.[from] as Upgrade)(content), from + 1);
+  } catch {
+    return undefined;
+  }
 }
 
 /** Reads a queue item that is JSON. The parser's own error would quote it. */

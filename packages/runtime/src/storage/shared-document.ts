@@ -3,7 +3,7 @@ import { describeError, StorageError } from "../errors.ts";
 import type { Backend } from "../ports/backend.ts";
 import { backoffMs, randomToken, sleep } from "../ports/clock.ts";
 import type { StateStore, StoredValue } from "../ports/state.ts";
-import { type DocumentFormat, decodeDocument, encodeDocument } from "./document-format.ts";
+import { type DocumentFormat, decodeDocument, encodeDocument, upgradesWithin } from "./document-format.ts";
 
 export type Storage = Pick<Backend, "state" | "clock" | "random">;
 
@@ -55,7 +55,8 @@ export class SharedDocument<Content> {
 
   constructor(options: SharedDocumentOptions<Content>) {
     this.#options = options;
-    this.#format = { ...options.format, schema: envelopeOf(options.format.schema) };
+    const { schema, upgrades } = options.format;
+    this.#format = { ...options.format, schema: envelopeOf(schema), upgrades: upgradesWithin("content", upgrades) };
   }
 
   /** The content as stored at some moment after this call. Rejects with a `StorageError`. */

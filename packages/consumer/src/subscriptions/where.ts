@@ -2,7 +2,7 @@ import { type CelInput, celEnv, isCelError, parse, plan } from "@bufbuild/cel";
 import { JsonNumber, type JsonValue } from "@drasi-agent-router/contracts";
 import { limits } from "../limits.ts";
 import { SubscriptionError } from "../subscription-error.ts";
-import type { Change } from "../wakes/wake.ts";
+import type { Change } from "../wake.ts";
 import { celFunctions } from "./cel-functions.ts";
 
 type Expression = NonNullable<ReturnType<typeof parse>["expr"]>;

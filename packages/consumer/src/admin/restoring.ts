@@ -1,6 +1,6 @@
 import { StorageError } from "@drasi-agent-router/runtime";
-import { type Intent, wasLeaving } from "../intents/intent.ts";
-import type { Subscriptions } from "../intents/subscriptions.ts";
+import { type Intent, wasLeaving } from "../subscriptions/intent.ts";
+import type { Subscriptions } from "../subscriptions/subscriptions.ts";
 import type { AgentParts } from "../parts.ts";
 import { SubscriptionError } from "../subscription-error.ts";
 

@@ -10,7 +10,7 @@ import {
 import type { Row } from "@drasi-agent-router/contracts";
 import { z } from "zod";
 import { type AgentContext, storageKey } from "../context.ts";
-import type { Fate } from "../journal/journal.ts";
+import type { Fate } from "./journal.ts";
 import { limits } from "../limits.ts";
 import type { Settings } from "../settings.ts";
 

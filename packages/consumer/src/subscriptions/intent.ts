@@ -1,5 +1,5 @@
 import { encodeJson, type Operation, type Query, type ToolError } from "@drasi-agent-router/contracts";
-import type { Handling } from "../policies/subscription-options.ts";
+import type { Handling } from "./subscription-options.ts";
 import { SubscriptionError } from "../subscription-error.ts";
 
 export const intentStatuses = [
@@ -27,7 +27,7 @@ export interface LastOutcome {
 }
 
 /** What a subscribe command asks for. */
-export interface Wish {
+export interface DesiredSubscription {
   readonly queryId: string;
   /** In the order i, u, d. */
   readonly operations: Operation[];
@@ -40,7 +40,7 @@ export interface Wish {
   readonly expiresAt: number | null;
 }
 
-export interface Intent extends Wish {
+export interface Intent extends DesiredSubscription {
   readonly incarnation: string;
   readonly status: IntentStatus;
   /** The catalog's entry when the subscription was made or last changed. */
@@ -58,24 +58,38 @@ export const isPending = (intent: Intent): boolean => isSubscribing(intent) || i
 export const wasLeaving = ({ status, lastOutcome }: Intent): boolean =>
   status === "pending_unsubscribe" || (status === "unavailable" && lastOutcome?.operation === "unsubscribe");
 
-const sameOperations = (a: Wish, b: Wish): boolean => a.operations.join() === b.operations.join();
-const wishText = ({ operations, instructions, handling, hasCode, isFixed, expiresAt }: Wish): string =>
+const sameOperations = (a: DesiredSubscription, b: DesiredSubscription): boolean =>
+  a.operations.join() === b.operations.join();
+const desiredText = ({
+  operations,
+  instructions,
+  handling,
+  hasCode,
+  isFixed,
+  expiresAt,
+}: DesiredSubscription): string =>
   encodeJson([operations, instructions, handling, hasCode, isFixed, expiresAt], { sortKeys: true });
-export const sameWish = (a: Wish, b: Wish): boolean => wishText(a) === wishText(b);
+export const desiresTheSame = (a: DesiredSubscription, b: DesiredSubscription): boolean =>
+  desiredText(a) === desiredText(b);
 
 /** The intent to store before the router is asked to subscribe. */
-export function beginSubscribe(current: Intent | undefined, wish: Wish, query: Query, incarnation: string): Intent {
-  if (!current) return { ...wish, query, incarnation, status: "pending_subscribe", lastOutcome: null };
+export function beginSubscribe(
+  current: Intent | undefined,
+  desired: DesiredSubscription,
+  query: Query,
+  incarnation: string,
+): Intent {
+  if (!current) return { ...desired, query, incarnation, status: "pending_subscribe", lastOutcome: null };
   if (current.status === "unavailable") {
     throw new SubscriptionError(
       "unavailable",
-      `The subscription to "${wish.queryId}" is unavailable (${current.lastOutcome?.category}). Unsubscribe first, ` +
+      `The subscription to "${desired.queryId}" is unavailable (${current.lastOutcome?.category}). Unsubscribe first, ` +
         "or have an operator mend the cause and call /admin/resubscribe.",
     );
   }
-  if (current.status !== "pending_unsubscribe" && sameWish(current, wish)) return current;
+  if (current.status !== "pending_unsubscribe" && desiresTheSame(current, desired)) return current;
   if (current.status !== "active") throw stillPending(current);
-  return { ...current, ...wish, query, status: "pending_update" };
+  return { ...current, ...desired, query, status: "pending_update" };
 }
 
 /** The intent to store before the router is asked to unsubscribe. */
@@ -106,12 +120,14 @@ export function settle(intent: Intent, answer: Answer): Intent | undefined {
   }
 }
 
-export type Standing = "wanted" | "pending" | "stale_incarnation" | "operation_not_subscribed";
+export type Standing = "wanted" | "pending" | "suspended" | "stale_incarnation" | "operation_not_subscribed";
 
 /** The admission table's rows about intent, first match first. It is applied again when a wake is claimed. */
 export function standingOf(intent: Intent | undefined, incarnation: string, op: Operation | undefined): Standing {
   if (intent?.incarnation !== incarnation) return "stale_incarnation";
-  if (intent.status === "unavailable" || intent.status === "pending_unsubscribe") return "stale_incarnation";
+  if (wasLeaving(intent)) return "stale_incarnation";
+  // The agent did not choose this, so what it has accepted is kept.
+  if (intent.status === "unavailable") return "suspended";
   if (isSubscribing(intent)) return "pending";
   return op === undefined || intent.operations.includes(op) ? "wanted" : "operation_not_subscribed";
 }

@@ -1,8 +1,8 @@
 import type { Tenancy } from "@drasi-agent-router/runtime";
-import type { Subscriptions } from "./intents/subscriptions.ts";
+import type { Subscriptions } from "./subscriptions/subscriptions.ts";
 import type { AgentParts } from "./parts.ts";
 import { SubscriptionError } from "./subscription-error.ts";
-import { Runner } from "./wakes/runner.ts";
+import { Runner } from "./run/runner.ts";
 
 type Phase =
   | { readonly is: "new" }
@@ -14,7 +14,7 @@ interface Running {
 }
 
 /** An agent starts once and stops once. */
-export class Life {
+export class Lifecycle {
   readonly #parts: AgentParts;
   readonly #subscriptions: Subscriptions;
   readonly #tenancy: Tenancy;

@@ -2,7 +2,7 @@ import { Operation, type Row } from "@drasi-agent-router/contracts";
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import { z } from "zod";
 import { limits } from "../limits.ts";
-import type { WakeHandler } from "../wakes/wake.ts";
+import type { WakeHandler } from "../wake.ts";
 
 /** How one subscription's changes are chosen, ordered and merged. It is stored with the intent. */
 export interface Handling {
@@ -13,8 +13,17 @@ export interface Handling {
     | boolean
     | { readonly quietMs?: number | undefined; readonly waitMsMax?: number | undefined }
     | undefined;
-  /** Breaks a self-waking loop: past this many wakes in a period, a key's changes are dead letters. Needs `key`. */
-  readonly keyCap?: { readonly wakesMax?: number | undefined; readonly periodMs?: number | undefined } | undefined;
+  /** Breaks a loop in which the handler changes its own row, by limiting each key's wakes in a period. Needs `key`. */
+  readonly keyCap?:
+    | {
+        readonly wakesMax?: number | undefined;
+        readonly periodMs?: number | undefined;
+        /** What becomes of a capped key's changes. The default is `wait` with `coalesce`, and else `dead-letter`. */
+        readonly overCap?: "wait" | "dead-letter" | undefined;
+      }
+    | undefined;
+  /** When subscriptions compete for a free place, the highest goes first. The default is 0. */
+  readonly priority?: number | undefined;
   /** A CEL expression over `op`, `before` and `after`. */
   readonly where?: string | undefined;
   /** An update wakes the agent only if one of these columns differs. */
@@ -66,7 +75,14 @@ const handlingFields = {
       "must be true, false or { quietMs, waitMsMax }",
     )
     .optional(),
-  keyCap: z.strictObject({ wakesMax: positive.optional(), periodMs: positive.optional() }).optional(),
+  keyCap: z
+    .strictObject({
+      wakesMax: positive.optional(),
+      periodMs: positive.optional(),
+      overCap: z.enum(["wait", "dead-letter"]).optional(),
+    })
+    .optional(),
+  priority: z.int().optional(),
   where: z.string().max(limits.whereLengthMax).optional(),
   changed: columns,
   catchUp: z

@@ -1,7 +1,7 @@
 import { backoffMs, describeError, Lease, LeaseLost, randomToken, sleep } from "@drasi-agent-router/runtime";
 import type { Journal } from "../journal/journal.ts";
 import type { AgentParts } from "../parts.ts";
-import { Shift } from "./shift.ts";
+import { Shift } from "../wakes/shift.ts";
 
 /** How soon what another replica did is noticed. */
 const pollMs = 500;

@@ -1,16 +1,22 @@
-import type { Intent } from "../intents/intent.ts";
-import type { IntentStore, Intents } from "../intents/intent-store.ts";
-import type { Settings } from "../settings.ts";
+import type { Intent } from "./intent.ts";
+import type { IntentStore, Intents } from "./intent-store.ts";
 import { SubscriptionError } from "../subscription-error.ts";
-import type { WakeHandler } from "../wakes/wake.ts";
-import { type Code, defined, type Handling, type QueryOptions } from "./subscription-options.ts";
+import type { WakeHandler } from "../wake.ts";
+import {
+  type CheckedSubscribeOptions,
+  type Code,
+  defined,
+  type Handling,
+  type QueryOptions,
+} from "./subscription-options.ts";
 import type { Predicate } from "./where.ts";
 
 /** One subscription's options, with the defaults filled in and its expression compiled. */
 export interface Policy {
   readonly key: readonly string[] | undefined;
   readonly coalesce: { readonly quietMs: number; readonly waitMsMax: number } | undefined;
-  readonly keyCap: { readonly wakesMax: number; readonly periodMs: number };
+  readonly keyCap: { readonly wakesMax: number; readonly periodMs: number; readonly overCap: "wait" | "dead-letter" };
+  readonly priority: number;
   readonly changed: readonly string[] | undefined;
   readonly where: Predicate | undefined;
   readonly catchUp: NonNullable<Handling["catchUp"]>;
@@ -18,9 +24,16 @@ export interface Policy {
   readonly onWake: WakeHandler;
 }
 
+/** What the agent's code says of its subscriptions. */
+export interface Declared {
+  readonly onWake?: WakeHandler | undefined;
+  readonly subscriptions: ReadonlyMap<string, CheckedSubscribeOptions>;
+  readonly queries: ReadonlyMap<string, QueryOptions>;
+}
+
 /** Throws a `SubscriptionError` if the options cannot work together. */
 async function compile(options: QueryOptions, fallback: WakeHandler | undefined): Promise<Policy> {
-  const { key, coalesce, keyCap, changed, where, catchUp = "all", schema, onWake = fallback } = options;
+  const { key, coalesce, keyCap, priority = 0, changed, where, catchUp = "all", schema, onWake = fallback } = options;
   if (!key && (coalesce || keyCap || catchUp === "latest")) {
     throw new SubscriptionError("invalid_arguments", 'coalesce, keyCap and catchUp: "latest" each need key.');
   }
@@ -30,7 +43,12 @@ async function compile(options: QueryOptions, fallback: WakeHandler | undefined)
   return {
     key,
     coalesce: coalesce ? { quietMs, waitMsMax } : undefined,
-    keyCap: { wakesMax: keyCap?.wakesMax ?? 30, periodMs: keyCap?.periodMs ?? 3_600_000 },
+    keyCap: {
+      wakesMax: keyCap?.wakesMax ?? 30,
+      periodMs: keyCap?.periodMs ?? 3_600_000,
+      overCap: keyCap?.overCap ?? (coalesce ? "wait" : "dead-letter"),
+    },
+    priority,
     changed,
     // CEL takes a while to load, and most agents never use it.
     where: where === undefined ? undefined : (await import("./where.ts")).compileWhere(where),
@@ -42,12 +60,12 @@ async function compile(options: QueryOptions, fallback: WakeHandler | undefined)
 
 /** Joins what is stored of each subscription to what this process's code says of it. */
 export class Policies {
-  readonly #settings: Settings;
+  readonly #settings: Declared;
   readonly #intents: IntentStore;
   readonly #code = new Map<string, Code>();
   readonly #compiled = new Map<string, { readonly source: string; readonly policy: Policy }>();
 
-  constructor(settings: Settings, intents: IntentStore) {
+  constructor(settings: Declared, intents: IntentStore) {
     this.#intents = intents;
     this.#settings = settings;
     for (const [queryId, { schema, onWake }] of settings.subscriptions) this.setCode(queryId, { schema, onWake });
@@ -96,7 +114,9 @@ export class Policies {
     return policies;
   }
 
-  async #policyOf({ queryId, handling, hasCode }: Intent): Promise<Policy | undefined> {
+  async #policyOf({ queryId, handling, hasCode, isFixed }: Intent): Promise<Policy | undefined> {
+    // Another version of the agent's code declared it, and only that version knows what to do with it.
+    if (isFixed && !this.#settings.subscriptions.has(queryId)) return undefined;
     const source = JSON.stringify([handling, hasCode]);
     const known = this.#compiled.get(queryId);
     if (known?.source === source) return known.policy;

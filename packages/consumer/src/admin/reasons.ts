@@ -1,4 +1,4 @@
-import { type Intent, standingOf } from "../intents/intent.ts";
+import { type Intent, standingOf } from "../subscriptions/intent.ts";
 import type { Fate, JournalRecord, StoredWake } from "../journal/journal.ts";
 import type { Budget } from "../wakes/budget.ts";
 import { type Outcome, outcomes } from "../wakes/ending.ts";
@@ -69,6 +69,7 @@ export function whyHeld({ data }: JournalRecord, wake: StoredWake | undefined, c
   if (wake?.status.is === "failed") return whyEnded({ fate: "dead", reason: wake.status.failure.reason });
   const standing = standingOf(intent, data.subscriptionIncarnation, wake ? undefined : data.event.op);
   if (standing === "pending") return waiting("The router has yet to confirm a change to its subscription.");
+  if (standing === "suspended") return waiting("Its subscription is unavailable.");
   if (standing !== "wanted") return whyEnded(outcomes[standing]);
   if (isPaused) return { reason: "paused", detail: "The agent is paused. Resume it." };
   if (!hasPolicy) return waiting("The agent's code must call subscribe() again, to give its handler or schema.");

@@ -3,7 +3,7 @@ import { type DocumentFormat, freshReads, SharedDocument } from "@drasi-agent-ro
 import { z } from "zod";
 import { type AgentContext, storageKey } from "../context.ts";
 import { limits } from "../limits.ts";
-import { handlingSchema } from "../policies/subscription-options.ts";
+import { handlingSchema } from "./subscription-options.ts";
 import { type Intent, intentStatuses, type LastOutcome } from "./intent.ts";
 
 /** An incarnation that is over, kept until no call that names it can still be on its way to the router. */
@@ -39,7 +39,9 @@ export const outcomeFields: { [Field in keyof LastOutcome]: z.ZodType<LastOutcom
 
 const format: DocumentFormat<StoredIntents> = {
   name: "agent's intents",
-  version: 1,
+  version: 2,
+  // Version 2 may hold `priority` and `keyCap.overCap`.
+  upgrades: { 1: (intents) => intents },
   schema: z.object({
     intents: z.array(
       z.object({

@@ -1,8 +1,8 @@
 import { Counter, Gauge, Histogram, Registry } from "prom-client";
 import type { AgentContext } from "../context.ts";
-import { intentStatuses } from "../intents/intent.ts";
+import { intentStatuses } from "../subscriptions/intent.ts";
 import { fates } from "../journal/journal.ts";
-import type { Overview } from "./status.ts";
+import type { Overview } from "../admin/status.ts";
 
 const refusals = ["intent_pending", "intent_unreadable", "journal_full", "journal_unavailable"];
 const unreadable = ["malformed", "unsupported_version", "wrong_router"];

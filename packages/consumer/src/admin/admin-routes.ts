@@ -8,20 +8,20 @@ import {
 } from "@drasi-agent-router/runtime";
 import { z } from "zod";
 import { nameOf } from "../context.ts";
-import { pythonDocument, readPythonIntents } from "../intents/python-intents.ts";
-import type { Subscriptions } from "../intents/subscriptions.ts";
-import type { Life } from "../life.ts";
+import { pythonDocument, readPythonIntents } from "../subscriptions/python-intents.ts";
+import type { Subscriptions } from "../subscriptions/subscriptions.ts";
+import type { Lifecycle } from "../lifecycle.ts";
 import type { AgentParts } from "../parts.ts";
-import { defined } from "../policies/subscription-options.ts";
+import { defined } from "../subscriptions/subscription-options.ts";
 import { explain } from "./explain.ts";
-import type { LetterDesk } from "./letter-desk.ts";
+import type { DeadLetterAdmin } from "./dead-letter-admin.ts";
 import { importIntents, resubscribe } from "./restoring.ts";
 import { metricSourceOf, overviewOf, setPaused } from "./status.ts";
 
 export interface AdminParts extends AgentParts {
   readonly subscriptions: Subscriptions;
-  readonly letters: LetterDesk;
-  readonly life: Life;
+  readonly letters: DeadLetterAdmin;
+  readonly lifecycle: Lifecycle;
 }
 
 const explaining = z.strictObject({
@@ -92,7 +92,7 @@ function lookingRoutes(parts: AdminParts, { showsWhere }: { showsWhere: boolean 
       path: "/admin/export",
       isOpen: false,
       async answer(_request, audit) {
-        const intents = await parts.life.whileRunning(() => parts.intents.fresh());
+        const intents = await parts.lifecycle.whileRunning(() => parts.intents.fresh());
         audit({ count: intents.size });
         return pythonDocument(context, [...intents.values()]);
       },
@@ -119,7 +119,7 @@ function changingRoutes(parts: AdminParts): AdminRoute[] {
       ...changing,
       path: "/admin/resubscribe",
       async answer(_request, audit) {
-        const results = await parts.life.whileRunning(() => resubscribe(parts));
+        const results = await parts.lifecycle.whileRunning(() => resubscribe(parts));
         audit({ count: results.length });
         return listed(results);
       },
@@ -131,7 +131,7 @@ function changingRoutes(parts: AdminParts): AdminRoute[] {
       async answer(request, audit) {
         const { document, dry_run } = argumentsOf(request, importing);
         const wanted = readPythonIntents(parts.context, document);
-        const results = await parts.life.whileRunning(() => importIntents(parts, wanted, dry_run));
+        const results = await parts.lifecycle.whileRunning(() => importIntents(parts, wanted, dry_run));
         if (!dry_run) audit({ count: results.filter(({ result }) => /^(created|updated)$/.test(result)).length });
         return listed(results);
       },

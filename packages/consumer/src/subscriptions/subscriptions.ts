@@ -1,12 +1,18 @@
 import type { Query } from "@drasi-agent-router/contracts";
 import { describeIssue, randomToken, sleep, StorageError } from "@drasi-agent-router/runtime";
 import type { AgentContext } from "../context.ts";
-import type { AgentParts } from "../parts.ts";
-import type { Policies } from "../policies/policy.ts";
-import { type CheckedSubscribeOptions, defined, subscribeOptionsSchema } from "../policies/subscription-options.ts";
-import type { Settings } from "../settings.ts";
+import type { Declared, Policies } from "./policy.ts";
+import { type CheckedSubscribeOptions, defined, subscribeOptionsSchema } from "./subscription-options.ts";
 import { SubscriptionError } from "../subscription-error.ts";
-import { beginSubscribe, beginUnsubscribe, type Intent, isPending, sameWish, wasLeaving, type Wish } from "./intent.ts";
+import {
+  beginSubscribe,
+  beginUnsubscribe,
+  type Intent,
+  isPending,
+  desiresTheSame,
+  wasLeaving,
+  type DesiredSubscription,
+} from "./intent.ts";
 import { type IntentStore, intentOf, putIntent, type StoredIntents } from "./intent-store.ts";
 import { Reconciler } from "./reconciler.ts";
 import { expectConfirmed, hasCode, unknownQuery } from "./refusals.ts";
@@ -15,7 +21,7 @@ import { RouterLink } from "./router-link.ts";
 /** A sidecar takes a moment to route calls after its app starts listening. */
 const catalogRetryDelaysMs = [100, 200, 400, 800, 1_500];
 
-interface Manner {
+interface SubscribeMode {
   /** Only the operations and instructions of a subscription that exists are changed. */
   readonly keepsHandling?: boolean;
   /** For an import: a new subscription gets it, and one that exists must have it. */
@@ -29,7 +35,7 @@ export class Subscriptions {
   readonly #context: AgentContext;
   readonly #store: IntentStore;
   readonly #policies: Policies;
-  readonly #fixed: Settings["subscriptions"];
+  readonly #fixed: Declared["subscriptions"];
   /** Queries with options in code, until they have been looked for in a catalog. */
   readonly #unchecked: string[];
   readonly #link: RouterLink;
@@ -40,7 +46,7 @@ export class Subscriptions {
     intents: store,
     policies,
     settings,
-  }: Pick<AgentParts, "context" | "intents" | "policies" | "settings">) {
+  }: { context: AgentContext; intents: IntentStore; policies: Policies; settings: Declared }) {
     this.#policies = policies;
     this.#fixed = settings.subscriptions;
     this.#unchecked = [...settings.queries.keys()];
@@ -75,26 +81,30 @@ export class Subscriptions {
     return (await this.#catalog()).queries;
   }
 
-  async subscribe(queryId: string, given: unknown, { keepsHandling = false, ...manner }: Manner = {}): Promise<Intent> {
+  async subscribe(
+    queryId: string,
+    given: unknown,
+    { keepsHandling = false, ...mode }: SubscribeMode = {},
+  ): Promise<Intent> {
     const { data: options, error } = subscribeOptionsSchema.safeParse(given);
     if (!options) throw new SubscriptionError("invalid_arguments", describeIssue(error));
     if (this.#hasExpired(options.expiresAt))
       throw new SubscriptionError("invalid_arguments", "expiresAt: is in the past.");
     // Handling that is kept has been checked, and may hold the only handler that the query has.
     if (!keepsHandling || !(await this.#store.fresh()).has(queryId)) await this.#policies.check(queryId, options);
-    const wish = wishOf(queryId, options, false);
+    const desired = desiredOf(queryId, options, false);
     return this.#subscribe(
       queryId,
       (current) => {
         this.#expectUnlocked(queryId, current);
-        if (current && (manner.incarnation ?? current.incarnation) !== current.incarnation) {
+        if (current && (mode.incarnation ?? current.incarnation) !== current.incarnation) {
           throw new SubscriptionError("incarnation_conflict", "The agent has another subscription to this query.");
         }
         if (current && keepsHandling)
-          return { ...current, operations: wish.operations, instructions: wish.instructions };
-        return wish;
+          return { ...current, operations: desired.operations, instructions: desired.instructions };
+        return desired;
       },
-      { ...manner, code: keepsHandling ? undefined : options },
+      { ...mode, code: keepsHandling ? undefined : options },
     );
   }
 
@@ -123,22 +133,26 @@ export class Subscriptions {
 
   #subscribe(
     queryId: string,
-    wishFor: (current: Intent | undefined) => Wish,
-    { catalog, code, ...manner }: Manner & { catalog?: readonly Query[]; code?: CheckedSubscribeOptions | undefined },
+    desiredFor: (current: Intent | undefined) => DesiredSubscription,
+    {
+      catalog,
+      code,
+      ...mode
+    }: SubscribeMode & { catalog?: readonly Query[]; code?: CheckedSubscribeOptions | undefined },
   ): Promise<Intent> {
     return this.#reconciler.inTurn(queryId, async () => {
       // What is stored already needs its code whether or not the router can be reached.
       const stored = code && (await this.#store.fresh()).get(queryId);
       const giveCode = (): void =>
         code && this.#policies.setCode(queryId, { schema: code.schema, onWake: code.onWake });
-      if (stored && sameWish(stored, wishFor(stored))) giveCode();
+      if (stored && desiresTheSame(stored, desiredFor(stored))) giveCode();
       const queries = catalog ?? (await this.queries());
       const query = queries.find(({ query_id }) => query_id === queryId);
       if (!query) throw unknownQuery(queries);
-      const incarnation = manner.incarnation ?? randomToken(this.#context.backend.random);
+      const incarnation = mode.incarnation ?? randomToken(this.#context.backend.random);
       const nextOf = (current: Intent | undefined): Intent =>
-        beginSubscribe(current, wishFor(current), query, incarnation);
-      if (manner.isDryRun) return nextOf((await this.#store.fresh()).get(queryId));
+        beginSubscribe(current, desiredFor(current), query, incarnation);
+      if (mode.isDryRun) return nextOf((await this.#store.fresh()).get(queryId));
       const intent = await this.#begin(queryId, (draft) => {
         const next = nextOf(intentOf(draft, queryId));
         // An import can bring back an incarnation that had ended, whose rule must then not be withdrawn.
@@ -176,10 +190,10 @@ export class Subscriptions {
           if (intent?.isFixed) await this.#unsubscribe(queryId, ({ isFixed }) => isFixed);
           return;
         }
-        const wish = wishOf(queryId, options, true);
-        if (!isOffered(queryId) || (intent?.status === "active" && sameWish(intent, wish))) return;
+        const desired = desiredOf(queryId, options, true);
+        if (!isOffered(queryId) || (intent?.status === "active" && desiresTheSame(intent, desired))) return;
         await this.#unsubscribe(queryId, ({ status }) => status === "unavailable");
-        await this.#subscribe(queryId, () => wish, { catalog: queries });
+        await this.#subscribe(queryId, () => desired, { catalog: queries });
       });
     }
   }
@@ -241,7 +255,7 @@ export class Subscriptions {
   }
 }
 
-function wishOf(queryId: string, options: CheckedSubscribeOptions, isFixed: boolean): Wish {
+function desiredOf(queryId: string, options: CheckedSubscribeOptions, isFixed: boolean): DesiredSubscription {
   const { operations, instructions, expiresAt = null, schema, onWake, ...handling } = options;
   return {
     queryId,

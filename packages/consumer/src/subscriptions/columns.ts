@@ -1,5 +1,5 @@
 import { encodeJson, type Row } from "@drasi-agent-router/contracts";
-import type { Change } from "../wakes/wake.ts";
+import type { Change } from "../wake.ts";
 
 const cell = (row: Row | undefined, column: string): string | undefined =>
   row && Object.hasOwn(row, column) ? encodeJson(row[column], { sortKeys: true }) : undefined;

@@ -1,5 +1,5 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
-import type { Change } from "../wakes/wake.ts";
+import type { Change } from "../wake.ts";
 
 /** Its message names a side and a column, never a value. */
 export class RowSchemaError extends Error {}

@@ -9,7 +9,7 @@ import {
 } from "@drasi-agent-router/runtime";
 import { z } from "zod";
 import { nameOf } from "../context.ts";
-import { standingOf } from "../intents/intent.ts";
+import { standingOf } from "../subscriptions/intent.ts";
 import { readInboxMessage } from "../journal/inbox-message.ts";
 import { encodeRecord } from "../journal/journal.ts";
 import type { AgentParts } from "../parts.ts";
@@ -56,7 +56,7 @@ const redriving = discarding.extend({
 });
 
 /** The agent's dead letters, for its methods and its admin routes alike. */
-export class LetterDesk {
+export class DeadLetterAdmin {
   readonly desk: DeadLetterDesk;
   readonly #parts: AgentParts;
 

@@ -1,7 +1,7 @@
 import type { Tenant } from "@drasi-agent-router/runtime";
 import type { AgentStatus } from "../agent.ts";
 import type { AgentContext } from "../context.ts";
-import type { Intent } from "../intents/intent.ts";
+import type { Intent } from "../subscriptions/intent.ts";
 import { type Fate, fates, type JournalState } from "../journal/journal.ts";
 import type { AgentParts } from "../parts.ts";
 import type { Pacing } from "../settings.ts";

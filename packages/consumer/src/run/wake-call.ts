@@ -2,11 +2,11 @@ import { startSpan, traceparentOf } from "@drasi-agent-router/runtime";
 import { SpanStatusCode, trace, context as traceContext } from "@opentelemetry/api";
 import type { AgentContext } from "../context.ts";
 import type { StoredWake } from "../journal/journal.ts";
-import type { Policy } from "../policies/policy.ts";
-import { typed } from "../policies/row-schema.ts";
+import type { Policy } from "../subscriptions/policy.ts";
+import { typed } from "../subscriptions/row-schema.ts";
 import { type AttemptResult, type AttemptTerms, attempt } from "./attempt.ts";
 import type { AuditRecord } from "./audit.ts";
-import { changeOf, type Run } from "./merge.ts";
+import { changeOf, type Run } from "../wakes/merge.ts";
 import { type WakeScope, wakeScope } from "./wake-scope.ts";
 
 export interface WakeCall {

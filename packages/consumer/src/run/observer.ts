@@ -1,10 +1,10 @@
 import type { AgentDelivery } from "@drasi-agent-router/contracts";
 import type { AgentContext } from "../context.ts";
-import type { Policies } from "../policies/policy.ts";
+import type { Policies } from "../subscriptions/policy.ts";
 import type { Settings } from "../settings.ts";
 import type { Ending, Outcome } from "../wakes/ending.ts";
 import { changeOf } from "../wakes/merge.ts";
-import { DecisionRecord, type Rows } from "./decision-record.ts";
+import { DecisionRecord, type Rows } from "../journal/decision-record.ts";
 import { AgentMetrics } from "./metrics.ts";
 
 /** Is told what becomes of changes, and passes it to the decision record and the metrics, where those are on. */
