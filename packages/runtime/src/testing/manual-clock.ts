@@ -7,6 +7,9 @@ export interface UntilOptions {
 }
 
 export interface ManualClock extends Clock {
+  monotonic(): number;
+  /** Sets the time of day forward, or back if `ms` is negative. Timers and `monotonic` are not affected. */
+  stepTimeOfDay(ms: number): void;
   /** Fires the timers that fall due, in order, and lets promise work settle after each. */
   advance(ms: number): Promise<void>;
   /** Lets promise work settle, and fires no timer. */
@@ -25,7 +28,9 @@ interface Timer {
 }
 
 export function manualClock(startMs: number = Date.UTC(2026, 0, 1)): ManualClock {
-  let nowMs = startMs;
+  /** Starts at 0, so that code which takes it for the time of day goes visibly wrong. */
+  let elapsedMs = 0;
+  let timeOfDayAtStartMs = startMs;
   /** Soonest last; of two due together, the one set first is later in the list. */
   const timers: Timer[] = [];
   const settle = (): Promise<void> => setImmediate();
@@ -34,14 +39,14 @@ export function manualClock(startMs: number = Date.UTC(2026, 0, 1)): ManualClock
     const timer = timers.at(-1);
     if (!timer || timer.dueMs > limitMs) return false;
     timers.pop();
-    nowMs = Math.max(nowMs, timer.dueMs);
+    elapsedMs = Math.max(elapsedMs, timer.dueMs);
     timer.callback();
     return true;
   }
 
   async function until(goal: Promise<unknown> | (() => unknown), options: UntilOptions = {}): Promise<unknown> {
     const { withinMs = 600_000 } = options;
-    const limitMs = nowMs + withinMs;
+    const limitMs = elapsedMs + withinMs;
     let isSettled = false;
     if (typeof goal !== "function") void Promise.allSettled([goal]).then(() => (isSettled = true));
     do {
@@ -53,9 +58,11 @@ export function manualClock(startMs: number = Date.UTC(2026, 0, 1)): ManualClock
   }
 
   return {
-    now: () => nowMs,
+    now: () => timeOfDayAtStartMs + elapsedMs,
+    monotonic: () => elapsedMs,
+    stepTimeOfDay: (ms) => void (timeOfDayAtStartMs += ms),
     setTimer(delayMs, callback) {
-      const timer = { dueMs: nowMs + Math.ceil(Math.max(0, delayMs)), callback };
+      const timer = { dueMs: elapsedMs + Math.ceil(Math.max(0, delayMs)), callback };
       timers.splice(timers.findLastIndex(({ dueMs }) => dueMs > timer.dueMs) + 1, 0, timer);
       return () => {
         const index = timers.lastIndexOf(timer);
@@ -63,10 +70,10 @@ export function manualClock(startMs: number = Date.UTC(2026, 0, 1)): ManualClock
       };
     },
     async advance(ms) {
-      const limitMs = nowMs + Math.ceil(ms);
+      const limitMs = elapsedMs + Math.ceil(ms);
       do await settle();
       while (fireNext(limitMs));
-      nowMs = Math.max(nowMs, limitMs);
+      elapsedMs = Math.max(elapsedMs, limitMs);
     },
     settle,
     until: until as ManualClock["until"],

@@ -27,6 +27,20 @@ test("the clock fires timers in order, those set by promise work included", asyn
   await expect(clock.until(never(), { withinMs: 50 })).rejects.toThrow("within 50 ms");
 });
 
+test("a step in the time of day moves no timer, and no process's monotonic time", async () => {
+  const { clock, world } = simulated();
+  const processClock = world.backend().clock;
+  const fired = vi.fn();
+  processClock.setTimer(100, fired);
+  await clock.advance(60);
+  clock.stepTimeOfDay(-3_600_000);
+  await clock.advance(39);
+  expect(fired).not.toHaveBeenCalled();
+  await clock.advance(1);
+  expect(fired).toHaveBeenCalledOnce();
+  expect([processClock.now(), processClock.monotonic?.()]).toEqual([100 - 3_600_000, 100]);
+});
+
 test("ten retries end in a dead letter, at times that the seed decides", async () => {
   async function run(seed: number) {
     const { clock, world } = simulated(seed);

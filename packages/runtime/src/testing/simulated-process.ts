@@ -3,7 +3,7 @@ import type { LocalRequest } from "../backends/route-table.ts";
 import { Tenants } from "../backends/tenants.ts";
 import { CodedError, StorageError } from "../errors.ts";
 import type { Backend, RouterCall, Tenancy, Tenant, ToolResult } from "../ports/backend.ts";
-import type { Clock, Random } from "../ports/clock.ts";
+import { type Clock, monotonicMs, type Random } from "../ports/clock.ts";
 import type { HttpResponse } from "../ports/http.ts";
 import { PublishError, type Publisher } from "../ports/messaging.ts";
 import type { StateStore } from "../ports/state.ts";
@@ -47,6 +47,7 @@ export class SimulatedProcess implements MemoryBackend {
 
   readonly clock: Clock = {
     now: () => this.#world.clock.now(),
+    monotonic: () => monotonicMs(this.#world.clock),
     setTimer: (delayMs, callback) => {
       if (this.#hasCrashed) return () => {};
       const cancel = this.#untilCrash(
