@@ -81,6 +81,47 @@ export class DurableQueue<State> {
     return this.#latest;
   }
 
+  /** As of `latest`: the unfinished items, their bytes, and how many items were ever appended. */
+  get totals(): { readonly items: number; readonly bytes: number; readonly appended: number } {
+    const { items, bytes, appended } = this.#latest;
+    return { items, bytes, appended };
+  }
+
+  /** The owner's state, as of `latest`. */
+  get state(): Readonly<State> {
+    return this.#latest.state;
+  }
+
+  /** Who took the lease and has not released it, as of `latest`. It may have run out. */
+  get holder(): { readonly name: string; readonly until: number } | undefined {
+    const { holder, until } = this.#latest.lease;
+    return holder === null ? undefined : { name: holder, until };
+  }
+
+  /** How often the store was found to have gone back. Each time, the IDs that were read before lose their meaning. */
+  get rollbacks(): number {
+    return 0;
+  }
+
+  get needsCompaction(): boolean {
+    return false;
+  }
+
+  async compact(): Promise<boolean> {
+    return false;
+  }
+
+  /** The unfinished items among these, oldest first, as of `latest`. */
+  async read(ids: readonly number[]): Promise<QueueItem[]> {
+    const items: QueueItem[] = [];
+    for (const id of [...new Set(ids)].sort((a, b) => a - b)) {
+      if (isFinished(this.#latest, id)) continue;
+      const [item] = await this.scan(id - 1, { itemsMax: 1, bytesMax: 1 });
+      if (item?.id === id) items.push(item);
+    }
+    return items;
+  }
+
   async refresh(): Promise<Readonly<Control<State>>> {
     await this.#document.read();
     return this.#latest;
