@@ -12,6 +12,7 @@ const sections: Record<string, () => Promise<{ run: Section }>> = {
   admission: () => import("./consumer/admission.ts"),
   backlog: () => import("./consumer/backlog.ts"),
   mcp: () => import("./mcp/live.ts"),
+  sql: () => import("./sql/source.ts"),
 };
 
 const asked = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(sections);

@@ -18,3 +18,8 @@ export function cpuMs({ pid }: Measured): number {
 export function peakMiB({ pid }: Measured): number {
   return Number(/VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, "utf8"))?.[1]) / 1024;
 }
+
+/** All that it has passed to `write` and its kin so far: to files, and also to sockets and pipes. */
+export function writtenKiB({ pid }: Measured): number {
+  return Number(/wchar:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/io`, "utf8"))?.[1]) / 1024;
+}
