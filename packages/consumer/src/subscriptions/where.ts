@@ -1,17 +1,25 @@
-import { type CelInput, celEnv, isCelError, parse, plan } from "@bufbuild/cel";
+import { type CelInput, isCelError, parse, plan } from "@bufbuild/cel";
 import { JsonNumber, type JsonValue } from "@drasi-agent-router/contracts";
 import { limits } from "../limits.ts";
 import { SubscriptionError } from "../subscription-error.ts";
 import type { Change } from "../wake.ts";
-import { celFunctions } from "./cel-functions.ts";
+import { failureOf } from "./cel-failure.ts";
+import { env } from "./cel-functions.ts";
+import { type Mismatch, watchTests, withMismatches } from "./cel-mismatches.ts";
+import { type Expression, type Term, termOf } from "./cel-terms.ts";
 
-type Expression = NonNullable<ReturnType<typeof parse>["expr"]>;
+type Warn = (fields: Record<string, string>, message: string) => void;
 
-/** Gives nothing if the expression cannot be worked out for the change. */
-export type Predicate = (change: Change) => boolean | undefined;
+/**
+ * Gives an object if it cannot judge the change. Its `detail`, and what `warn` is told, name columns and types but
+ * never a value. `warn` is called for each change that earns a warning, so the caller leaves out the repeats.
+ */
+export type Predicate = (
+  change: Pick<Change, "op" | "before" | "after">,
+  warn: Warn,
+) => boolean | { readonly detail: string };
 
-const env = celEnv({ funcs: celFunctions });
-const variables = ["op", "before", "after"];
+const variableNames = ["op", "before", "after"];
 const typeNames = ["int", "uint", "double", "bool", "string", "bytes", "list", "map", "null_type", "type"];
 /** Built into the evaluator, or spelt as operators. */
 const isBuiltIn = (name: string): boolean => !/^[a-z]\w*$/i.test(name) || name === "type" || name === "dyn";
@@ -21,16 +29,32 @@ export function compileWhere(text: string): Predicate {
   const expression = parseWhere(text);
   const used = new Set<string>();
   check(expression, typeNames, used);
+  const term = termOf(expression);
+  const tests = watchTests(term);
   const evaluate = plan(env, expression);
   const sample = evaluate({ op: "u", before: new Map(), after: new Map() });
   if (isCelError(sample) ? used.size === 0 : typeof sample !== "boolean") throw refusal("must be true or false");
 
-  return ({ op, before, after }) => {
-    const result = evaluate({ op, before: toCel(before ?? null), after: toCel(after ?? null) });
-    if (typeof result === "boolean") return result;
+  return ({ op, before, after }, warn) => {
+    const absentSide = op === "i" ? "before" : op === "d" ? "after" : undefined;
     // A test of `after` says nothing of a delete, nor one of `before` of an insert. That is no fault in the row.
-    return (op === "i" && used.has("before")) || (op === "d" && used.has("after")) ? false : undefined;
+    if (absentSide && term.sidesNeeded.includes(absentSide)) return false;
+    const variables = { op, before: toCel(before ?? null), after: toCel(after ?? null) };
+    const { result, mismatches } = withMismatches(evaluate, variables);
+    for (const mismatch of mismatches) warnOf(mismatch, tests[mismatch.test] as Term, warn);
+    return typeof result === "boolean" ? result : failureOf(term, result, { variables, absentSide });
   };
+}
+
+function warnOf({ types }: Mismatch, { operands: [left, right] }: Term, warn: Warn): void {
+  const isLeftNamed = left?.paths.length !== 0;
+  const column = (isLeftNamed ? left : right)?.paths.join(", ");
+  const [type, expected] = isLeftNamed ? types : [types[1], types[0]];
+  if (!column) return;
+  warn(
+    { column, type, expected },
+    "where tested a column against another type, which never matches. Convert one side, as with double() or string().",
+  );
 }
 
 function parseWhere(text: string): Expression {
@@ -56,7 +80,8 @@ function check(expression: Expression | undefined, bound: readonly string[], use
   switch (kind?.case) {
     case "identExpr":
       if (bound.includes(kind.value.name)) return;
-      if (!variables.includes(kind.value.name)) throw refusal("may name only op, before and after: write after.column");
+      if (!variableNames.includes(kind.value.name))
+        throw refusal("may name only op, before and after: write after.column");
       return void used.add(kind.value.name);
     case "selectExpr":
       return checkAll([kind.value.operand]);
