@@ -6,11 +6,11 @@
  */
 export type ContractErrorCode = "invalid_json" | "too_deep" | "invalid_message" | "wrong_router";
 
-/** Says where a document is wrong and why. It holds nothing taken from the document, so it is safe to log. */
+/** Says where a document is wrong and why. It holds no value from the document, so it is safe to log. */
 export class ContractError extends Error {
   override readonly name = "ContractError";
   readonly code: ContractErrorCode;
-  /** A JSON Pointer made of declared field names and array indexes; `""` is the whole document. */
+  /** A JSON Pointer made of declared field names, array indexes and a column's name; `""` is the whole document. */
   readonly path: string;
   /** A JSON Schema keyword such as `required`, or a rule that schemas cannot state, such as `eventId`. */
   readonly rule: string;

@@ -96,7 +96,7 @@ test("keys are sorted on request, at every level", () => {
   );
 });
 
-test.each([[undefined], [Number.NaN], [Infinity], [new Date(0)], [new Map()], [[undefined]], [() => 1]])(
+test.each([[undefined], [Number.NaN], [Infinity], [new Date(Number.NaN)], [new Map()], [[undefined]], [() => 1]])(
   "%o is not written as something else",
   (value) => expect(() => encodeJson(value)).toThrow(coded("invalid_json")),
 );

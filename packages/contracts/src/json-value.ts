@@ -47,6 +47,10 @@ export function notJson(): ContractError {
   return new ContractError("invalid_json", { rule: "json", problem: "is not JSON" });
 }
 
-export function tooDeep(): ContractError {
-  return new ContractError("too_deep", { rule: "depth", problem: `nests more than ${nestingLevelsMax} levels deep` });
+export function tooDeep(path = ""): ContractError {
+  return new ContractError("too_deep", {
+    path,
+    rule: "depth",
+    problem: `nests more than ${nestingLevelsMax} levels deep`,
+  });
 }
