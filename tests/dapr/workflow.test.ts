@@ -200,7 +200,7 @@ test("an input just under 2 MiB runs, and one that is over it or is not JSON giv
   expect(runsOf(wake.idempotencyKey)).toHaveLength(1);
   const reason = (row) => handler()(wakeOf(row)).catch((error) => error.reason);
   expect(await reason({ text: "x".repeat(2 * 1024 * 1024) })).toContain("at most 2097152 bytes");
-  expect(await reason({ at: new Date(0) })).toContain("must be JSON");
+  expect(await reason({ at: new Map() })).toMatch(/must be JSON.*after\/at holds an object of class Map/);
 });
 
 test("the page's listing runs a wake", async () => {

@@ -1,4 +1,4 @@
-import { decodeJson, encodeJson, type Row } from "@drasi-agent-router/contracts";
+import { ContractError, decodeJson, encodeJson, type Row } from "@drasi-agent-router/contracts";
 import { ConfigError, describeIssue, type Logger, systemClock } from "@drasi-agent-router/runtime";
 import { pino } from "pino";
 import { z } from "zod";
@@ -49,7 +49,7 @@ export function workflowHandler(options: WorkflowOptions): WakeHandler<unknown> 
   };
 }
 
-/** Reads a workflow's input, with every digit of its rows. */
+/** Reads a workflow's input, with every digit of its rows. A `Date` that a schema made is ISO 8601 text here. */
 export function readWorkflowInput<R = Row>(input: string): WorkflowWake<R> {
   return decodeJson(input) as unknown as WorkflowWake<R>;
 }
@@ -59,8 +59,9 @@ function inputOf(wake: WorkflowWake<unknown>): string {
   let input: string;
   try {
     input = encodeJson(wake);
-  } catch {
-    throw new GiveUp("A workflow's input must be JSON. Does the subscription's schema make a Date or a class?");
+  } catch (error) {
+    const fault = error instanceof ContractError ? ` ${error.message}` : "";
+    throw new GiveUp(`A workflow's input must be JSON. Does the subscription's schema make a class?${fault}`);
   }
   if (Buffer.byteLength(JSON.stringify(input)) <= inputBytesMax) return input;
   throw new GiveUp(`A workflow's input is at most ${inputBytesMax} bytes.`);

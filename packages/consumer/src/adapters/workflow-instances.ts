@@ -15,6 +15,11 @@ export interface InstanceParts {
   readonly log: Logger;
 }
 
+/** Its `status` marks it as an outage, and no fault of the wake's changes. */
+class SidecarError extends CodedError<"unavailable"> {
+  readonly status = 503;
+}
+
 /** Stored as a workflow's output, so that any replica can tell our termination from an operator's. */
 const timeoutMark = "drasi-agent-router:timeout";
 const firstPollMs = 50;
@@ -48,14 +53,19 @@ export class WorkflowInstances {
     });
   }
 
-  /** Terminates the instance. Gives its end, which may be one that came first, or nothing if none is seen in time. */
-  timeOut(id: string): Promise<WorkflowEnd | undefined> {
+  /**
+   * Terminates the instance. Gives its end, which may be one that came first, or nothing if none is seen in time.
+   * Throws a `SidecarError` if the sidecar cannot even say how the instance stands.
+   */
+  async timeOut(id: string): Promise<WorkflowEnd | undefined> {
     const { client, clock, callTimeoutMs } = this.#parts;
     const deadline = new AbortController();
     const cancel = clock.setTimer(callTimeoutMs, () => deadline.abort());
     let isAsked = false;
-    return this.#poll(id, deadline.signal, async () => {
+    let hasAnswered = false;
+    const end = await this.#poll(id, deadline.signal, async () => {
       const state = await this.#look(id, deadline.signal);
+      hasAnswered = true;
       if (state !== "running" && state !== "absent") return state;
       if (state === "running" && !isAsked) {
         await this.#bounded(client.terminateWorkflow(id, timeoutMark), deadline.signal);
@@ -63,6 +73,8 @@ export class WorkflowInstances {
       }
       return undefined;
     }).finally(cancel);
+    if (!hasAnswered) throw new SidecarError("unavailable", "The Dapr sidecar did not say how the workflow stands.");
+    return end;
   }
 
   /** A failed call says nothing of the workflow, so it does not end the wake, which would free its place. */
