@@ -4,6 +4,7 @@ import type { Backend } from "../ports/backend.ts";
 import { backoffMs, randomToken, sleep } from "../ports/clock.ts";
 import type { StateStore, StoredValue } from "../ports/state.ts";
 import { type DocumentFormat, decodeDocument, encodeDocument, upgradesWithin } from "./document-format.ts";
+import { descendsFrom, type Revision, shareHistory } from "./revisions.ts";
 
 export type Storage = Pick<Backend, "state" | "clock" | "random">;
 
@@ -17,15 +18,27 @@ export interface SharedDocumentOptions<Content> {
   prepare?(draft: Content): Promise<void>;
   /** A group takes no further change once their weights would pass this. */
   readonly groupWeightMax?: number;
-  /** Told of the content after every read and commit, never of an older one after a newer. It must not alter it. */
+  /**
+   * Told of the content after every read and commit. It must not alter it. Older content follows newer only straight
+   * after `onRollback`.
+   */
   onContent?(content: Content): void;
+  /**
+   * The store has lost a write that `onContent` was told of, as after a fail-over or when it is emptied. `onContent` is
+   * given what the store now holds as soon as this returns, and only then is any pending change applied.
+   */
+  onRollback?(): void;
 }
 
-interface Envelope<Content> {
-  revision: number;
-  /** The tokens of the latest writes, newest first. */
-  tokens: string[];
+interface Envelope<Content> extends Revision {
   content: Content;
+}
+
+interface Loaded<Content> {
+  readonly envelope: Envelope<Content>;
+  readonly version: string | undefined;
+  /** How many rollbacks had been noticed when it was read. */
+  readonly rollbacks: number;
 }
 
 interface Pending<Content> {
@@ -49,8 +62,10 @@ export class SharedDocument<Content> {
   readonly #format: DocumentFormat<Envelope<Content>>;
   readonly #pending: Pending<Content>[] = [];
   #committing = false;
-  #newestRevision = 0;
-  /** A put of ours may still be on its way. Until a later one shuts it out, even "no change" must be written. */
+  /** What `onContent` was last told of. */
+  #newest: Revision = { revision: 0, tokens: [] };
+  #rollbacks = 0;
+  /** A put that timed out may still land. Even "no change" must then raise the version, so that it fails if it does. */
   #hasStrayPut = false;
 
   constructor(options: SharedDocumentOptions<Content>) {
@@ -61,9 +76,12 @@ export class SharedDocument<Content> {
 
   /** The content as stored at some moment after this call. Rejects with a `StorageError`. */
   async read(): Promise<Content> {
-    const envelope = this.#decode(await readKey(this.#options.storage.state, this.#options.key));
-    this.#announce(envelope);
-    return envelope.content;
+    for (;;) {
+      const loaded = await this.#load();
+      if (this.#mayBeLost(loaded)) continue;
+      this.#announce(loaded.envelope);
+      return loaded.envelope.content;
+    }
   }
 
   /**
@@ -83,9 +101,9 @@ export class SharedDocument<Content> {
     while (this.#pending.length > 0) {
       let group: Pending<Content>[] | undefined;
       try {
-        const stored = await readKey(this.#options.storage.state, this.#options.key);
+        const loaded = await this.#load();
         group = this.#takeGroup();
-        await this.#commit(group, stored);
+        await this.#commit(group, loaded);
       } catch (error) {
         if (error instanceof StorageError && error.code === "too_large" && group && group.length > 1) {
           // Alone, only the change that does not fit fails.
@@ -105,65 +123,99 @@ export class SharedDocument<Content> {
     return this.#pending.splice(0, over === -1 ? this.#pending.length : Math.max(over, 1));
   }
 
-  async #commit(group: Pending<Content>[], first: StoredValue | undefined): Promise<void> {
+  async #commit(group: Pending<Content>[], first: Loaded<Content>): Promise<void> {
     const { storage, key, format } = this.#options;
-    let stored = first;
+    let loaded = first;
     for (let conflicts = 0; conflicts < conflictsMax; conflicts++) {
-      if (conflicts > 1) {
-        await sleep(storage.clock, backoffMs(conflictBackoff, conflicts - 1, storage.random));
-        stored = await readKey(storage.state, key);
-      }
-      const draft = this.#decode(stored);
+      if (conflicts > 1) await sleep(storage.clock, backoffMs(conflictBackoff, conflicts - 1, storage.random));
+      if (conflicts > 1 || this.#mayBeLost(loaded)) loaded = await this.#load();
+      const draft = loaded.envelope;
       const before = JSON.stringify(draft.content);
-      await this.#options.prepare?.(draft.content);
-      const settlers: (() => void)[] = [];
-      for (const pending of group) {
-        try {
-          const result = await pending.change(draft.content);
-          settlers.push(() => pending.resolve(result));
-        } catch (error) {
-          settlers.push(() => pending.reject(error));
-        }
-      }
+      const settlers = await this.#apply(group, draft.content);
+      if (this.#mayBeLost(loaded)) continue;
       if (this.#hasStrayPut || JSON.stringify(draft.content) !== before) {
-        draft.revision++;
-        draft.tokens = [randomToken(storage.random).slice(8), ...draft.tokens.slice(0, tokensKept - 1)];
-        const winner = await this.#write(draft, stored?.version);
+        const winner = await this.#write(loaded);
         this.#hasStrayPut = false;
         if (winner) {
-          stored = winner;
+          loaded = winner;
           continue;
         }
       }
-      this.#announce(draft);
+      if (!this.#mayBeLost(loaded)) this.#announce(draft);
       for (const settle of settlers) settle();
       return;
     }
     throw new StorageError("unavailable", `The ${format.name} at "${key}" was changed by others on every try.`);
   }
 
-  /** Resolves with nothing if the draft was stored, or with the other writer's value if it never can be. */
-  async #write(draft: Envelope<Content>, ifVersion: string | undefined): Promise<StoredValue | undefined> {
+  /** Resolves with the functions that tell each caller its outcome. */
+  async #apply(group: Pending<Content>[], draft: Content): Promise<(() => void)[]> {
+    await this.#options.prepare?.(draft);
+    const settlers: (() => void)[] = [];
+    for (const pending of group) {
+      try {
+        const result = await pending.change(draft);
+        settlers.push(() => pending.resolve(result));
+      } catch (error) {
+        settlers.push(() => pending.reject(error));
+      }
+    }
+    return settlers;
+  }
+
+  /** Stores a changed envelope as the next revision. If it never can be, resolves with what the store holds instead. */
+  async #write(changed: Loaded<Content>): Promise<Loaded<Content> | undefined> {
     const { storage, key, format } = this.#options;
+    const { envelope: draft, version } = changed;
+    const base = { revision: draft.revision, tokens: draft.tokens };
+    draft.revision++;
+    draft.tokens = [randomToken(storage.random).slice(8), ...draft.tokens.slice(0, tokensKept - 1)];
     const text = encodeDocument(this.#format, draft);
-    let failure: unknown;
+    let failure: unknown = new Error("The store went back during the write.");
     this.#hasStrayPut = true;
     for (let puts = 0; puts < putsMax; puts++) {
       try {
-        await storage.state.put(key, text, ifVersion);
-        return undefined;
+        await storage.state.put(key, text, version);
+        if (!this.#mayBeLost(changed)) return undefined;
       } catch (error) {
         failure = error;
       }
-      const stored = await readKey(storage.state, key);
-      const found = this.#decode(stored);
+      const loaded = await this.#load();
+      const found = loaded.envelope;
       // Nothing has landed, though the failed put still may. The same text under the same condition lands only once.
-      if (found.revision < draft.revision) continue;
+      if (loaded.version === version && found.revision === base.revision && descendsFrom(found, base)) continue;
+      if (found.revision < draft.revision) return loaded;
       const token = found.tokens[found.revision - draft.revision];
       if (token === undefined) break;
-      return token === draft.tokens[0] ? undefined : stored;
+      if (token !== draft.tokens[0]) return loaded;
+      if (this.#mayBeLost(changed) && !this.#mayBeLost(loaded)) this.#announce(found);
+      return undefined;
     }
     throw new StorageError("unavailable", `Could not write the ${format.name} at "${key}": ${describeError(failure)}`);
+  }
+
+  /** Only what was known before the read began can prove a rollback, since reads and writes overtake each other. */
+  async #load(): Promise<Loaded<Content>> {
+    for (;;) {
+      const [known, rollbacks] = [this.#newest, this.#rollbacks];
+      const stored = await readKey(this.#options.storage.state, this.#options.key);
+      // Another call noticed a rollback meanwhile, and this answer may date from before it.
+      if (rollbacks !== this.#rollbacks) continue;
+      const envelope = this.#decode(stored);
+      if (!descendsFrom(envelope, known)) {
+        this.#rollbacks++;
+        this.#options.onRollback?.();
+        this.#newest = { revision: 0, tokens: [] };
+        // A copy of its own, since the caller may change the other.
+        this.#announce(this.#decode(stored));
+      }
+      return { envelope, version: stored?.version, rollbacks: this.#rollbacks };
+    }
+  }
+
+  /** Whether the store went back at about the time of this read or write, so that it must be read again. */
+  #mayBeLost({ envelope, rollbacks }: Loaded<Content>): boolean {
+    return rollbacks !== this.#rollbacks || !shareHistory(envelope, this.#newest);
   }
 
   #decode(stored: StoredValue | undefined): Envelope<Content> {
@@ -171,9 +223,9 @@ export class SharedDocument<Content> {
     return decodeDocument(this.#format, this.#options.key, stored.value);
   }
 
-  #announce({ revision, content }: Envelope<Content>): void {
-    if (revision < this.#newestRevision) return;
-    this.#newestRevision = revision;
+  #announce({ revision, tokens, content }: Envelope<Content>): void {
+    if (revision < this.#newest.revision) return;
+    this.#newest = { revision, tokens };
     this.#options.onContent?.(content);
   }
 }

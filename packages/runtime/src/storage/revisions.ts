@@ -1,0 +1,18 @@
+/** Where one stored version of a shared document stands in that document's history. */
+export interface Revision {
+  revision: number;
+  /** The tokens of the latest writes, newest first. */
+  tokens: string[];
+}
+
+/** Whether `later` is `earlier`, or was made from it. It is taken to be so if the tokens no longer reach that far back. */
+export function descendsFrom(later: Revision, earlier: Revision): boolean {
+  if (later.revision < earlier.revision) return false;
+  const token = later.tokens[later.revision - earlier.revision];
+  return token === undefined || earlier.tokens[0] === undefined || token === earlier.tokens[0];
+}
+
+/** Both belong to one history. They always do, unless the store has lost a write. */
+export function shareHistory(a: Revision, b: Revision): boolean {
+  return descendsFrom(a, b) || descendsFrom(b, a);
+}
