@@ -61,7 +61,7 @@ describe("the side that a change lacks", () => {
   });
 
   test("a change is false only if no value of its bad column could have passed it", () => {
-    const { where } = fc.letrec((tie) => ({
+    const { where } = fc.letrec<{ where: string }>((tie) => ({
       where: fc.oneof(
         { maxDepth: 4 },
         fc.constantFrom("(before.n > 0)", "after.bad", "(after.n > 0)", "(after.n > 1)"),
