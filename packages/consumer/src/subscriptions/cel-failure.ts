@@ -3,11 +3,13 @@ import { env } from "./cel-functions.ts";
 import { functionOf, type Side, type Term, typeNameOf } from "./cel-terms.ts";
 
 /** False if the expression needs the row that an insert or a delete lacks. Otherwise, what is wrong with the row. */
-export type Failure = false | { readonly detail: string };
+type Failure = false | { readonly detail: string };
 
-export interface Scope {
+interface Scope {
   readonly variables: Readonly<Record<string, CelInput>>;
   readonly absentSide: Side | undefined;
+  /** How many failed terms enclose this one. */
+  readonly level?: number;
 }
 
 /**
@@ -19,6 +21,8 @@ export interface Scope {
 type Use = "verdict" | "condition" | "value";
 
 const pathsNamedMax = 4;
+/** Each level evaluates again all that is below it, which would take seconds for a sum of a thousand terms. */
+const levelsMax = 40;
 const plans = new WeakMap<Term, (variables: Scope["variables"]) => CelResult>();
 
 /**
@@ -39,8 +43,12 @@ function evaluate(term: Term, { variables }: Scope): CelResult {
 function inspect(term: Term, use: Use, scope: Scope): Failure | undefined {
   if (scope.absentSide && term.sidesNeeded.includes(scope.absentSide)) return false;
   const result = evaluate(term, scope);
-  if (isCelError(result)) return causeOf(term, use, scope);
-  return use === "value" || typeof result === "boolean" ? undefined : notBool(term, scope);
+  if (!isCelError(result)) return use === "value" || typeof result === "boolean" ? undefined : notBool(term, scope);
+  const { level = 0 } = scope;
+  if (level < levelsMax) return causeOf(term, use, { ...scope, level: level + 1 });
+  return {
+    detail: `where failed over ${levelsMax} operations deep, in a part that reads ${pathsText(term, scope) || "no column"}.`,
+  };
 }
 
 /** For a term that is known to fail. */

@@ -113,6 +113,12 @@ describe("a row that cannot be judged", () => {
     expect(verdictOf(where, update(row, row))).toBe(detail);
   });
 
+  test("the search for the cause stops 40 operations deep, and still names the column", () => {
+    const sumOf = (count) => verdictOf(`after.text${" + 1".repeat(count)} > 1`, insert(row));
+    expect(sumOf(40)).toBe("where could not apply + to after.text (string) and a value (int).");
+    expect(sumOf(41)).toBe("where failed over 40 operations deep, in a part that reads after.text.");
+  });
+
   test.each([
     ["double", ["1,500.00", "", " ", "12 kg", "$5", "NaN", "1.2.3"]],
     ["int", ["1,500", "", " ", "-", "1.5", "9223372036854775808"]],
