@@ -5,7 +5,7 @@ import type { Disposition, Subscription } from "../ports/messaging.ts";
 import type { LocalRequest } from "./route-table.ts";
 
 /** Gives a backend with an empty store and broker. No other topics are used. */
-type Open = (topics: readonly string[]) => Backend | Promise<Backend>;
+export type Open = (topics: readonly string[]) => Backend | Promise<Backend>;
 
 export const soon = { timeout: 30_000, interval: 10 };
 export const publishing = { timeoutMs: 10_000 };
@@ -52,7 +52,7 @@ export function mcpRoute(result: (params: unknown) => unknown): Route {
   };
 }
 
-function closing(open: Open): (tenant?: Tenant) => Promise<Backend> {
+export function closing(open: Open): (tenant?: Tenant) => Promise<Backend> {
   return async (tenant) => {
     const backend = await open(tenant?.subscriptions.map(({ topic }) => topic) ?? ["topic"]);
     onTestFinished(() => backend.close());

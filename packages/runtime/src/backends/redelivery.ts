@@ -1,21 +1,26 @@
-import { backoffMs, type Random } from "../ports/clock.ts";
-import type { Disposition, Subscription } from "../ports/messaging.ts";
+import { type Backoff, backoffMs, type Random } from "../ports/clock.ts";
+import type { Disposition } from "../ports/messaging.ts";
+import type { Inlet } from "./service-host.ts";
 
-/** Per subscription and process. Handlers are called in the topic's order, and may finish in any. */
-export const messagesInFlightMax = 16;
-export const attemptsMax = 10;
-const backoff = { initialMs: 100, maxMs: 10_000 };
+/** How often a closed inlet is asked whether it has opened. */
+export const healthPollMs = 100;
+export const retryBackoff: Backoff = { initialMs: 100, maxMs: 10_000 };
+const attemptsMax = 10;
 
 export type Fate =
   | { readonly kind: "remove" }
+  /** It keeps its place in the topic, and has used no attempt. */
+  | { readonly kind: "put-back" }
   | { readonly kind: "redeliver"; readonly delayMs: number }
   | { readonly kind: "dead-letter"; readonly topic: string };
 
 /** What a broker of our own does with a message. With nowhere to put it, it never gives up on a `retry`. */
-export function fateOf(disposition: Disposition, attempts: number, subscription: Subscription, random: Random): Fate {
-  const topic = subscription.deadLetterTopic;
+export function fateOf(disposition: Disposition, attempts: number, inlet: Inlet, random: Random): Fate {
+  // The service filled up or stopped while this message was in flight, which is no fault of the message.
+  if (disposition === "retry" && !inlet.isOpen()) return { kind: "put-back" };
+  const topic = inlet.subscription.deadLetterTopic;
   if (disposition === "retry" && (attempts < attemptsMax || topic === undefined)) {
-    return { kind: "redeliver", delayMs: backoffMs(backoff, attempts, random) };
+    return { kind: "redeliver", delayMs: backoffMs(retryBackoff, attempts, random) };
   }
   return disposition === "accept" || topic === undefined ? { kind: "remove" } : { kind: "dead-letter", topic };
 }

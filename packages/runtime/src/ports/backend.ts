@@ -29,7 +29,10 @@ export interface Tenant {
    * state and publishing work by the time that this is called.
    */
   prepare?(): Promise<void>;
-  /** While any started tenant says no, the backend's `GET /healthz` gives 503 and messages wait in the broker. */
+  /**
+   * While a started tenant says no, the backend's `GET /healthz` gives 503 and the tenant's messages wait in the broker.
+   * A Dapr sidecar notices only at its next probe, and then holds back the messages of every tenant.
+   */
   isHealthy?(): boolean;
 }
 

@@ -1,6 +1,6 @@
 import type { MemoryBroker } from "../backends/memory/broker.ts";
 import type { LocalRequest } from "../backends/route-table.ts";
-import { Tenants } from "../backends/tenants.ts";
+import { ServiceHost } from "../backends/service-host.ts";
 import { CodedError, StorageError } from "../errors.ts";
 import type { Backend, RouterCall, Tenancy, Tenant, ToolResult } from "../ports/backend.ts";
 import { type Clock, monotonicMs, type Random } from "../ports/clock.ts";
@@ -41,7 +41,7 @@ export class SimulatedProcess implements MemoryBackend {
   readonly isLocal: boolean = true;
   readonly random: Random;
   readonly #world: Surroundings;
-  readonly #tenants: Tenants;
+  readonly #services: ServiceHost;
   readonly #onCrash = new Set<() => void>();
   #hasCrashed = false;
 
@@ -90,13 +90,13 @@ export class SimulatedProcess implements MemoryBackend {
   constructor(world: Surroundings) {
     this.#world = world;
     this.random = world.random;
-    this.#tenants = new Tenants({
+    this.#services = new ServiceHost({
       consume: (inlet) => (this.#hasCrashed ? () => {} : this.#untilCrash(world.broker.consume(inlet))),
     });
   }
 
   register(tenant: Tenant): Tenancy {
-    return this.#tenants.register(tenant);
+    return this.#services.register(tenant);
   }
 
   callRouter(call: RouterCall): Promise<ToolResult> {
@@ -105,11 +105,11 @@ export class SimulatedProcess implements MemoryBackend {
   }
 
   close(): Promise<void> {
-    return this.#tenants.close();
+    return this.#services.close();
   }
 
   isRouter(): boolean {
-    return !this.#hasCrashed && this.#tenants.routes.serves("POST", "/mcp");
+    return !this.#hasCrashed && this.#services.routes.serves("POST", "/mcp");
   }
 
   request(request: LocalRequest): Promise<HttpResponse> {
@@ -117,7 +117,7 @@ export class SimulatedProcess implements MemoryBackend {
       const hangUp = (): void => reject(new CodedError("unreachable", "The process has crashed."));
       if (this.#hasCrashed) return hangUp();
       this.#onCrash.add(hangUp);
-      void this.#tenants.routes
+      void this.#services.routes
         .request(request)
         .then(resolve, reject)
         .finally(() => this.#onCrash.delete(hangUp));

@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { createServer, type RequestListener } from "node:http";
 import type { AddressInfo } from "node:net";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { publishing, soon } from "../backend.suite.ts";
+import { publishing, recorder, soon } from "../backend.suite.ts";
 import { dapr } from "./dapr.ts";
 
 const base = { pubsubName: "broker", stateStoreName: "store", port: 0, env: {} };
@@ -28,6 +28,8 @@ test.each([
   [{ env: { APP_API_TOKEN: "secret\n" } }, "APP_API_TOKEN must be"],
   [{ port: 65_536 }, "port must be"],
   [{ pubsubName: "" }, "pubsubName must"],
+  [{ pubsubNameByTopic: { inbox: "" } }, "pubsubNameByTopic must"],
+  [{ pubsubNameByTopic: { inbox: "broker" } }, "other than pubsubName"],
 ])("bad configuration is named: %j", (options, message) => {
   expect(() => dapr({ ...base, ...options })).toThrow(message);
 });
@@ -37,6 +39,19 @@ test("nothing is prepared without a ready sidecar, and the error says what to do
   const prepare = vi.fn();
   await expect(backend.register({ subscriptions: [], prepare }).start()).rejects.toThrow("set DAPR_HTTP_PORT");
   expect(prepare).not.toHaveBeenCalled();
+});
+
+test("a topic's own component reads all of its tenant's topics, and a topic that nobody reads is refused", async () => {
+  const ready: RequestListener = (_, response) => response.writeHead(204).end();
+  const backend = await withFakeSidecar(ready, { pubsubNameByTopic: { inbox: "own" } });
+  const neighbour = backend.register({ subscriptions: [recorder("other")] });
+  await expect(neighbour.start()).rejects.toThrow('pubsubNameByTopic names "inbox"');
+  await backend.register({ subscriptions: [recorder("inbox"), recorder("dead")] }).start();
+  expect(await (await fetch(`${backend.url}/dapr/subscribe`)).json()).toMatchObject([
+    { topic: "other", pubsubname: "broker" },
+    { topic: "inbox", pubsubname: "own" },
+    { topic: "dead", pubsubname: "own" },
+  ]);
 });
 
 test("a stop ends the wait for the sidecar", async () => {

@@ -2,16 +2,15 @@ import { CodedError, ConfigError } from "../../errors.ts";
 import type { Backend } from "../../ports/backend.ts";
 import { sleep, systemClock } from "../../ports/clock.ts";
 import { jsonResponse } from "../../ports/http.ts";
-import type { Subscription } from "../../ports/messaging.ts";
 import { secretMatcher } from "../../secret.ts";
 import { type Guard, HttpHost } from "../http-host.ts";
-import { fixedEndpoint, type Mount } from "../route-table.ts";
-import { Tenants } from "../tenants.ts";
+import { ServiceHost } from "../service-host.ts";
 import { GrpcBulk } from "./grpc-bulk.ts";
 import { DaprPublisher } from "./publisher.ts";
 import { type DaprOptions, daprSettings } from "./settings.ts";
 import { SidecarConnections } from "./sidecar.ts";
 import { DaprState } from "./state.ts";
+import { SubscriptionList } from "./subscription-list.ts";
 
 const sidecarPollMs = 100;
 const sidecarProbeTimeoutMs = 2000;
@@ -26,16 +25,22 @@ export function dapr(options: DaprOptions): Backend {
   const forState = new SidecarConnections(origin, jsonHeaders);
   const bulkWay = bulk && grpcOrigin ? new GrpcBulk(grpcOrigin, apiToken) : bulk;
   const publisher = new DaprPublisher({ origin, headers: jsonHeaders }, pubsubName, bulkWay);
+  const subscriptionList = new SubscriptionList(pubsubName, options.pubsubNameByTopic);
   let closing = new AbortController();
-  const tenants: Tenants = new Tenants({
+  const services: ServiceHost = new ServiceHost({
     topicKey: ({ broker = pubsubName, topic }) => `${broker} ${topic}`,
+    // A failed health check pauses every component. One with a component of its own is held back by `RETRY` alone.
+    affectsHealthRoute: (tenant) => subscriptionList.ownComponentOf(tenant) === undefined,
     open: async () => {
       if (!host.isListening && !(await sidecarAnswers(forState, sidecarWaitMs, closing.signal))) {
         const advice = "Start one, or set DAPR_HTTP_PORT to its port.";
         throw new CodedError("unreachable", `No Dapr sidecar was ready at ${origin} in ${sidecarWaitMs} ms. ${advice}`);
       }
     },
-    listen: () => host.listen(),
+    async listen() {
+      if (!host.isListening) subscriptionList.assertTopicsKnown(services.tenants());
+      await host.listen();
+    },
     async close() {
       closing.abort();
       closing = new AbortController();
@@ -43,9 +48,9 @@ export function dapr(options: DaprOptions): Backend {
       await Promise.all([forState.close(), publisher.close()]);
     },
   });
-  tenants.routes.add([subscribeMount(() => tenants.subscriptions(), pubsubName)]);
+  services.routes.add([subscriptionList.mount(() => services.tenants())]);
   const guard = appToken === undefined ? undefined : tokenGuard(appToken);
-  const host = new HttpHost({ host: options.host ?? "127.0.0.1", port, routes: tenants.routes, guard });
+  const host = new HttpHost({ host: options.host ?? "127.0.0.1", port, routes: services.routes, guard });
   return {
     state: new DaprState(forState, stateStoreName),
     publisher,
@@ -57,7 +62,7 @@ export function dapr(options: DaprOptions): Backend {
       return host.url;
     },
     register(tenant) {
-      if (!host.isListening) return tenants.register(tenant);
+      if (!host.isListening) return services.register(tenant);
       throw new ConfigError("Dapr asks for subscriptions once. Create every agent on a backend before starting any.");
     },
     async callRouter(call) {
@@ -65,7 +70,7 @@ export function dapr(options: DaprOptions): Backend {
       const target = call.routerId.split("/").reverse().map(encodeURIComponent).join(".");
       return callTool({ url: `${origin}/v1.0/invoke/${target}/method/mcp`, headers }, call);
     },
-    close: () => tenants.close(),
+    close: () => services.close(),
   };
 }
 
@@ -79,17 +84,6 @@ async function sidecarAnswers(sidecar: SidecarConnections, waitMs: number, signa
     await sleep(systemClock, sidecarPollMs, signal);
   }
   throw new CodedError("stopped", "It was stopped while it waited for the Dapr sidecar.");
-}
-
-function subscribeMount(subscriptions: () => Subscription[], pubsubName: string): Mount {
-  const describe = ({ broker = pubsubName, topic, route, deadLetterTopic }: Subscription): object => ({
-    pubsubname: broker,
-    topic,
-    route,
-    deadLetterTopic,
-  });
-  const endpoint = fixedEndpoint(() => jsonResponse(200, subscriptions().map(describe)));
-  return { method: "GET", path: "/dapr/subscribe", isPrefix: false, endpoint, isVacant: () => false };
 }
 
 function tokenGuard(token: string): Guard {

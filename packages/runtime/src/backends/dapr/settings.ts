@@ -5,6 +5,11 @@ import { checkedPort } from "../http-host.ts";
 export interface DaprOptions {
   /** The pub/sub component to use where a subscription or a publish names no other. */
   readonly pubsubName: string;
+  /**
+   * By an agent's inbox, a pub/sub component that only that agent reads. A component's workers are its own, so the
+   * agent's full journal then holds back no other agent, and does not fail `/healthz`.
+   */
+  readonly pubsubNameByTopic?: Readonly<Record<string, string>> | undefined;
   /** A state store component that has ETags. */
   readonly stateStoreName: string;
   /** The sidecar's `--app-port`. */
@@ -37,6 +42,7 @@ export interface DaprSettings {
 
 const refuseUnknownOptions = knownOptions<DaprOptions>("dapr", {
   pubsubName: true,
+  pubsubNameByTopic: true,
   stateStoreName: true,
   port: true,
   host: true,
@@ -56,6 +62,12 @@ export function daprSettings(options: DaprOptions): DaprSettings {
     if (!/^\S+$/.test(options[name] ?? "")) {
       throw new ConfigError(`${name} must name a Dapr component, with no whitespace.`);
     }
+  }
+  if (!Object.values(options.pubsubNameByTopic ?? {}).every(isOtherComponent)) {
+    throw new ConfigError("pubsubNameByTopic must give each topic a Dapr component other than pubsubName.");
+  }
+  function isOtherComponent(name: unknown): boolean {
+    return typeof name === "string" && /^\S+$/.test(name) && name !== options.pubsubName;
   }
   function originOf(option: "daprPort" | "daprGrpcPort", variable: string): string | undefined {
     const [name, port] = options[option] === undefined ? [variable, env[variable]?.trim()] : [option, options[option]];

@@ -1,7 +1,9 @@
 import { describeError } from "../../errors.ts";
+import type { Clock } from "../../ports/clock.ts";
 import { PublishError, type Publisher } from "../../ports/messaging.ts";
-import type { Inlet } from "../tenants.ts";
-import type { DatabaseFile } from "./database.ts";
+import type { Inlet } from "../service-host.ts";
+import type { Connection, DatabaseFile } from "./database.ts";
+import { insertMessages, topicsWithMessages } from "./message-table.ts";
 import { TopicReader } from "./topic-reader.ts";
 
 /** How soon another process's messages are noticed. This process's own are noticed at once. */
@@ -9,12 +11,14 @@ const pollMs = 25;
 
 export class EmbeddedBroker implements Publisher {
   readonly #file: DatabaseFile;
+  readonly #clock: Clock;
   readonly #readers = new Map<string, TopicReader>();
-  #poll: NodeJS.Timeout | undefined;
+  #cancelPoll: (() => void) | undefined;
   #dataVersion: number | undefined;
 
-  constructor(file: DatabaseFile) {
+  constructor(file: DatabaseFile, clock: Clock) {
     this.#file = file;
+    this.#clock = clock;
   }
 
   async publish(topic: string, message: string): Promise<void> {
@@ -23,44 +27,46 @@ export class EmbeddedBroker implements Publisher {
 
   async publishAll(topic: string, messages: readonly string[]): Promise<number[]> {
     try {
-      await this.#file.use((sql) =>
-        sql.transaction(() => {
-          for (const message of messages) sql.run("INSERT INTO messages (topic, body) VALUES (?, ?)", topic, message);
-        }),
-      );
+      await this.#file.use((sql) => sql.transaction(() => insertMessages(sql, topic, messages)));
     } catch (error) {
       throw new PublishError("refused", describeError(error));
     }
-    this.#readers.get(topic)?.look();
+    this.#look(topic);
     return [];
   }
 
   /** While there is a consumer, the process stays alive. Returns a function that takes it away. */
   consume(inlet: Inlet): () => Promise<void> {
     const { topic } = inlet.subscription;
-    const reader = new TopicReader(this.#file, inlet, (deadLetters) => this.#readers.get(deadLetters)?.look());
+    const onDeadLetter = (deadLetterTopic: string): void => this.#look(deadLetterTopic);
+    const reader = new TopicReader({ file: this.#file, clock: this.#clock, inlet, onDeadLetter });
+    if (this.#readers.size === 0) this.#poll();
     this.#readers.set(topic, reader);
-    this.#poll ??= setInterval(() => this.#tick(), pollMs);
     reader.look();
     return async () => {
       await reader.stop();
       this.#readers.delete(topic);
-      if (this.#readers.size > 0) return;
-      clearInterval(this.#poll);
-      this.#poll = undefined;
+      if (this.#readers.size === 0) this.#cancelPoll?.();
     };
   }
 
-  #tick(): void {
-    const ticked = this.#file.use((sql) => {
-      // It changes only when another connection commits.
-      const dataVersion = sql.rows<{ data_version: number }>("PRAGMA data_version")[0]?.data_version;
-      for (const reader of this.#readers.values()) {
-        reader.tick(sql);
-        if (dataVersion !== this.#dataVersion) reader.look();
-      }
-      this.#dataVersion = dataVersion;
+  #look(topic: string): void {
+    this.#readers.get(topic)?.look();
+  }
+
+  #poll(): void {
+    this.#cancelPoll = this.#clock.setTimer(pollMs, () => {
+      this.#poll();
+      this.#file.use((sql) => this.#noticeOtherProcesses(sql)).catch(() => (this.#dataVersion = undefined));
     });
-    ticked.catch(() => (this.#dataVersion = undefined));
+  }
+
+  /** Costs nothing for a reader whose topic is empty. */
+  #noticeOtherProcesses(sql: Connection): void {
+    // It changes only when another connection commits.
+    const dataVersion = sql.rows<{ data_version: number }>("PRAGMA data_version")[0]?.data_version;
+    if (dataVersion === this.#dataVersion) return;
+    this.#dataVersion = dataVersion;
+    for (const topic of topicsWithMessages(sql)) this.#look(topic);
   }
 }

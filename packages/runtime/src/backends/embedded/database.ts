@@ -37,8 +37,8 @@ export class Connection {
     return this.#statement(sql).run(parameters).changes;
   }
 
-  transaction(work: () => void): void {
-    this.#database.transaction(work).immediate();
+  transaction<T>(work: () => T): T {
+    return this.#database.transaction(work).immediate();
   }
 
   close(): void {

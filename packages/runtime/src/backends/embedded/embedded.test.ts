@@ -15,6 +15,7 @@ import {
   routeSuite,
   soon,
 } from "../backend.suite.ts";
+import { ownBrokerSuite } from "../own-broker.suite.ts";
 import { type EmbeddedOptions, embedded } from "./embedded.ts";
 
 const directory = mkdtempSync(join(tmpdir(), "drasi-embedded-"));
@@ -29,6 +30,7 @@ function open(options: Partial<EmbeddedOptions> = {}) {
 }
 
 backendSuite(() => embedded({ path: newPath() }));
+ownBrokerSuite(() => embedded({ path: newPath() }));
 routeSuite(() => embedded({ path: newPath(), port: 0 }), requestOverHttp);
 
 test("a new file is private, and its directory is made", async () => {

@@ -6,7 +6,7 @@ import type { Backend } from "../../ports/backend.ts";
 import { systemClock } from "../../ports/clock.ts";
 import { jsonResponse } from "../../ports/http.ts";
 import { checkedPort, type Guard, HttpHost } from "../http-host.ts";
-import { Tenants } from "../tenants.ts";
+import { ServiceHost } from "../service-host.ts";
 import { EmbeddedBroker } from "./broker.ts";
 import { DatabaseFile } from "./database.ts";
 import { embeddedState } from "./state.ts";
@@ -46,8 +46,8 @@ export function embedded(options: EmbeddedOptions): Backend {
   const guard: Guard = (route, headers) =>
     keepBrowsersOut(route, headers) ??
     (fileHeader in headers && headers[fileHeader] !== fileId() ? otherFile : undefined);
-  const broker = new EmbeddedBroker(file);
-  const tenants: Tenants = new Tenants({
+  const broker = new EmbeddedBroker(file, systemClock);
+  const services: ServiceHost = new ServiceHost({
     open: () => file.use(() => {}),
     listen: async () => host?.listen(),
     consume: (inlet) => broker.consume(inlet),
@@ -56,7 +56,7 @@ export function embedded(options: EmbeddedOptions): Backend {
       await file.close();
     },
   });
-  const { routes } = tenants;
+  const { routes } = services;
   const host =
     port === undefined ? undefined : new HttpHost({ host: address, port: checkedPort("port", port, 0), routes, guard });
   return {
@@ -69,7 +69,7 @@ export function embedded(options: EmbeddedOptions): Backend {
     get url() {
       return host?.url;
     },
-    register: (tenant) => tenants.register(tenant),
+    register: (tenant) => services.register(tenant),
     async callRouter(call) {
       if (!mcpUrl && !routes.serves("POST", "/mcp")) {
         throw new ConfigError("routerUrl must be set, since no router shares this backend.");
@@ -85,7 +85,7 @@ export function embedded(options: EmbeddedOptions): Backend {
       const misconfigurations = { [otherFile.status]: advice };
       return callTool({ url: mcpUrl, headers: { [fileHeader]: fileId() }, misconfigurations }, call);
     },
-    close: () => tenants.close(),
+    close: () => services.close(),
   };
 }
 

@@ -1,98 +1,144 @@
 import { randomUUID } from "node:crypto";
-import { fateOf, messagesInFlightMax } from "../redelivery.ts";
-import type { Inlet } from "../tenants.ts";
+import type { Clock } from "../../ports/clock.ts";
+import { fateOf, healthPollMs } from "../redelivery.ts";
+import type { Inlet } from "../service-host.ts";
 import type { Connection, DatabaseFile } from "./database.ts";
+import {
+  type Claimant,
+  claimMessages,
+  nextDueMs,
+  type Outcome,
+  type Room,
+  renewLeases,
+  type StoredMessage,
+  storeOutcomes,
+} from "./message-table.ts";
 
-/** How long the messages of a killed process wait before another may take them. */
-const leaseMs = 5000;
 const leaseRenewalMs = 1000;
+const afterFailureMs = 100;
 
-const nextDue = "SELECT due_ms FROM messages WHERE topic = ? ORDER BY due_ms LIMIT 1";
-// Retries and lapsed leases go first, so that a backlog cannot starve them.
-const claim = `UPDATE messages SET due_ms = ?, owner = ? WHERE id IN
-  (SELECT id FROM messages WHERE topic = ? AND due_ms <= ? ORDER BY due_ms DESC, id LIMIT ?) RETURNING id, attempts, body`;
-const renew = "UPDATE messages SET due_ms = ? WHERE id = ? AND owner = ?";
-const remove = "DELETE FROM messages WHERE id = ?";
-const release = "UPDATE messages SET topic = ?, due_ms = ?, attempts = ?, owner = NULL WHERE id = ? AND owner = ?";
+/**
+ * How many messages may be in flight. A reader starts with `least`, and gains one for each that is accepted, so that
+ * a backlog shares its writes. It goes back to `least` at a retry, and when the backlog ends.
+ */
+const inFlightLimits = { least: 16, most: 512, bytesPastLeast: 1024 * 1024 };
 
-interface Leased {
-  readonly id: number;
-  readonly attempts: number;
-  readonly body: string;
+export interface TopicReaderOptions {
+  readonly file: DatabaseFile;
+  readonly clock: Clock;
+  readonly inlet: Inlet;
+  onDeadLetter(topic: string): void;
 }
 
-/** Feeds one subscription from the file. If the file fails, a lease lapses and its message is delivered again. */
+/**
+ * Feeds one subscription from the file. Handlers are called in the topic's order, and may finish in any.
+ * While its topic is empty it has no timer, and does nothing until `look` is called.
+ */
 export class TopicReader {
-  readonly #file: DatabaseFile;
-  readonly #inlet: Inlet;
-  readonly #onDeadLetter: (topic: string) => void;
-  readonly #owner = randomUUID();
-  readonly #inFlight = new Map<number, Promise<void>>();
-  #lookAtMs = 0;
-  #renewAtMs = 0;
+  readonly #options: TopicReaderOptions;
+  readonly #claimant: Claimant;
+  /** By ID, the messages whose outcomes are not stored yet. */
+  readonly #leased = new Map<number, { readonly bytes: number; readonly handled: Promise<void> }>();
+  #outcomes: Outcome[] = [];
+  #inFlightMax = inFlightLimits.least;
   #soon: NodeJS.Immediate | undefined;
+  #cancelLook: (() => void) | undefined;
+  #cancelRenewal: (() => void) | undefined;
   #isStopped = false;
 
-  constructor(file: DatabaseFile, inlet: Inlet, onDeadLetter: (topic: string) => void) {
-    this.#file = file;
-    this.#inlet = inlet;
-    this.#onDeadLetter = onDeadLetter;
+  constructor(options: TopicReaderOptions) {
+    this.#options = options;
+    this.#claimant = { topic: options.inlet.subscription.topic, owner: randomUUID() };
   }
 
-  /** Looks for messages once the work in hand has had its turn. */
+  /** Stores outcomes and looks for messages, once the work in hand has had its turn. */
   look(): void {
-    this.#lookAtMs = 0;
     if (this.#isStopped) return;
     this.#soon ??= setImmediate(() => {
       this.#soon = undefined;
-      this.#file.use((sql) => this.#claim(sql)).catch(() => (this.#lookAtMs = 0));
+      this.#options.file.use((sql) => this.#turn(sql)).catch(() => this.#lookAfter(afterFailureMs));
     });
   }
 
-  tick(sql: Connection): void {
-    const nowMs = Date.now();
-    if (this.#inFlight.size > 0 && nowMs >= this.#renewAtMs) {
-      sql.transaction(() => {
-        for (const id of this.#inFlight.keys()) sql.run(renew, nowMs + leaseMs, id, this.#owner);
-      });
-      this.#renewAtMs = nowMs + leaseRenewalMs;
-    }
-    if (nowMs >= this.#lookAtMs) this.look();
-  }
-
+  /** If the file fails now, the leases lapse and their messages are delivered again. */
   async stop(): Promise<void> {
     this.#isStopped = true;
     clearImmediate(this.#soon);
-    await Promise.all(this.#inFlight.values());
+    this.#cancelLook?.();
+    await Promise.all([...this.#leased.values()].map(({ handled }) => handled));
+    this.#cancelRenewal?.();
+    if (this.#outcomes.length > 0) await this.#options.file.use((sql) => this.#storeOutcomes(sql)).catch(() => {});
   }
 
-  #claim(sql: Connection): void {
-    const { topic } = this.#inlet.subscription;
-    const room = messagesInFlightMax - this.#inFlight.size;
-    if (room === 0 || !this.#inlet.isOpen()) return;
-    const nowMs = Date.now();
+  #lookAfter(delayMs: number): void {
+    this.#cancelLook?.();
+    if (!this.#isStopped) this.#cancelLook = this.#options.clock.setTimer(delayMs, () => this.look());
+  }
+
+  #turn(sql: Connection): void {
+    if (this.#isStopped) return;
+    const { clock, inlet } = this.#options;
+    this.#cancelLook?.();
+    if (this.#outcomes.length > 0) this.#storeOutcomes(sql);
+    // The next outcome brings another turn.
+    if (this.#leased.size >= this.#inFlightMax) return;
+    const nowMs = clock.now();
     // Reading first spares an idle process the write lock.
-    this.#lookAtMs = sql.rows<{ due_ms: number }>(nextDue, topic)[0]?.due_ms ?? Number.POSITIVE_INFINITY;
-    if (this.#lookAtMs > nowMs) return;
-    const leased = sql.rows<Leased>(claim, nowMs + leaseMs, this.#owner, topic, nowMs, room);
-    for (const message of leased.sort((a, b) => a.id - b.id)) {
-      if (this.#inFlight.has(message.id)) continue;
-      const finish = (): void => {
-        this.#inFlight.delete(message.id);
-        this.look();
-      };
-      this.#inFlight.set(message.id, this.#deliver(message).then(finish, finish));
+    const dueMs = nextDueMs(sql, this.#claimant.topic, nowMs);
+    if (dueMs === undefined || dueMs > nowMs) {
+      this.#inFlightMax = inFlightLimits.least;
+      if (dueMs !== undefined) this.#lookAfter(dueMs - nowMs);
+    } else if (inlet.isOpen()) this.#claim(sql, nowMs);
+    else this.#lookAfter(healthPollMs);
+  }
+
+  #claim(sql: Connection, nowMs: number): void {
+    const messages = sql.transaction(() => claimMessages(sql, this.#claimant, this.#room(), nowMs));
+    for (const message of messages) {
+      // Its lease lapsed while the process was blocked.
+      if (this.#leased.has(message.id)) continue;
+      const body = Buffer.from(message.body);
+      this.#leased.set(message.id, { bytes: body.length, handled: this.#deliver(message, body) });
+    }
+    this.#keepLeases();
+    // A retry, or another process's lease, may fall due while these are in flight.
+    this.#lookAfter(healthPollMs);
+  }
+
+  #room(): Room {
+    let bytes = inFlightLimits.bytesPastLeast;
+    for (const message of this.#leased.values()) bytes -= message.bytes;
+    const { size } = this.#leased;
+    return { count: this.#inFlightMax - size, countOfAnySize: inFlightLimits.least - size, bytes };
+  }
+
+  async #deliver({ id, attempts }: StoredMessage, body: Buffer): Promise<void> {
+    const { inlet } = this.#options;
+    const disposition = await inlet.deliver(body);
+    this.#inFlightMax =
+      disposition === "retry" ? inFlightLimits.least : Math.min(inFlightLimits.most, this.#inFlightMax + 1);
+    this.#outcomes.push({ id, attempts, fate: fateOf(disposition, attempts + 1, inlet, Math.random) });
+    this.look();
+  }
+
+  #storeOutcomes(sql: Connection): void {
+    const outcomes = this.#outcomes;
+    sql.transaction(() => storeOutcomes(sql, this.#claimant, outcomes, this.#options.clock.now()));
+    this.#outcomes = [];
+    for (const { id, fate } of outcomes) {
+      this.#leased.delete(id);
+      if (fate.kind === "dead-letter") this.#options.onDeadLetter(fate.topic);
     }
   }
 
-  async #deliver({ id, attempts, body }: Leased): Promise<void> {
-    const { subscription } = this.#inlet;
-    const fate = fateOf(await this.#inlet.deliver(Buffer.from(body)), attempts + 1, subscription, Math.random);
-    await this.#file.use((sql) => {
-      if (fate.kind === "remove") sql.run(remove, id);
-      else if (fate.kind === "dead-letter") sql.run(release, fate.topic, 0, 0, id, this.#owner);
-      else sql.run(release, subscription.topic, Date.now() + fate.delayMs, attempts + 1, id, this.#owner);
+  #keepLeases(): void {
+    const { clock, file } = this.#options;
+    this.#cancelRenewal ??= clock.setTimer(leaseRenewalMs, () => {
+      this.#cancelRenewal = undefined;
+      if (this.#leased.size === 0) return;
+      this.#keepLeases();
+      // After a failure, the next renewal is still in time.
+      file.use((sql) => renewLeases(sql, this.#claimant, [...this.#leased.keys()], clock.now())).catch(() => {});
     });
-    if (fate.kind === "dead-letter") this.#onDeadLetter(fate.topic);
   }
 }

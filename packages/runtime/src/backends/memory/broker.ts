@@ -1,9 +1,10 @@
 import type { Clock, Random } from "../../ports/clock.ts";
 import type { Publisher } from "../../ports/messaging.ts";
-import { fateOf, messagesInFlightMax } from "../redelivery.ts";
-import type { Inlet } from "../tenants.ts";
+import { fateOf, healthPollMs } from "../redelivery.ts";
+import type { Inlet } from "../service-host.ts";
 
-const healthPollMs = 100;
+/** For each subscription and process. Handlers are called in the topic's order, and may finish in any. */
+const messagesInFlightMax = 16;
 
 interface Entry {
   readonly text: string;
@@ -21,6 +22,8 @@ interface Topic {
   /** Numbered from `head` up, which makes a queue whose cost does not grow with its length. */
   readonly ready: Map<number, Entry>;
   head: number;
+  /** Put back in the order of their delivery. They go before those in `ready`. */
+  readonly putBack: Entry[];
   /** In the order of their turns. */
   readonly consumers: Set<Consumer>;
   cancelPoll?: (() => void) | undefined;
@@ -67,7 +70,7 @@ export class MemoryBroker implements Publisher {
   }
 
   #topic(name: string): Topic {
-    const topic = this.#topics.get(name) ?? { ready: new Map(), head: 0, consumers: new Set() };
+    const topic = this.#topics.get(name) ?? { ready: new Map(), head: 0, putBack: [], consumers: new Set() };
     this.#topics.set(name, topic);
     return topic;
   }
@@ -86,14 +89,15 @@ export class MemoryBroker implements Publisher {
   #pump(topic: Topic): void {
     topic.cancelPoll?.();
     topic.cancelPoll = undefined;
-    for (let entry = topic.ready.get(topic.head); entry; entry = topic.ready.get(topic.head)) {
+    const next = (): Entry | undefined => topic.putBack[0] ?? topic.ready.get(topic.head);
+    for (let entry = next(); entry; entry = next()) {
       const free = [...topic.consumers].filter(({ inFlight }) => inFlight < messagesInFlightMax);
       const consumer = free.find(({ inlet }) => inlet.isOpen());
       if (!consumer) {
         if (free.length > 0) topic.cancelPoll = this.#options.clock.setTimer(healthPollMs, () => this.#pump(topic));
         return;
       }
-      topic.ready.delete(topic.head++);
+      if (!topic.putBack.shift()) topic.ready.delete(topic.head++);
       topic.consumers.delete(consumer);
       topic.consumers.add(consumer);
       void this.#deliver(topic, consumer, entry);
@@ -106,7 +110,9 @@ export class MemoryBroker implements Publisher {
     const disposition = await consumer.inlet.deliver(Buffer.from(entry.text));
     consumer.inFlight--;
     if (!consumer.held.delete(entry)) return;
-    const fate = fateOf(disposition, ++entry.attempts, consumer.inlet.subscription, this.#options.random);
+    const fate = fateOf(disposition, entry.attempts + 1, consumer.inlet, this.#options.random);
+    if (fate.kind === "put-back") topic.putBack.push(entry);
+    else entry.attempts++;
     if (fate.kind === "dead-letter") this.#append(fate.topic, entry.text);
     if (fate.kind === "redeliver") {
       const cancel = this.#options.clock.setTimer(fate.delayMs, () => {

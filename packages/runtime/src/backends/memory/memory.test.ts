@@ -1,8 +1,10 @@
 import { expect, test } from "vitest";
 import { backendSuite, mcpRoute } from "../backend.suite.ts";
+import { ownBrokerSuite } from "../own-broker.suite.ts";
 import { memory } from "./memory.ts";
 
 backendSuite(memory);
+ownBrokerSuite(memory);
 
 test("calls reach the router that shares the backend", async () => {
   const backend = memory();

@@ -1,13 +1,13 @@
 import type { Backend } from "../../ports/backend.ts";
 import { systemClock } from "../../ports/clock.ts";
-import { Tenants } from "../tenants.ts";
+import { ServiceHost } from "../service-host.ts";
 import { MemoryBroker } from "./broker.ts";
 import { MemoryStore } from "./store.ts";
 
 /** A backend that keeps nothing past the process. Agents on it reach the router that shares it. */
 export function memory(): Backend {
   const broker = new MemoryBroker({ clock: systemClock, random: Math.random });
-  const tenants = new Tenants({ consume: (inlet) => broker.consume(inlet) });
+  const services = new ServiceHost({ consume: (inlet) => broker.consume(inlet) });
   return {
     state: new MemoryStore(),
     publisher: broker,
@@ -16,12 +16,12 @@ export function memory(): Backend {
     brokerName: "memory",
     url: undefined,
     isLocal: true,
-    register: (tenant) => tenants.register(tenant),
+    register: (tenant) => services.register(tenant),
     async callRouter(call) {
       const { callTool, localAddress } = await import("../router-client.ts");
-      const address = localAddress((request) => tenants.routes.request(request));
+      const address = localAddress((request) => services.routes.request(request));
       return callTool(address, call);
     },
-    close: () => tenants.close(),
+    close: () => services.close(),
   };
 }

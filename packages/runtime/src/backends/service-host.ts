@@ -3,13 +3,13 @@ import { metricsPage } from "../operations/metrics.ts";
 import type { Tenancy, Tenant } from "../ports/backend.ts";
 import { type HttpResponse, jsonResponse } from "../ports/http.ts";
 import type { Disposition, Subscription } from "../ports/messaging.ts";
-import { Resident } from "./resident.ts";
+import { HostedService } from "./hosted-service.ts";
 import { fixedEndpoint, RouteTable } from "./route-table.ts";
 
 /** Where a broker of our own hands over one subscription's messages. */
 export interface Inlet {
   readonly subscription: Subscription;
-  /** While this says no, messages stay in the broker. */
+  /** Whether its own service is started and healthy. While it is not, messages stay in the broker. */
   isOpen(): boolean;
   /** Never rejects. */
   deliver(body: Buffer): Promise<Disposition>;
@@ -19,6 +19,8 @@ export interface Inlet {
 export interface Hosting {
   /** Two subscriptions with one key cannot share a backend. The default is the topic. */
   topicKey?(subscription: Subscription): string;
+  /** Whether `GET /healthz` fails while this tenant is unhealthy. The default is yes. */
+  affectsHealthRoute?(tenant: Tenant): boolean;
   /** Resolves once state and publishing work. */
   open?(): Promise<void>;
   /** Called at each tenant's start, whether or not the backend listens already. */
@@ -28,11 +30,17 @@ export interface Hosting {
   close?(): Promise<void>;
 }
 
-/** The lifecycle that all backends share: register, prepare, listen, stop, close. */
-export class Tenants {
+/**
+ * The lifecycle that all backends share: register, prepare, listen, stop, close.
+ * A process may have thousands of services, so no step of one service walks the others.
+ */
+export class ServiceHost {
   readonly routes: RouteTable = new RouteTable();
   readonly #hosting: Hosting;
-  readonly #tenancies = new Map<Resident, Tenancy>();
+  readonly #tenancies = new Map<HostedService, Tenancy>();
+  readonly #topicKeys = new Set<string>();
+  readonly #unprepared = new Set<HostedService>();
+  #preparing: Promise<void> | undefined;
 
   constructor(hosting: Hosting) {
     this.#hosting = hosting;
@@ -46,37 +54,40 @@ export class Tenants {
     ]);
   }
 
-  subscriptions(): Subscription[] {
-    return [...this.#tenancies.keys()].flatMap(({ subscriptions }) => subscriptions);
+  tenants(): Tenant[] {
+    return [...this.#tenancies.keys()].map(({ tenant }) => tenant);
   }
 
   register(tenant: Tenant): Tenancy {
     this.#assertTopicsFree(tenant.subscriptions);
-    const resident = new Resident(tenant);
-    this.routes.add(resident.mounts());
+    const service = new HostedService(tenant);
+    this.routes.add(service.mounts());
+    for (const subscription of tenant.subscriptions) this.#topicKeys.add(this.#topicKey(subscription));
+    this.#unprepared.add(service);
     let starting: Promise<void> | undefined;
     let stopping: Promise<void> | undefined;
     const detachers: (() => Promise<void> | void)[] = [];
     const tenancy: Tenancy = {
       start: () => {
         if (stopping) return Promise.reject(stoppedError());
-        starting ??= this.#start(resident, detachers).catch((error: unknown) => {
+        starting ??= this.#start(service, detachers).catch((error: unknown) => {
           starting = undefined;
           throw error;
         });
         return starting;
       },
       subscribe: (subscription) => {
-        if (!this.#hosting.consume || resident.phase !== "started") return false;
+        if (!this.#hosting.consume || service.phase !== "started") return false;
         this.#assertTopicsFree([subscription]);
-        this.routes.add([resident.subscriptionMount(subscription)]);
-        resident.subscriptions.push(subscription);
-        this.#attach(resident, [subscription], detachers);
+        this.routes.add([service.subscriptionMount(subscription)]);
+        service.subscriptions.push(subscription);
+        this.#topicKeys.add(this.#topicKey(subscription));
+        this.#attach(service, [subscription], detachers);
         return true;
       },
-      stop: (drain) => (stopping ??= this.#stop(resident, detachers, drain)),
+      stop: (drain) => (stopping ??= this.#stop(service, detachers, drain)),
     };
-    this.#tenancies.set(resident, tenancy);
+    this.#tenancies.set(service, tenancy);
     return tenancy;
   }
 
@@ -85,47 +96,54 @@ export class Tenants {
     await this.#hosting.close?.();
   }
 
-  async #start(resident: Resident, detachers: (() => Promise<void> | void)[]): Promise<void> {
+  async #start(service: HostedService, detachers: (() => Promise<void> | void)[]): Promise<void> {
     await this.#hosting.open?.();
     await this.#prepareAll();
-    if (resident.phase !== "registered") throw stoppedError();
-    await resident.prepare().catch((error: unknown) => {
-      resident.forgetPreparation();
+    if (service.phase !== "registered") throw stoppedError();
+    await service.prepare().catch((error: unknown) => {
+      service.forgetPreparation();
       throw error;
     });
-    if (resident.phase !== "registered") throw stoppedError();
+    if (service.phase !== "registered") throw stoppedError();
     // A message can arrive the moment that the port opens.
-    this.#move(resident, "registered", "started");
+    this.#move(service, "registered", "started");
     await this.#hosting.listen?.().catch((error: unknown) => {
-      this.#move(resident, "started", "registered");
+      this.#move(service, "started", "registered");
       throw error;
     });
-    this.#attach(resident, resident.tenant.subscriptions, detachers);
+    this.#attach(service, service.tenant.subscriptions, detachers);
   }
 
-  #move(resident: Resident, from: Resident["phase"], to: Resident["phase"]): void {
-    if (resident.phase === from) resident.phase = to;
+  #move(service: HostedService, from: HostedService["phase"], to: HostedService["phase"]): void {
+    if (service.phase === from) service.phase = to;
   }
 
-  /** Goes round again for tenants that registered meanwhile. */
+  /** Starts that overlap share one pass, which goes round again for tenants that registered meanwhile. */
   async #prepareAll(): Promise<void> {
-    const asked = new Set<Resident>();
-    for (;;) {
-      const waiting = [...this.#tenancies.keys()].filter((each) => each.phase === "registered" && !asked.has(each));
-      if (waiting.length === 0) return;
-      for (const each of waiting) asked.add(each);
-      await Promise.allSettled(waiting.map((each) => each.prepare()));
+    while (this.#preparing || this.#unprepared.size > 0) {
+      this.#preparing ??= this.#prepareRegistered().finally(() => (this.#preparing = undefined));
+      await this.#preparing;
     }
   }
 
-  #attach(resident: Resident, subscriptions: readonly Subscription[], detachers: (() => Promise<void> | void)[]): void {
-    if (resident.phase !== "started") throw stoppedError();
+  async #prepareRegistered(): Promise<void> {
+    const services = [...this.#unprepared];
+    this.#unprepared.clear();
+    await Promise.allSettled(services.map((each) => each.prepare()));
+  }
+
+  #attach(
+    service: HostedService,
+    subscriptions: readonly Subscription[],
+    detachers: (() => Promise<void> | void)[],
+  ): void {
+    if (service.phase !== "started") throw stoppedError();
     for (const subscription of subscriptions) {
       const detach = this.#hosting.consume?.({
         subscription,
-        isOpen: () => resident.phase === "started" && this.#isHealthy(),
+        isOpen: () => service.phase === "started" && service.tenant.isHealthy?.() !== false,
         deliver(body) {
-          if (body.length <= subscription.bodyBytesMax) return resident.deliver(subscription, { body });
+          if (body.length <= subscription.bodyBytesMax) return service.deliver(subscription, { body });
           subscription.onOversize?.();
           return Promise.resolve("reject");
         },
@@ -135,18 +153,20 @@ export class Tenants {
   }
 
   async #stop(
-    resident: Resident,
+    service: HostedService,
     detachers: readonly (() => Promise<void> | void)[],
     drain: (() => Promise<void>) | undefined,
   ): Promise<void> {
-    resident.phase = "stopping";
+    service.phase = "stopping";
+    this.#unprepared.delete(service);
     try {
-      await resident.idle();
+      await service.idle();
       await Promise.all(detachers.map(async (detach) => detach()));
       await drain?.();
     } finally {
-      resident.phase = "stopped";
-      this.#tenancies.delete(resident);
+      service.phase = "stopped";
+      this.#tenancies.delete(service);
+      for (const subscription of service.subscriptions) this.#topicKeys.delete(this.#topicKey(subscription));
       if (this.#tenancies.size === 0) await this.#hosting.close?.();
     }
   }
@@ -160,19 +180,24 @@ export class Tenants {
 
   #isHealthy(): boolean {
     for (const { phase, tenant } of this.#tenancies.keys()) {
-      if (phase === "started" && tenant.isHealthy?.() === false) return false;
+      if (phase !== "started" || this.#hosting.affectsHealthRoute?.(tenant) === false) continue;
+      if (tenant.isHealthy?.() === false) return false;
     }
     return true;
   }
 
+  #topicKey(subscription: Subscription): string {
+    return this.#hosting.topicKey?.(subscription) ?? subscription.topic;
+  }
+
   #assertTopicsFree(wanted: readonly Subscription[]): void {
-    const keyOf = (subscription: Subscription): string => this.#hosting.topicKey?.(subscription) ?? subscription.topic;
-    const taken = new Set(this.subscriptions().map(keyOf));
+    const seen = new Set<string>();
     for (const subscription of wanted) {
-      if (taken.has(keyOf(subscription))) {
+      const key = this.#topicKey(subscription);
+      if (seen.has(key) || this.#topicKeys.has(key)) {
         throw new ConfigError(`The topic ${JSON.stringify(subscription.topic)} is already taken on this backend.`);
       }
-      taken.add(keyOf(subscription));
+      seen.add(key);
     }
   }
 }

@@ -15,7 +15,7 @@ const notReady = jsonResponse(503, { status: "not_ready" });
 const failed = jsonResponse(500, { code: "internal", message: "The request failed." });
 
 /** A registered tenant, and the one gate through which its messages and requests pass. */
-export class Resident {
+export class HostedService {
   readonly tenant: Tenant;
   /** The tenant's own, and those added since it started. */
   readonly subscriptions: Subscription[];
