@@ -11,6 +11,8 @@ const sections: Record<string, () => Promise<{ run: Section }>> = {
   limits: () => import("./router/limits.ts"),
   admission: () => import("./consumer/admission.ts"),
   backlog: () => import("./consumer/backlog.ts"),
+  coalescing: () => import("./consumer/coalescing.ts"),
+  idle: () => import("./consumer/idle.ts"),
   mcp: () => import("./mcp/live.ts"),
   sql: () => import("./sql/source.ts"),
 };

@@ -1,9 +1,10 @@
 // The program that takes an inbox's deliveries: our agent, or the baseline that only saves each.
 import { createAgent } from "@drasi-agent-router/consumer";
 import { agentInboxTopic, type Subscriber } from "@drasi-agent-router/contracts";
-import { createRouter } from "@drasi-agent-router/router";
-import { type Backend, jsonResponse, type Route } from "@drasi-agent-router/runtime";
-import { dapr, memory } from "@drasi-agent-router/runtime/backends";
+import { jsonResponse, type Route } from "@drasi-agent-router/runtime";
+import { dapr } from "@drasi-agent-router/runtime/backends";
+import { liveBytes } from "../measure/usage.ts";
+import { queryId, routerId, startBenchRouter } from "./bench-router.ts";
 
 export interface ReceiverPlan {
   /**
@@ -11,14 +12,12 @@ export interface ReceiverPlan {
    * `observed` and `unobserved` have a key, and differ in whether the decision record and metrics are on.
    */
   readonly kind: "saver" | "paused" | "waking" | "held" | "observed" | "unobserved";
-  readonly routerId: string;
   readonly subscriber: Subscriber;
-  readonly queryId: string;
   readonly port: number;
   readonly daprPort: number;
 }
 
-const { kind, routerId, subscriber, queryId, ...ports } = JSON.parse(process.argv[2] ?? "") as ReceiverPlan;
+const { kind, subscriber, ...ports } = JSON.parse(process.argv[2] ?? "") as ReceiverPlan;
 const backend = dapr({ pubsubName: "agent-pubsub", stateStoreName: "state", ...ports });
 
 async function startSaver(): Promise<string> {
@@ -35,17 +34,7 @@ async function startSaver(): Promise<string> {
 
 /** Resolves with the subscription's incarnation. */
 async function startAgent(): Promise<string> {
-  const router = createRouter({
-    routerId,
-    backend: memory(),
-    queries: { [queryId]: { title: "T", description: "D" } },
-  });
-  await router.start();
-  let incarnation = "";
-  const callRouter: Backend["callRouter"] = (call) => {
-    incarnation = (call.arguments.subscription_incarnation as string | undefined) ?? incarnation;
-    return router.callTool(call.tool, call.arguments);
-  };
+  const router = await startBenchRouter();
   let allowed = kind === "held" ? 0 : Number.POSITIVE_INFINITY;
   let onAllowed = (): void => {};
   let onSpent = (): void => {};
@@ -53,7 +42,7 @@ async function startAgent(): Promise<string> {
   const agent = createAgent({
     routerId,
     subscriber,
-    backend: { ...backend, callRouter },
+    backend: { ...backend, callRouter: router.callRouter },
     pacing: { wakesMax: Number.MAX_SAFE_INTEGER },
     decisions: kind !== "unobserved",
     metrics: kind !== "unobserved",
@@ -75,17 +64,13 @@ async function startAgent(): Promise<string> {
       onAllowed();
       return new Promise((resolve) => (onSpent = () => resolve(count)));
     }),
-    route("/heap", async () => {
-      gc?.();
-      const { heapUsed, external } = process.memoryUsage();
-      return heapUsed + external;
-    }),
+    route("/heap", async () => liveBytes()),
   ];
   const controls = backend.register({ subscriptions: [], routes });
   await Promise.all([agent.start(), controls.start()]);
   await agent.subscribe(queryId, kind === "observed" || kind === "unobserved" ? { key: ["benchKey"] } : {});
   if (kind === "paused") await agent.pause();
-  return incarnation;
+  return router.incarnation();
 }
 
 function route(path: string, answer: (argument: number) => Promise<number>): Route {

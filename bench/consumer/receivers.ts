@@ -6,6 +6,7 @@ import { startSidecar } from "../../tests/support/sidecar.ts";
 import { bundle } from "../../tests/support/bundle.ts";
 import { row } from "../router/events.ts";
 import { httpPost, Wire } from "../router/wire.ts";
+import { queryId, routerId } from "./bench-router.ts";
 import type { ReceiverPlan } from "./receiver.ts";
 
 export interface Receiver {
@@ -15,8 +16,6 @@ export interface Receiver {
   ask(path: "/admitted" | "/waiting" | "/release" | "/heap", argument?: number): Promise<number>;
 }
 
-const routerId = "bench/router";
-const queryId = "parcels";
 const sequenceMark = 1_000_000_000;
 
 /** Redis writes the messages itself, so that no sender competes with the receiver for the machine. */
@@ -40,7 +39,7 @@ export async function receivers(
     const components = [redis.pubsub("agent-pubsub"), redis.stateStore("state")];
     const sidecar = await startSidecar(scope, { appId, appPort: port, components });
     const subscriber = { namespace: "bench", app_id: appId, agent_name: "Agent" };
-    const plan: ReceiverPlan = { kind, routerId, subscriber, queryId, port, daprPort: sidecar.httpPort };
+    const plan: ReceiverPlan = { kind, subscriber, port, daprPort: sidecar.httpPort };
     const child = new Child(scope, process.execPath, { args: ["--expose-gc", program, JSON.stringify(plan)] });
     const incarnation = (await child.waitForLine(/^ready /)).slice("ready ".length);
     await sidecar.ready();

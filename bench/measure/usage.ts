@@ -23,3 +23,24 @@ export function peakMiB({ pid }: Measured): number {
 export function writtenKiB({ pid }: Measured): number {
   return Number(/wchar:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/io`, "utf8"))?.[1]) / 1024;
 }
+
+export interface Cost {
+  readonly ms: number;
+  readonly cpuMs: number;
+}
+
+/** What the work takes in this process, by the clock and in user and system time. */
+export async function costOf(work: () => unknown): Promise<Cost> {
+  const [startMs, before] = [performance.now(), process.cpuUsage()];
+  await work();
+  const { user, system } = process.cpuUsage(before);
+  return { ms: performance.now() - startMs, cpuMs: (user + system) / 1000 };
+}
+
+/** Of this process, which must run with `--expose-gc`. Typed arrays and buffers count. */
+export function liveBytes(): number {
+  // The memory of a buffer is given back only by the collection after the one that finds it dead.
+  for (let count = 0; count < 2; count++) gc?.();
+  const { heapUsed, external } = process.memoryUsage();
+  return heapUsed + external;
+}
