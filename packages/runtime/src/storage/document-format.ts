@@ -79,8 +79,9 @@ export function decodeDocument<Content>(format: DocumentFormat<Content>, key: st
 /** Gives nothing, which no schema takes, for content that is too damaged to upgrade. */
 function upgraded(format: DocumentFormat<unknown>, content: Record<string, unknown>, from: number): unknown {
   if (from === format.version) return content;
+  const upgrade = format.upgrades?.[from];
   try {
-    return upgraded(format, (format.upgrades?.[from] as Upgrade)(content), from + 1);
+    return upgrade && upgraded(format, upgrade(content), from + 1);
   } catch {
     return undefined;
   }

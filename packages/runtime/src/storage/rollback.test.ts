@@ -9,7 +9,7 @@ const format = { name: "list", version: 1, schema: z.object({ words: z.array(z.s
 function setUp() {
   const clock = manualClock();
   const world = memoryWorld({ clock });
-  const open = (told = []) =>
+  const open = (told = [], options = {}) =>
     new SharedDocument({
       storage: world.backend(),
       key: "list",
@@ -17,6 +17,7 @@ function setUp() {
       initial: () => ({ words: [] }),
       onContent: ({ words }) => told.push(words.join()),
       onRollback: () => told.push("rollback"),
+      ...options,
     });
   const add = (document, word) => document.update((draft) => draft.words.push(word));
   /** Resolves with a function that puts the document back as it is now. */
@@ -152,19 +153,77 @@ test.each([1, 2, 3, 4, 5, 6, 7, 8])(
     });
     const told = [[], [], []];
     const confirmed = [];
-    const work = told.map(open).flatMap((document, replica) =>
-      Array.from({ length: 40 }, async (_, n) => {
-        await sleep(clock, random() * 1_000);
-        if (n % 2 === 0) return document.read();
-        await add(document, `${replica}.${n}`);
-        return confirmed.push(`${replica}.${n}`);
-      }),
-    );
+    const work = told
+      .map((each) => open(each))
+      .flatMap((document, replica) =>
+        Array.from({ length: 40 }, async (_, n) => {
+          await sleep(clock, random() * 1_000);
+          if (n % 2 === 0) return document.read();
+          await add(document, `${replica}.${n}`);
+          return confirmed.push(`${replica}.${n}`);
+        }),
+      );
     await clock.until(Promise.allSettled(work));
     const { words } = await clock.until(open().read());
     expect(told.flat()).not.toContain("rollback");
     for (const contents of told) expect(contents).toEqual(contents.toSorted((a, b) => a.length - b.length));
     expect(confirmed.length).toBeGreaterThan(40);
-    expect(words.filter((word) => confirmed.includes(word)).toSorted()).toEqual(confirmed.toSorted());
+    expect(words).toEqual(expect.arrayContaining(confirmed));
+    expect(new Set(words).size).toBe(words.length);
   },
 );
+
+const planRepair = () => (draft) => {
+  if (!draft.words.includes("lost")) draft.words.push("lost");
+};
+
+test("a repair is seen at once, outlasts failed writes, and is not applied again once stored", async () => {
+  const { world, open, add } = setUp();
+  const document = open([], { planRepair });
+  await add(document, "lost");
+  await world.state.delete("list");
+  const heal = world.intercept((call, proceed) => (call.kind === "put" ? Promise.reject(new Error()) : proceed()));
+  await expect(add(document, "refused")).rejects.toMatchObject({ code: "unavailable" });
+  expect([await document.read(), document.needsRepair]).toEqual([{ words: ["lost"] }, true]);
+  heal();
+  await document.update(() => {});
+  expect([await open().read(), document.needsRepair]).toEqual([{ words: ["lost"] }, false]);
+  await open().update((draft) => draft.words.pop());
+  expect(await document.read()).toEqual({ words: [] });
+});
+
+test("a repair does not undo a change that is stored with it, even for a read that overtakes the answer", async () => {
+  const { clock, world, open, add, holdAnswer } = setUp();
+  const document = open([], { planRepair });
+  await add(document, "lost");
+  await world.state.delete("list");
+  const release = holdAnswer("put");
+  const removing = document.update((draft) => draft.words.pop());
+  await clock.settle();
+  expect(await document.read()).toEqual({ words: [] });
+  release();
+  expect(await removing).toBe("lost");
+});
+
+test("a read made from onRollback does not find the same rollback again", async () => {
+  const { clock, world, open, add } = setUp();
+  let rollbacks = 0;
+  const document = open([], { onRollback: () => (rollbacks++, void document.read()) });
+  await add(document, "lost");
+  await world.state.delete("list");
+  await document.read();
+  await clock.settle();
+  expect(rollbacks).toBe(1);
+});
+
+test.each([true, false])("a process makes no repair after another's (it had noticed: %s)", async (hadNoticed) => {
+  const { world, open, add } = setUp();
+  const [one, two] = [open([], { planRepair }), open([], { planRepair })];
+  await add(one, "lost");
+  await two.read();
+  await world.state.delete("list");
+  if (hadNoticed) await two.read();
+  await one.update(() => {});
+  await one.update((draft) => draft.words.pop());
+  expect([await two.read(), two.needsRepair]).toEqual([{ words: [] }, false]);
+});

@@ -4,7 +4,7 @@ import type { Backend } from "../ports/backend.ts";
 import { backoffMs, randomToken, sleep } from "../ports/clock.ts";
 import type { StateStore, StoredValue } from "../ports/state.ts";
 import { type DocumentFormat, decodeDocument, encodeDocument, upgradesWithin } from "./document-format.ts";
-import { descendsFrom, type Revision, shareHistory } from "./revisions.ts";
+import { descendsFrom, includesWrite, type Revision, shareHistory, tokenOf } from "./revisions.ts";
 
 export type Storage = Pick<Backend, "state" | "clock" | "random">;
 
@@ -28,6 +28,11 @@ export interface SharedDocumentOptions<Content> {
    * given what the store now holds as soon as this returns, and only then is any pending change applied.
    */
   onRollback?(): void;
+  /**
+   * For an owner that can put back what was lost. It is called at a rollback, and gives the change that does so. Until
+   * an `update` has stored that change, it is applied to all content before a reader, a change or `onContent` sees it.
+   */
+  planRepair?(): Repair<Content>["apply"];
 }
 
 interface Envelope<Content> extends Revision {
@@ -39,6 +44,14 @@ interface Loaded<Content> {
   readonly version: string | undefined;
   /** How many rollbacks had been noticed when it was read. */
   readonly rollbacks: number;
+}
+
+interface Repair<Content> {
+  apply(draft: Content): void;
+  /** The newest write that the store lost. */
+  readonly lost: Revision;
+  /** The latest write that held the repair, which may not have landed. */
+  sentAs?: Revision;
 }
 
 interface Pending<Content> {
@@ -65,6 +78,7 @@ export class SharedDocument<Content> {
   /** What `onContent` was last told of. */
   #newest: Revision = { revision: 0, tokens: [] };
   #rollbacks = 0;
+  #repair: Repair<Content> | undefined;
   /** A put that timed out may still land. Even "no change" must then raise the version, so that it fails if it does. */
   #hasStrayPut = false;
 
@@ -72,6 +86,11 @@ export class SharedDocument<Content> {
     this.#options = options;
     const { schema, upgrades } = options.format;
     this.#format = { ...options.format, schema: envelopeOf(schema), upgrades: upgradesWithin("content", upgrades) };
+  }
+
+  /** The change from `planRepair` has yet to be stored. Any `update` stores it, even one that changes nothing. */
+  get needsRepair(): boolean {
+    return this.#repair !== undefined;
   }
 
   /** The content as stored at some moment after this call. Rejects with a `StorageError`. */
@@ -133,7 +152,7 @@ export class SharedDocument<Content> {
       const before = JSON.stringify(draft.content);
       const settlers = await this.#apply(group, draft.content);
       if (this.#mayBeLost(loaded)) continue;
-      if (this.#hasStrayPut || JSON.stringify(draft.content) !== before) {
+      if (this.#hasStrayPut || this.#repair || JSON.stringify(draft.content) !== before) {
         const winner = await this.#write(loaded);
         this.#hasStrayPut = false;
         if (winner) {
@@ -150,6 +169,7 @@ export class SharedDocument<Content> {
 
   /** Resolves with the functions that tell each caller its outcome. */
   async #apply(group: Pending<Content>[], draft: Content): Promise<(() => void)[]> {
+    this.#repair?.apply(draft);
     await this.#options.prepare?.(draft);
     const settlers: (() => void)[] = [];
     for (const pending of group) {
@@ -166,16 +186,20 @@ export class SharedDocument<Content> {
   /** Stores a changed envelope as the next revision. If it never can be, resolves with what the store holds instead. */
   async #write(changed: Loaded<Content>): Promise<Loaded<Content> | undefined> {
     const { storage, key, format } = this.#options;
-    const { envelope: draft, version } = changed;
+    const { envelope: draft, version: ifVersion } = changed;
     const base = { revision: draft.revision, tokens: draft.tokens };
-    draft.revision++;
-    draft.tokens = [randomToken(storage.random).slice(8), ...draft.tokens.slice(0, tokensKept - 1)];
+    // A repair continues the lost history if no one has begun another. Other processes that knew no more than this one
+    // then see no rollback, and make no repair of their own that could undo a later change.
+    const from = this.#repair && descendsFrom(this.#repair.lost, base) ? this.#repair.lost : base;
+    draft.revision = from.revision + 1;
+    draft.tokens = [randomToken(storage.random).slice(8), ...from.tokens.slice(0, tokensKept - 1)];
     const text = encodeDocument(this.#format, draft);
+    if (this.#repair) this.#repair.sentAs = { revision: draft.revision, tokens: draft.tokens };
     let failure: unknown = new Error("The store went back during the write.");
     this.#hasStrayPut = true;
     for (let puts = 0; puts < putsMax; puts++) {
       try {
-        await storage.state.put(key, text, version);
+        await storage.state.put(key, text, ifVersion);
         if (!this.#mayBeLost(changed)) return undefined;
       } catch (error) {
         failure = error;
@@ -183,9 +207,9 @@ export class SharedDocument<Content> {
       const loaded = await this.#load();
       const found = loaded.envelope;
       // Nothing has landed, though the failed put still may. The same text under the same condition lands only once.
-      if (loaded.version === version && found.revision === base.revision && descendsFrom(found, base)) continue;
+      if (loaded.version === ifVersion && found.revision === base.revision && descendsFrom(found, base)) continue;
       if (found.revision < draft.revision) return loaded;
-      const token = found.tokens[found.revision - draft.revision];
+      const token = tokenOf(found, draft.revision);
       if (token === undefined) break;
       if (token !== draft.tokens[0]) return loaded;
       if (this.#mayBeLost(changed) && !this.#mayBeLost(loaded)) this.#announce(found);
@@ -204,11 +228,14 @@ export class SharedDocument<Content> {
       const envelope = this.#decode(stored);
       if (!descendsFrom(envelope, known)) {
         this.#rollbacks++;
-        this.#options.onRollback?.();
+        const lost = this.#repair?.lost ?? this.#newest;
+        this.#repair = this.#options.planRepair && { apply: this.#options.planRepair(), lost };
         this.#newest = { revision: 0, tokens: [] };
+        this.#options.onRollback?.();
         // A copy of its own, since the caller may change the other.
         this.#announce(this.#decode(stored));
       }
+      this.#dropRepairIfIn(envelope);
       return { envelope, version: stored?.version, rollbacks: this.#rollbacks };
     }
   }
@@ -223,7 +250,17 @@ export class SharedDocument<Content> {
     return decodeDocument(this.#format, this.#options.key, stored.value);
   }
 
-  #announce({ revision, tokens, content }: Envelope<Content>): void {
+  /** Applying a repair again could undo a change that was stored with it or after it. */
+  #dropRepairIfIn(stored: Revision): void {
+    if (!this.#repair) return;
+    const { lost, sentAs = lost } = this.#repair;
+    if (includesWrite(stored, lost) || includesWrite(stored, sentAs)) this.#repair = undefined;
+  }
+
+  #announce(envelope: Envelope<Content>): void {
+    const { revision, tokens, content } = envelope;
+    this.#dropRepairIfIn(envelope);
+    this.#repair?.apply(content);
     if (revision < this.#newest.revision) return;
     this.#newest = { revision, tokens };
     this.#options.onContent?.(content);
