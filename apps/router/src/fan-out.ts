@@ -5,7 +5,7 @@ import {
   type PackedEvent,
   type SequenceWatch,
 } from "@drasi-agent-router/reaction";
-import { type Clock, type Logger, type Span, startSpan, traceparentOf } from "@drasi-agent-router/runtime";
+import { type Clock, type Logger, monotonicMs, type Span, startSpan, traceparentOf } from "@drasi-agent-router/runtime";
 import { isAllowed } from "./access.ts";
 import type { Catalog } from "./catalog.ts";
 import type { HandOff } from "./delivery/hand-off.ts";
@@ -36,7 +36,7 @@ export async function fanOut(event: PackedEvent, parts: FanOutParts): Promise<Ou
   }
   const present = operations.filter((operation) => event.changes[operation].length > 0);
   if (present.length === 0) return handled;
-  const startedAt = clock.now();
+  const startedAt = monotonicMs(clock);
   const hasRules = !rules.catchUpLine || (await rules.catchUpLine.join());
   const config = catalog.get(queryId);
   const matchedBefore = decisions.nextNumber;
@@ -60,7 +60,7 @@ export async function fanOut(event: PackedEvent, parts: FanOutParts): Promise<Ou
   const isSafe = (await sending) && hasRules;
   span.end();
   const kind = isSafe ? "routed" : "deferred";
-  const durationMs = clock.now() - startedAt;
+  const durationMs = Math.round(monotonicMs(clock) - startedAt);
   decisions.note({ kind, queryId, sequence, config, keys, matchedBefore, changes, inboxes, deliveries, durationMs });
   if (isSafe) return handled;
   const reason = hasRules ? "not_handed_on" : "rules_unavailable";

@@ -127,6 +127,7 @@ export function createRouter(options: RouterOptions): Router {
       unknownQueryRoute((refusal, body) => dropped.refused(undefined, refusal, body)),
     ],
     metrics,
+    isHealthy: () => !rules.isRecovering,
     async prepare() {
       await rules.open();
       rules.table.onChange = (kind, rule) => decisions.note({ kind, rule });

@@ -29,7 +29,7 @@ export class DeadLetterOffice {
     this.#routerId = routerId;
     this.#decisions = decisions;
     this.#log = log;
-    this.#registry = new InboxRegistry(storage, routerId, "dead-inboxes");
+    this.#registry = new InboxRegistry({ storage, routerId, log }, "dead-inboxes");
     this.packedEvents = this.of("packed-events");
   }
 

@@ -54,7 +54,7 @@ async function setUp({ names = ["A", "B", "C"], ...options } = {}) {
     breakInbox: (name, fault = refuse) =>
       world.intercept((call, go) => (call.key === inbox(name) ? fault(call, go) : go())),
     got: (name) => world.messages(inbox(name)).map((text) => JSON.parse(text).data.event.seq),
-    open: async () => (await new InboxRegistry(storage, routerId, "outboxes").list()).length,
+    open: async () => (await new InboxRegistry({ storage, routerId }, "outboxes").list()).length,
     dead: async (name) => {
       const letters = [];
       for await (const letter of (name ? office.of(inbox(name)) : office.packedEvents).list()) letters.push(letter);

@@ -138,6 +138,7 @@ class Page {
 
   #bury({ item }: Held, ...why: [Parameters<typeof deadLetterOf>[1], string]): void {
     this.#fates.set(item, "dead");
-    this.#letters.push({ ...deadLetterOf(item.text, ...why), mergeId: `outbox:${item.id}` });
+    // An ID alone would not do, since it is given out again after the store goes back.
+    this.#letters.push({ ...deadLetterOf(item.text, ...why), mergeId: `outbox:${item.id}:${item.at}` });
   }
 }

@@ -1,4 +1,4 @@
-import { backoffMs, type Backend, describeError, type Logger, sleep } from "@drasi-agent-router/runtime";
+import { backoffMs, type Backend, describeError, type Logger, monotonicMs, sleep } from "@drasi-agent-router/runtime";
 import type { InboxBatch } from "../envelopes.ts";
 import type { Decisions } from "../operations/decisions.ts";
 import { subscriberKey } from "../rules/rule.ts";
@@ -105,7 +105,7 @@ export class HandOff {
   }
 
   #toOutbox(errand: Errand): void {
-    errand.giveUpAt ??= this.#parts.backend.clock.now() + holdMs;
+    errand.giveUpAt ??= monotonicMs(this.#parts.backend.clock) + holdMs;
     this.#storing.enter(errand);
   }
 
@@ -141,7 +141,7 @@ export class HandOff {
       await outboxes.of(batch.inbox, batch.rule.subscriber).hold(inCalls(left));
     } catch (error) {
       this.#storing.leave(errand);
-      if (backend.clock.now() >= giveUpAt) {
+      if (monotonicMs(backend.clock) >= giveUpAt) {
         log.error({ ...about(batch), cause: describeError(error) }, "Could not put deliveries in an outbox.");
         return this.#end(errand, false);
       }

@@ -1,7 +1,8 @@
 import { hash } from "node:crypto";
 import { Subscriber } from "@drasi-agent-router/contracts";
-import { type DocumentFormat, SharedDocument, type Storage } from "@drasi-agent-router/runtime";
+import { type DocumentFormat, type Logger, SharedDocument, type Storage } from "@drasi-agent-router/runtime";
 import { z } from "zod";
+import { reportRollback } from "../rollback-report.ts";
 
 export interface RegistryEntry {
   readonly inbox: string;
@@ -35,29 +36,37 @@ export function routerKey(
 export class InboxRegistry {
   readonly #shards: SharedDocument<Shard>[];
 
-  constructor(storage: Storage, routerId: string, kind: "outboxes" | "dead-inboxes") {
-    this.#shards = Array.from(
-      { length: shardCount },
-      (_, index) =>
-        new SharedDocument<Shard>({
-          storage,
-          key: routerKey(routerId, kind, index),
-          format,
-          initial: () => ({ entries: [] }),
-        }),
-    );
+  constructor(
+    { storage, routerId, log }: { storage: Storage; routerId: string; log: Logger },
+    kind: "outboxes" | "dead-inboxes",
+  ) {
+    this.#shards = Array.from({ length: shardCount }, (_, index) => {
+      let latest: readonly RegistryEntry[] = [];
+      return new SharedDocument<Shard>({
+        storage,
+        key: routerKey(routerId, kind, index),
+        format,
+        initial: () => ({ entries: [] }),
+        onContent: ({ entries }) => void (latest = entries),
+        onRollback: () => reportRollback(log, "inbox registry"),
+        // An entry too many costs a look at an empty queue. One too few would strand what that queue holds.
+        planRepair() {
+          const known = latest;
+          return (shard) => addEntries(shard, known);
+        },
+      });
+    });
   }
 
+  /** Also stores again any entries that the store has lost. */
   async list(): Promise<RegistryEntry[]> {
-    return (await Promise.all(this.#shards.map((shard) => shard.read()))).flatMap(({ entries }) => entries);
+    const shards = await Promise.all(this.#shards.map((shard) => shard.read()));
+    for (const shard of this.#shards) if (shard.needsRepair) await shard.update(() => {});
+    return shards.flatMap(({ entries }) => entries);
   }
 
   enter(entry: RegistryEntry): Promise<void> {
-    return this.#shardOf(entry.inbox).update(({ entries }) => {
-      const found = entries.find(({ inbox }) => inbox === entry.inbox);
-      if (found) found.generation = Math.max(found.generation, entry.generation);
-      else entries.push({ ...entry });
-    });
+    return this.#shardOf(entry.inbox).update((shard) => addEntries(shard, [entry]));
   }
 
   /** Removes the inbox, unless someone has entered it for this generation or a later one. */
@@ -69,5 +78,14 @@ export class InboxRegistry {
 
   #shardOf(inbox: string): SharedDocument<Shard> {
     return this.#shards[Number.parseInt(hash("sha256", inbox).slice(0, 2), 16) % shardCount] as SharedDocument<Shard>;
+  }
+}
+
+function addEntries({ entries }: Shard, added: readonly RegistryEntry[]): void {
+  const byInbox = new Map(entries.map((entry) => [entry.inbox, entry]));
+  for (const entry of added) {
+    const found = byInbox.get(entry.inbox);
+    if (found) found.generation = Math.max(found.generation, entry.generation);
+    else entries.push({ ...entry });
   }
 }

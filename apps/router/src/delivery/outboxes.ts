@@ -2,6 +2,7 @@ import { setMaxListeners } from "node:events";
 import type { Subscriber } from "@drasi-agent-router/contracts";
 import { backoffMs, describeError, LeaseLost, randomToken, sleep } from "@drasi-agent-router/runtime";
 import pLimit from "p-limit";
+import { reportRollback } from "../rollback-report.ts";
 import { subscriberKey } from "../rules/rule.ts";
 import { type DrainParts, type DrainResult, drain } from "./drain.ts";
 import { InboxRegistry } from "./inbox-registry.ts";
@@ -25,11 +26,11 @@ export class Outboxes {
   readonly #slots = { fresh: pLimit(drainsInFlightMax.fresh), failing: pLimit(drainsInFlightMax.failing) };
 
   constructor(options: OutboxesOptions) {
-    const { backend, routerId } = options;
+    const { backend, routerId, log } = options;
     setMaxListeners(0, this.#stopping.signal);
     this.#parts = {
       ...options,
-      registry: new InboxRegistry(backend, routerId, "outboxes"),
+      registry: new InboxRegistry({ storage: backend, routerId, log }, "outboxes"),
       totals: { items: 0, bytes: 0 },
       holder: randomToken(backend.random),
       stopping: this.#stopping.signal,
@@ -91,6 +92,7 @@ export class Outboxes {
     const { backend, stopping, log } = this.#parts;
     const about = { subscriber: subscriberKey(outbox.subscriber), inbox: outbox.inbox };
     let failures = 0;
+    let rollbacks = 0;
     let result: DrainResult | "closed" = "blocked";
     while (result !== "closed") {
       const waitMs = result === "elsewhere" ? elsewherePollMs : backoffMs(drainBackoff, failures + 1, backend.random);
@@ -103,6 +105,8 @@ export class Outboxes {
         outbox.lastError = describeError(error);
       }
       outbox.count();
+      if (outbox.queue.rollbacks > rollbacks) reportRollback(log, "outbox", about);
+      rollbacks = outbox.queue.rollbacks;
       failures = result === "blocked" ? failures + 1 : 0;
       // At the first failure, the second, the fourth and so on.
       if (Number.isInteger(Math.log2(failures))) {

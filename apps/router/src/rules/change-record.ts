@@ -22,10 +22,23 @@ const format: DocumentFormat<Changes> = {
  */
 export class ChangeRecord {
   readonly #document: SharedDocument<Changes>;
+  #fences: readonly number[] = [];
 
-  constructor(routerId: string, storage: Storage) {
+  constructor(routerId: string, storage: Storage, onRollback: () => void) {
     const key = ruleKey(routerId, "changes");
-    this.#document = new SharedDocument<Changes>({ storage, key, format, initial: () => ({ fences: [] }) });
+    this.#document = new SharedDocument<Changes>({
+      storage,
+      key,
+      format,
+      initial: () => ({ fences: [] }),
+      onRollback,
+      onContent: ({ fences }) => void (this.#fences = fences),
+    });
+  }
+
+  /** As this process last read or wrote it. */
+  fenceOf(index: number): number {
+    return this.#fences[index] ?? 0;
   }
 
   /** The buckets that have passed the fences held here, by one read begun after this call. */

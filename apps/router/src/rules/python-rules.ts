@@ -1,8 +1,10 @@
 import { hash } from "node:crypto";
 import { agentInboxTopic, ContractError, parse, SubscribeRequest } from "@drasi-agent-router/contracts";
-import { readKey, type StateStore, StorageError } from "@drasi-agent-router/runtime";
+import { type Logger, readKey, type SharedDocument, type StateStore, StorageError } from "@drasi-agent-router/runtime";
 import { z } from "zod";
+import { readEach } from "./read-each.ts";
 import { packOperations, type Rule, RuleError, subscriberKey, unpackOperations } from "./rule.ts";
+import { type Bucket, bucketOf, type SubscriberEntry } from "./rule-format.ts";
 
 const documentSchema = z.strictObject({
   format_version: z.literal(1),
@@ -77,4 +79,31 @@ function byCodePoint(a: string, b: string): number {
   let index = 0;
   while (a[index] === b[index]) index++;
   return (a.codePointAt(index) ?? -1) - (b.codePointAt(index) ?? -1);
+}
+
+/**
+ * Leaves the fences at zero, and so does the same however often it is begun again. A bucket that has served
+ * a request is left alone, since a slow replica must not bring back a rule that another has since removed.
+ */
+export async function takeOver(
+  documents: readonly SharedDocument<Bucket>[],
+  rules: readonly Rule[],
+  log: Logger,
+): Promise<void> {
+  const buckets = documents.map(() => new Map<string, SubscriberEntry>());
+  for (const { subscriber, queryId, operations, incarnation } of rules) {
+    const [entries, key] = [buckets[bucketOf(subscriber, documents.length)], subscriberKey(subscriber)];
+    const entry = entries?.get(key) ?? {
+      id: [subscriber.namespace, subscriber.app_id, subscriber.agent_name],
+      rules: [],
+    };
+    entry.rules.push([queryId, operations, incarnation]);
+    entries?.set(key, entry);
+  }
+  await readEach([...documents.entries()], ([index, document]) =>
+    document.update((bucket) => {
+      if (bucket.fence === 0) bucket.subscribers = [...(buckets[index]?.values() ?? [])];
+    }),
+  );
+  log.info({ rules: rules.length }, "Took over the Python router's rules. Its document is unchanged.");
 }

@@ -111,7 +111,10 @@ test("a failed write cannot land once the table has settled without it", async (
   const land = await uncertainPut({ world, book });
   await clock.advance(1_000);
   await expect(land()).rejects.toThrow();
-  expect([book.table.size, (await open(world)).table.size, clock.timerCount()]).toEqual([0, 0, 0]);
+  const other = await open(world);
+  expect([book.table.size, other.table.size]).toEqual([0, 0]);
+  await Promise.all([book.close(), other.close()]);
+  expect(clock.timerCount()).toBe(0);
 });
 
 test("a failed write cannot bring back a rule that has since been reported gone", async () => {

@@ -41,6 +41,11 @@ export class RuleBook {
     return this.#opened().table;
   }
 
+  /** The store went back, and may still lack rules that the table has. */
+  get isRecovering(): boolean {
+    return this.#buckets?.isRecovering ?? false;
+  }
+
   /** Like `list`, with every change that any replica has confirmed. */
   async listConfirmed(filter: Parameters<RuleBook["list"]>[0]): Promise<Rule[]> {
     try {

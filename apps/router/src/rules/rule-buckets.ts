@@ -9,10 +9,11 @@ import {
   StorageError,
   sleep,
 } from "@drasi-agent-router/runtime";
-import pLimit from "p-limit";
+import { reportRollback } from "../rollback-report.ts";
+import { BucketSweep } from "./bucket-sweep.ts";
 import { ChangeRecord } from "./change-record.ts";
-import { storedPythonRules } from "./python-rules.ts";
-import { type Rule, subscriberKey } from "./rule.ts";
+import { storedPythonRules, takeOver } from "./python-rules.ts";
+import { readEach } from "./read-each.ts";
 import {
   auditBucket,
   type Bucket,
@@ -24,6 +25,7 @@ import {
   ruleKey,
   type SubscriberEntry,
 } from "./rule-format.ts";
+import { repairBucket } from "./rule-repair.ts";
 import { RuleTable } from "./rule-table.ts";
 
 export interface RuleBucketsOptions {
@@ -34,9 +36,7 @@ export interface RuleBucketsOptions {
   readonly replicas?: boolean | undefined;
 }
 
-const readsInFlightMax = 32;
 const settleBackoff = { initialMs: 100, maxMs: 5_000 };
-const sweep = { everyMs: 1_000, buckets: 16 };
 
 /** The stored rules, and the table that follows them. Nothing enters the table before it is durable. */
 export class RuleBuckets {
@@ -46,9 +46,16 @@ export class RuleBuckets {
   /** Each bucket's fence, as the table has it. */
   readonly #fences: number[];
   readonly #changes: ChangeRecord | undefined;
+  readonly #manifest: SharedDocument<Manifest>;
+  readonly #sweep: BucketSweep;
   /** Buckets with a write that may have landed, or may yet, without the knowledge of the table or of other replicas. */
   readonly #doubtful = new Set<number>();
   readonly #closing = new AbortController();
+  /**
+   * - `noticed`: the store went back, and any bucket may have. Left when a recovery begins.
+   * - `recovering`: left when every bucket has been read and repaired, or for `noticed` if that fails.
+   */
+  #rollback: "none" | "noticed" | "recovering" = "none";
   #settling: Promise<void> | undefined;
   #sweeping: Promise<void> | undefined;
 
@@ -56,6 +63,22 @@ export class RuleBuckets {
   readonly catchUp: () => Promise<void> = freshReads(async () => {
     const ahead = (await this.#changes?.aheadOf(this.#fences)) ?? [];
     if (ahead.length > 0) await readEach(ahead, (index) => this.reload(index));
+    // After a rollback, the change record may not name every bucket that has changed.
+    if (this.#changes && this.isRecovering) await this.#recover();
+  });
+
+  readonly #recover: () => Promise<void> = freshReads(async () => {
+    if (this.#rollback === "none") return;
+    this.#rollback = "recovering";
+    try {
+      await this.#repairAll();
+    } catch (error) {
+      this.#rollback = "noticed";
+      throw error;
+    }
+    if (this.#rollback !== "recovering") return;
+    this.#rollback = "none";
+    this.#options.log.warn({ rules: this.table.size }, "The rules that the state store lost are stored again.");
   });
 
   /** Loads every rule, or rejects with a `StorageError`. */
@@ -72,27 +95,31 @@ export class RuleBuckets {
       );
     }
     // Buckets are read even without a manifest, so that losing that one key cannot empty the table.
-    const buckets = new RuleBuckets(options, layout?.bucket_count ?? newBucketCount);
+    const buckets = new RuleBuckets(options, manifest, layout?.bucket_count ?? newBucketCount);
     await buckets.#load();
     if (!layout) {
       const pythonRules = await storedPythonRules(routerId, storage.state);
-      if (pythonRules) await buckets.#takeOver(pythonRules);
-      await manifest.update((draft) => {
-        draft.layout ??= { router_id: routerId, bucket_count: newBucketCount };
-      });
+      if (pythonRules) await takeOver(buckets.#documents, pythonRules, options.log);
+      await buckets.#storeManifest();
     }
-    if (buckets.#changes) {
-      // We may have loaded a change whose author died before recording it. What we route by, all must.
-      await buckets.#changes.raise(buckets.#fences, [...buckets.#fences.keys()]);
-      buckets.#sweeping = buckets.#sweep();
-    }
+    // We may have loaded a change whose author died before recording it. What we route by, all must.
+    await buckets.#changes?.raise(buckets.#fences, [...buckets.#fences.keys()]);
+    buckets.#sweeping = buckets.#sweep.run(buckets.#closing.signal);
     return buckets;
   }
 
-  private constructor(options: RuleBucketsOptions, bucketCount: number) {
+  private constructor(options: RuleBucketsOptions, manifest: SharedDocument<Manifest>, bucketCount: number) {
+    const onRollback = (): void => this.#noticeRollback();
+    this.#manifest = manifest;
     this.#options = options;
     this.#fences = Array<number>(bucketCount).fill(0);
-    this.#changes = options.replicas ? new ChangeRecord(options.routerId, options.storage) : undefined;
+    this.#changes = options.replicas ? new ChangeRecord(options.routerId, options.storage, onRollback) : undefined;
+    this.#sweep = new BucketSweep({
+      ...options,
+      bucketCount,
+      catchUp: this.catchUp,
+      reload: (index) => this.reload(index),
+    });
     this.#documents = Array.from(
       { length: bucketCount },
       (_, index) =>
@@ -103,10 +130,22 @@ export class RuleBuckets {
           initial: () => ({ fence: 0, subscribers: [] }),
           onContent: (bucket) => {
             this.table.replaceBucket(index, bucket);
+            const isTakenOver = bucket.fence === 0 && bucket.subscribers.length > 0;
+            if (bucket.fence !== this.#fences[index] || isTakenOver) this.#sweep.noteChange(index);
             this.#fences[index] = bucket.fence;
+          },
+          onRollback,
+          planRepair: () => {
+            const known = { fence: this.#fences[index] ?? 0, subscribers: this.table.entriesOf(index) };
+            return (stored) => repairBucket(stored, known, options.replicas ? this.table.removals : undefined);
           },
         }),
     );
+  }
+
+  /** The store went back, and may still lack rules that the table has. */
+  get isRecovering(): boolean {
+    return this.#rollback !== "none";
   }
 
   indexOf(subscriber: Subscriber): number {
@@ -153,7 +192,8 @@ export class RuleBuckets {
   async #write<Result>(index: number, change: (bucket: Bucket) => Result): Promise<Result> {
     const result = await (this.#documents[index] as SharedDocument<Bucket>).update((bucket) => {
       const outcome = change(bucket);
-      bucket.fence++;
+      // A bucket that went back may be behind the change record, and other replicas would not see it rise.
+      bucket.fence = Math.max(bucket.fence, this.#changes?.fenceOf(index) ?? 0) + 1;
       return outcome;
     });
     await this.#changes?.raise(this.#fences, [index]);
@@ -167,52 +207,38 @@ export class RuleBuckets {
     });
   }
 
-  /**
-   * Leaves the fences at zero, and so does the same however often it is begun again. A bucket that has served
-   * a request is left alone, since a slow replica must not bring back a rule that another has since removed.
-   */
-  async #takeOver(rules: readonly Rule[]): Promise<void> {
-    const buckets = this.#documents.map(() => new Map<string, SubscriberEntry>());
-    for (const { subscriber, queryId, operations, incarnation } of rules) {
-      const [entries, key] = [buckets[this.indexOf(subscriber)], subscriberKey(subscriber)];
-      const entry = entries?.get(key) ?? {
-        id: [subscriber.namespace, subscriber.app_id, subscriber.agent_name],
-        rules: [],
-      };
-      entry.rules.push([queryId, operations, incarnation]);
-      entries?.set(key, entry);
-    }
-    await readEach([...this.#documents.entries()], ([index, document]) =>
-      document.update((bucket) => {
-        if (bucket.fence === 0) bucket.subscribers = [...(buckets[index]?.values() ?? [])];
-      }),
-    );
-    this.#options.log.info({ rules: rules.length }, "Took over the Python router's rules. Its document is unchanged.");
+  #storeManifest(): Promise<void> {
+    return this.#manifest.update((draft) => {
+      draft.layout ??= { router_id: this.#options.routerId, bucket_count: this.#documents.length };
+    });
   }
 
-  /** Finds the change of a replica that died between its two writes, if no one retries it and no replica starts. */
-  async #sweep(): Promise<void> {
-    const { storage, log } = this.#options;
-    const { signal } = this.#closing;
-    for (let first = 0; ; first += sweep.buckets) {
-      await sleep(storage.clock, sweep.everyMs, signal);
-      if (signal.aborted) return;
-      const indexes = Array.from(
-        { length: Math.min(sweep.buckets, this.#documents.length) },
-        (_, step) => (first + step) % this.#documents.length,
-      );
-      for (const read of await Promise.allSettled(indexes.map((index) => this.reload(index)))) {
-        if (read.status === "rejected") log.debug({ cause: describeError(read.reason) }, "Could not reread a bucket.");
-      }
-    }
+  #noticeRollback(): void {
+    if (this.#rollback === "none") reportRollback(this.#options.log, "rules");
+    this.#rollback = "noticed";
+    this.#settling ??= this.#settle();
+  }
+
+  async #repairAll(): Promise<void> {
+    await readEach([...this.#documents.keys()], (index) => this.reload(index));
+    const damaged = [...this.#documents.keys()].filter((index) => this.#documents[index]?.needsRepair);
+    // What these reads noticed is repaired below, and needs no further round.
+    this.#rollback = "recovering";
+    await readEach(damaged, (index) => this.#write(index, () => {}));
+    await this.#storeManifest();
+    await this.#changes?.raise(this.#fences, [...this.#fences.keys()]);
   }
 
   /** A read would miss a write that is still on its way. A write of our own shuts it out, and shows what stands. */
   async #settle(): Promise<void> {
     const { storage, log } = this.#options;
     const { signal } = this.#closing;
-    for (let round = 1; this.#doubtful.size > 0 && !signal.aborted; round++) {
+    for (let round = 1; (this.#doubtful.size > 0 || this.isRecovering) && !signal.aborted; round++) {
       await sleep(storage.clock, backoffMs(settleBackoff, round, storage.random), signal);
+      if (signal.aborted) break;
+      await this.#recover().catch((error: unknown) => {
+        log.warn({ cause: describeError(error) }, "Cannot yet store the rules that the state store lost.");
+      });
       for (const index of Array.from(this.#doubtful)) {
         if (signal.aborted) break;
         this.#doubtful.delete(index);
@@ -226,15 +252,5 @@ export class RuleBuckets {
       }
     }
     this.#settling = undefined;
-  }
-}
-
-/** Begins no further read once one has failed. */
-async function readEach<Item>(items: readonly Item[], read: (item: Item) => Promise<void>): Promise<void> {
-  const limit = pLimit(readsInFlightMax);
-  try {
-    await limit.map(items, read);
-  } finally {
-    limit.clearQueue();
   }
 }

@@ -1,10 +1,13 @@
 import type { Subscriber } from "@drasi-agent-router/contracts";
 import type { Operation } from "@drasi-agent-router/reaction";
+import { RecentRemovals } from "./recent-removals.ts";
 import { type Rule, subscriberKey } from "./rule.ts";
 import { type Bucket, type SubscriberEntry, subscriberOf } from "./rule-format.ts";
 
 /** The rules as last seen in the store, indexed for routing. */
 export class RuleTable {
+  /** What has lately left the table. */
+  readonly removals: RecentRemovals = new RecentRemovals();
   /** A rule that is altered is removed, and then added. */
   onChange: ((kind: "rule_added" | "rule_removed", rule: Rule) => void) | undefined;
   /** By bucket, then by subscriber key. */
@@ -12,7 +15,7 @@ export class RuleTable {
   /** By query, then by set of operations, of which there are seven. */
   readonly #queries = new Map<string, Map<string, Set<Rule>>>();
   /** By subscriber key. */
-  readonly #retired = new Map<string, Subscriber>();
+  readonly #retired = new Map<string, { readonly subscriber: Subscriber; readonly atMs: number }>();
   #size = 0;
 
   get size(): number {
@@ -43,7 +46,23 @@ export class RuleTable {
   /** Those that have a rule or are retired, each with its key. */
   subscribers(): [string, Subscriber][] {
     const entries = [...this.#buckets.values()].flatMap((bucket) => [...bucket]);
-    return entries.map(([key, [rule]]) => [key, rule?.subscriber ?? (this.#retired.get(key) as Subscriber)]);
+    return entries.map(([key, [rule]]) => [
+      key,
+      rule?.subscriber ?? (this.#retired.get(key)?.subscriber as Subscriber),
+    ]);
+  }
+
+  /** One bucket's subscribers, in the form in which they are stored. */
+  entriesOf(index: number): SubscriberEntry[] {
+    return Array.from(this.#buckets.get(index) ?? [], ([key, rules]) => {
+      const retired = this.#retired.get(key);
+      const { namespace, app_id, agent_name } = rules[0]?.subscriber ?? (retired?.subscriber as Subscriber);
+      return {
+        id: [namespace, app_id, agent_name],
+        rules: rules.map(({ queryId, operations, incarnation }) => [queryId, operations, incarnation]),
+        ...(retired && { retired_at_ms: retired.atMs }),
+      };
+    });
   }
 
   /** Makes the table agree with a bucket. A rule that has not changed stays the same object. */
@@ -54,15 +73,21 @@ export class RuleTable {
       const key = subscriberKey(subscriberOf(entry));
       const held = previous?.get(key) ?? [];
       previous?.delete(key);
-      if (entry.retired_at_ms === undefined) this.#retired.delete(key);
-      else this.#retired.set(key, subscriberOf(entry));
+      if (entry.retired_at_ms === undefined) this.#endRetirement(key);
+      else this.#retired.set(key, { subscriber: subscriberOf(entry), atMs: entry.retired_at_ms });
       next.set(key, isSame(held, entry) ? held : this.#replaceRules(held, entry));
     }
     for (const [key, gone] of previous ?? []) {
-      this.#retired.delete(key);
+      this.#endRetirement(key);
       for (const rule of gone) this.#remove(rule);
     }
     this.#buckets.set(index, next);
+  }
+
+  #endRetirement(key: string): void {
+    const retired = this.#retired.get(key);
+    if (retired) this.removals.add(key, retired.atMs);
+    this.#retired.delete(key);
   }
 
   #replaceRules(held: readonly Rule[], entry: SubscriberEntry): Rule[] {
@@ -95,6 +120,7 @@ export class RuleTable {
     if (group?.size === 0) groups?.delete(rule.operations);
     if (groups?.size === 0) this.#queries.delete(rule.queryId);
     this.#size--;
+    this.removals.add(subscriberKey(rule.subscriber), [rule.queryId, rule.operations, rule.incarnation]);
     this.onChange?.("rule_removed", rule);
   }
 }
