@@ -2,6 +2,7 @@ import { packChanges } from "../intake/pack-changes.ts";
 import { readPackedEvent, wrapPackedEvent } from "../intake/intake.ts";
 import { memoryWorld, seededRandom } from "@drasi-agent-router/runtime/testing";
 import { expect, test } from "vitest";
+import { emptyStore, snapshot } from "../../../../tests/support/rollback.ts";
 import { KeptRows } from "./kept-rows.ts";
 
 const read = (json) =>
@@ -180,4 +181,21 @@ test.each([
   expect(await stored()).toEqual([row]);
   await open().take(change(9, { before: same }));
   expect(await stored()).toEqual([]);
+});
+
+test.each([
+  ["goes back", "an event"],
+  ["goes back", "a read"],
+  ["is emptied", "an event"],
+  ["is emptied", "a read"],
+])("when the store %s, %s stores the rows again", async (how, next) => {
+  const long = `{"text":"${"x".repeat(20_000)}"}`;
+  const { world, kept, take, stored } = await setUp([...bootstrap, change(3, { after: long })]);
+  const restore = await snapshot(world);
+  await take(change(4, { after: a }));
+  await (how === "is emptied" ? emptyStore(world) : restore());
+  if (next === "a read") expect((await kept.read("q")).rows).toHaveLength(2);
+  await take(change(5, { after: b }));
+  expect(await stored()).toEqual([a, b, long]);
+  expect(world.state.keys()).toHaveLength(2);
 });

@@ -45,19 +45,29 @@ export class RowLog {
   readonly #storage: Storage;
   readonly #pages: Pages;
   readonly #head: SharedDocument<Head>;
+  /** The store has lost a commit, so a copy in memory is worth more than what is stored. */
+  #hasGoneBack = false;
 
   constructor(storage: Storage, queryId: string, initial: () => EventRecord) {
     this.#storage = storage;
     const key = `drasi-mcp-reaction:rows:${hash("sha256", queryId).slice(0, 24)}`;
     this.#pages = new Pages(storage.state, key);
     const emptyHead = (): Head => ({ commit: "", history: initial(), page: null, open: "" });
-    this.#head = new SharedDocument({ storage, key, format: headFormat, initial: emptyHead });
+    this.#head = new SharedDocument({
+      storage,
+      key,
+      format: headFormat,
+      initial: emptyHead,
+      onRollback: () => void (this.#hasGoneBack = true),
+    });
   }
 
-  /** Gives `held` back if it is still what is stored. */
+  /** Gives `held` back if it is still what is stored, or if the store has lost it and it is stored again. */
   async load(held: Copy | undefined): Promise<Copy> {
     const head = await this.#head.read();
     if (held?.head.commit === head.commit) return held;
+    if (held && this.#hasGoneBack) return this.#storeAgain(held).then(() => held);
+    this.#hasGoneBack = false;
     const pages = await this.#pages.readAll(head.page);
     const paged = pages.map(({ text }) => text).join("");
     const rows = new RowSet();
@@ -67,6 +77,26 @@ export class RowLog {
 
   /** Stores `copy`, whose rows have been altered. After a rejection it must not be used. */
   async commit(copy: Copy, alteration: Alteration): Promise<void> {
+    try {
+      await this.#commit(copy, alteration);
+    } catch (error) {
+      if (!this.#hasGoneBack) throw error;
+      await this.#storeAgain(copy);
+    }
+  }
+
+  /** Writes the whole copy in place of whatever the store has gone back to. */
+  async #storeAgain(copy: Copy): Promise<void> {
+    const found = await this.#head.read();
+    const { pages } = await this.#pages.readBack(found.page);
+    const replaced = [...copy.pages, ...pages.map(({ name }) => name)];
+    const again = { ...copy, head: { ...copy.head, commit: found.commit }, pages: [...new Set(replaced)] };
+    await this.#commit(again, "replaced");
+    Object.assign(copy, again);
+    this.#hasGoneBack = false;
+  }
+
+  async #commit(copy: Copy, alteration: Alteration): Promise<void> {
     const { head, rows } = copy;
     const lines = alteration === "replaced" ? "" : alteration.lines;
     const logged = copy.pagedCharacters + head.open.length + lines.length;

@@ -1,5 +1,6 @@
 import { memoryWorld, seededRandom } from "@drasi-agent-router/runtime/testing";
 import { expect, test } from "vitest";
+import { snapshot } from "../../../../../tests/support/rollback.ts";
 import { Comparison } from "./comparison.ts";
 import { StoredResult } from "./stored-result.ts";
 
@@ -85,4 +86,47 @@ test("the store holds little more than twice the rows, however often they change
     await result.compactIfLong();
     expect(world.state.keys().length).toBeLessThanOrEqual(4);
   }
+});
+
+async function readAndRoute(result, table) {
+  const routed = [];
+  await result.commit(differenceOf(result, table), 0);
+  for (let event; (event = result.nextUnrouted); await result.markRouted(event)) {
+    routed.push([event.sequence, ...event.changes.map(({ after }) => JSON.parse(after).id)]);
+  }
+  return routed;
+}
+
+test.each(["goes back", "is emptied"])("when the store %s, the next claim loses and repeats nothing", async (how) => {
+  const world = memoryWorld();
+  const table = new Map(Array.from({ length: 2_000 }, (_, id) => [id, "x".repeat(100)]));
+  let restore = await snapshot(world);
+  const first = await StoredResult.claim(world.backend(), "k");
+  await readAndRoute(first, table);
+  if (how === "goes back") restore = await snapshot(world);
+  expect(await readAndRoute(first, table.set(1, "a"))).toEqual([[1, 1]]);
+  expect(await first.wasRolledBack()).toBe(false);
+  await restore();
+  await expect(readAndRoute(first, table.set(2, "b"))).rejects.toThrow("The state store went back.");
+
+  const second = await StoredResult.claim(world.backend(), "k", first);
+  expect([second.followsRollback, await readAndRoute(second, table)]).toEqual([true, [[2, 2]]]);
+  expect((await StoredResult.claim(world.backend(), "k", second)).followsRollback).toBe(false);
+  const restarted = await StoredResult.claim(world.backend(), "k");
+  expect(await readAndRoute(restarted, table.set(3, "c"))).toEqual([[3, 3]]);
+  // The head, and the two pages that the rows fill.
+  expect(world.state.keys()).toHaveLength(3);
+});
+
+test("after a rollback, the rows of a process that has got further are kept", async () => {
+  const [world, table] = [memoryWorld(), new Map([[1, "a"]])];
+  const first = await StoredResult.claim(world.backend(), "k");
+  await readAndRoute(first, table);
+  const restore = await snapshot(world);
+  await readAndRoute(first, table.set(2, "b"));
+  await restore();
+  const other = await StoredResult.claim(world.backend(), "k");
+  for (const id of [3, 4]) await readAndRoute(other, table.set(id, "c"));
+  const second = await StoredResult.claim(world.backend(), "k", first);
+  expect([second.followsRollback, await readAndRoute(second, table.set(5, "d"))]).toEqual([true, [[3, 5]]]);
 });

@@ -49,6 +49,18 @@ interface Paged {
 
 const noPages: Paged = { names: [], characters: 0 };
 
+/** The head document, which one process keeps from claim to claim, so that it can tell when the store has gone back. */
+class HeadDocument {
+  readonly document: SharedDocument<Head>;
+  /** Until a claim has dealt with that. */
+  hasGoneBack = false;
+
+  constructor(storage: Storage, key: string) {
+    const onRollback = (): void => void (this.hasGoneBack = true);
+    this.document = new SharedDocument({ storage, key, format: headFormat, initial: emptyHead, onRollback });
+  }
+}
+
 /**
  * A SQL query's last result and its unrouted events. Pages count only once a conditional put of the head names them,
  * so one write commits both the new rows and their events. After any rejection, `claim` the result again.
@@ -57,24 +69,38 @@ export class StoredResult {
   rows: KeyedRows = new KeyedRows();
   /** How `rows` were read. Null until the first read. */
   shape: Shape | null = null;
+  /** The store went back between the claim before this one, and this one. */
+  followsRollback = false;
   readonly #storage: Storage;
-  readonly #document: SharedDocument<Head>;
+  readonly #stored: HeadDocument;
   readonly #pages: Pages;
   #head = emptyHead();
   #paged = noPages;
   #unrouted: SqlEvent[] = [];
 
-  private constructor(storage: Storage, key: string) {
+  private constructor(storage: Storage, key: string, stored: HeadDocument) {
     this.#storage = storage;
-    this.#document = new SharedDocument({ storage, key, format: headFormat, initial: emptyHead });
+    this.#stored = stored;
     this.#pages = new Pages(storage.state, key);
   }
 
-  /** Shuts out any earlier writer, then loads what it stored. */
-  static async claim(storage: Storage, key: string): Promise<StoredResult> {
-    const result = new StoredResult(storage, key);
-    await result.#claim();
+  /**
+   * Shuts out any earlier writer, then loads what it stored. `previous` is this process's last claim. If the store has
+   * gone back since, its rows and sequence are stored again, unless another process has got further.
+   */
+  static async claim(storage: Storage, key: string, previous?: StoredResult): Promise<StoredResult> {
+    const stored = previous ? previous.#stored : new HeadDocument(storage, key);
+    const result = new StoredResult(storage, key, stored);
+    await result.#claim(previous);
+    result.followsRollback = stored.hasGoneBack;
+    stored.hasGoneBack = false;
     return result;
+  }
+
+  /** Whether the store has lost anything that this claim wrote. */
+  async wasRolledBack(): Promise<boolean> {
+    await this.#stored.document.read();
+    return this.#stored.hasGoneBack;
   }
 
   get nextUnrouted(): SqlEvent | undefined {
@@ -105,21 +131,35 @@ export class StoredResult {
     if (isLong && this.#unrouted.length === 0) await this.#rewrite(this.rows.entries(), this.shape);
   }
 
-  async #claim(): Promise<void> {
+  async #claim(previous: StoredResult | undefined): Promise<void> {
     const commit = randomToken(this.#storage.random);
-    const found = await this.#document.update((stored) => {
+    const found = await this.#stored.document.update((stored) => {
       const before = { ...stored };
       stored.commit = commit;
       return before;
     });
     this.#head = { ...found, commit };
     await this.#deleteLeftovers(found);
+    if (this.#stored.hasGoneBack && previous?.shape && found.routed <= previous.rows.sequence) {
+      return this.#restore(previous);
+    }
     const pages = await this.#pages.readAll(found.page);
     const texts = pages.map(({ text }) => text);
     this.#paged = { names: pages.map(({ name }) => name), characters: texts.reduce((n, text) => n + text.length, 0) };
     this.shape = found.shape;
     this.rows.sequence = found.routed;
     this.#unrouted = applyEntries(parseLines([...texts, found.open]), this.rows, found.routed);
+  }
+
+  /** Unrouted events are carried over in memory alone, since the rows that they were made from are gone. */
+  async #restore(previous: StoredResult): Promise<void> {
+    const { pages } = await this.#pages.readBack(this.#head.page);
+    this.#paged = { names: pages.map(({ name }) => name), characters: 0 };
+    this.#head = { ...this.#head, routed: previous.#head.routed };
+    await this.#rewrite(previous.rows.entries(), previous.shape);
+    this.rows = previous.rows;
+    this.shape = previous.shape;
+    this.#unrouted = previous.#unrouted;
   }
 
   /** New pages are named after the head that they extend. Any that bear this head's name were never committed. */
@@ -162,7 +202,9 @@ export class StoredResult {
 
   async #putHead(head: Head): Promise<void> {
     const next = { ...head, commit: randomToken(this.#storage.random) };
-    await this.#document.update((stored) => {
+    await this.#stored.document.update((stored) => {
+      if (this.#stored.hasGoneBack && stored.commit !== head.commit)
+        throw new StorageError("unavailable", "The state store went back.");
       if (stored.commit !== head.commit) throw new StorageError("unavailable", "Another process has taken the query.");
       Object.assign(stored, next);
     });
