@@ -69,20 +69,34 @@ test.each([
   expect(await r.rules()).toMatchObject([{ subscription_incarnation: incarnation }]);
 });
 
-test.each(["invalid_arguments", "unknown_query", "incarnation_conflict"])(
-  "%s makes it unavailable until it is unsubscribed",
+test.each(["invalid_arguments", "incarnation_conflict"])(
+  "%s makes it unavailable until it is subscribed to again, under the same incarnation",
   async (code) => {
     const r = await rig();
     const agent = await r.start();
     r.onCall = onTool("subscribe", () => toolError(code));
     await expect(agent.subscribe("parcels")).rejects.toMatchObject({ name: "SubscriptionError", code });
+    const incarnation = r.incarnation();
     r.onCall = through;
     await r.clock.advance(300_000);
-    await expect(agent.subscribe("parcels")).rejects.toMatchObject({ code: "unavailable" });
-    await agent.unsubscribe("parcels");
+    expect(await statuses(agent)).toEqual(["unavailable"]);
     expect(await agent.subscribe("parcels")).toMatchObject({ status: "active" });
+    expect(await r.rules()).toMatchObject([{ subscription_incarnation: incarnation }]);
   },
 );
+
+test("after a refused unsubscribe it stays unavailable until it is unsubscribed", async () => {
+  const r = await rig();
+  const agent = await r.start();
+  await agent.subscribe("parcels");
+  r.onCall = onTool("unsubscribe", () => toolError("unknown_query"));
+  await expect(agent.unsubscribe("parcels")).rejects.toMatchObject({ code: "unknown_query" });
+  r.onCall = through;
+  await r.clock.advance(300_000);
+  await expect(agent.subscribe("parcels")).rejects.toMatchObject({ code: "unavailable" });
+  await agent.unsubscribe("parcels");
+  expect(await agent.subscribe("parcels")).toMatchObject({ status: "active" });
+});
 
 test("start-up finishes unsubscribes first, then asserts the others with their incarnations", async () => {
   const r = await rig();

@@ -1,24 +1,11 @@
 import { Operation, Query } from "@drasi-agent-router/contracts";
-import { type DocumentFormat, freshReads, SharedDocument } from "@drasi-agent-router/runtime";
+import { type DocumentFormat, freshReads, monotonicMs, SharedDocument } from "@drasi-agent-router/runtime";
 import { z } from "zod";
 import { type AgentContext, storageKey } from "../context.ts";
 import { limits } from "../limits.ts";
 import { handlingSchema } from "./subscription-options.ts";
-import { type Intent, intentStatuses, type LastOutcome } from "./intent.ts";
-
-/** An incarnation that is over, kept until no call that names it can still be on its way to the router. */
-export interface Ended {
-  readonly queryId: string;
-  readonly incarnation: string;
-  readonly at: number;
-}
-
-export interface StoredIntents {
-  intents: Intent[];
-  ended: Ended[];
-  /** When the Python agent's intents were taken over, if they were. */
-  tookOverAt?: number | undefined;
-}
+import { type Intent, intentStatuses, type LastOutcome, type StoredIntents } from "./intent.ts";
+import { IntentHistory } from "./intent-history.ts";
 
 export type Intents = ReadonlyMap<string, Intent>;
 
@@ -69,20 +56,34 @@ export class IntentStore {
   readonly #document: SharedDocument<StoredIntents>;
   readonly #context: AgentContext;
   readonly #listeners = new Set<() => void>();
+  readonly #rollbackListeners = new Set<() => void>();
   readonly #read: () => Promise<StoredIntents>;
   #latest: Intents = new Map();
   #readAt = Number.NEGATIVE_INFINITY;
 
   constructor(context: AgentContext) {
+    const { clock } = context.backend;
+    const history = new IntentHistory();
     this.#context = context;
     this.#document = new SharedDocument<StoredIntents>({
       storage: context.backend,
       key: storageKey(context, "intents"),
       format,
       initial: () => ({ intents: [], ended: [] }),
-      onContent: ({ intents }) => {
-        this.#latest = new Map(intents.map((intent) => [intent.queryId, intent]));
-        this.#readAt = context.backend.clock.now();
+      onContent: (stored) => {
+        history.note(stored);
+        this.#latest = new Map(stored.intents.map((intent) => [intent.queryId, intent]));
+        this.#readAt = monotonicMs(clock);
+      },
+      planRepair: () => history.planRepair(clock.now()),
+      onRollback: () => {
+        context.log.error(
+          { reason: "store_rollback", document: "intents" },
+          "The state store went back. The subscriptions that this agent knows will be stored and asserted again.",
+        );
+        // If this fails, the reconciler tries again.
+        this.repair().catch(() => {});
+        for (const listener of this.#rollbackListeners) listener();
       },
     });
     this.#read = freshReads(() => this.#document.read());
@@ -91,6 +92,19 @@ export class IntentStore {
   /** As this process last read or wrote them. */
   get latest(): Intents {
     return this.#latest;
+  }
+
+  /** The store went back, and the intents that it lost have yet to be stored again. Reads include them meanwhile. */
+  get isRecovering(): boolean {
+    return this.#document.needsRepair;
+  }
+
+  async repair(): Promise<void> {
+    if (this.isRecovering) await this.update(() => {});
+  }
+
+  onRollback(listener: () => void): void {
+    this.#rollbackListeners.add(listener);
   }
 
   stored(): Promise<StoredIntents> {
@@ -105,7 +119,9 @@ export class IntentStore {
 
   /** Perhaps a little behind another replica's change. */
   async recent(): Promise<Intents> {
-    return this.#context.backend.clock.now() - this.#readAt < limits.intentsCacheMs ? this.#latest : this.fresh();
+    return monotonicMs(this.#context.backend.clock) - this.#readAt < limits.intentsCacheMs
+      ? this.#latest
+      : this.fresh();
   }
 
   async update<Result>(change: (draft: StoredIntents) => Result): Promise<Result> {

@@ -1,5 +1,5 @@
 import { encodeJson, type Operation, type Query, type ToolError } from "@drasi-agent-router/contracts";
-import type { Handling } from "./subscription-options.ts";
+import { type CheckedSubscribeOptions, defined, type Handling } from "./subscription-options.ts";
 import { SubscriptionError } from "../subscription-error.ts";
 
 export const intentStatuses = [
@@ -50,7 +50,22 @@ export interface Intent extends DesiredSubscription {
   readonly recheckAt?: number | undefined;
 }
 
-const isSubscribing = ({ status }: Intent): boolean => status === "pending_subscribe" || status === "pending_update";
+/** An incarnation that is over, kept until no call that names it can still be on its way to the router. */
+export interface Ended {
+  readonly queryId: string;
+  readonly incarnation: string;
+  readonly at: number;
+}
+
+export interface StoredIntents {
+  intents: Intent[];
+  ended: Ended[];
+  /** When the Python agent's intents were taken over, if they were. */
+  tookOverAt?: number | undefined;
+}
+
+export const isSubscribing = ({ status }: Intent): boolean =>
+  status === "pending_subscribe" || status === "pending_update";
 
 export const isPending = (intent: Intent): boolean => isSubscribing(intent) || intent.status === "pending_unsubscribe";
 
@@ -58,9 +73,13 @@ export const isPending = (intent: Intent): boolean => isSubscribing(intent) || i
 export const wasLeaving = ({ status, lastOutcome }: Intent): boolean =>
   status === "pending_unsubscribe" || (status === "unavailable" && lastOutcome?.operation === "unsubscribe");
 
+/** The router lacked its query. It is asked for again, under the same incarnation, once the catalog has that. */
+export const awaitsItsQuery = (intent: Intent): boolean =>
+  intent.status === "unavailable" && !wasLeaving(intent) && intent.lastOutcome?.category === "unknown_query";
+
 const sameOperations = (a: DesiredSubscription, b: DesiredSubscription): boolean =>
   a.operations.join() === b.operations.join();
-const desiredText = ({
+export const desiredText = ({
   operations,
   instructions,
   handling,
@@ -72,6 +91,23 @@ const desiredText = ({
 export const desiresTheSame = (a: DesiredSubscription, b: DesiredSubscription): boolean =>
   desiredText(a) === desiredText(b);
 
+export function desiredOf(queryId: string, options: CheckedSubscribeOptions, isFixed: boolean): DesiredSubscription {
+  const { operations, instructions, expiresAt = null, schema, onWake, ...handling } = options;
+  return {
+    queryId,
+    operations,
+    instructions,
+    expiresAt,
+    isFixed,
+    handling: defined(handling),
+    hasCode: !!(schema ?? onWake),
+  };
+}
+
+export function hasExpired({ expiresAt }: { readonly expiresAt?: number | null | undefined }, nowMs: number): boolean {
+  return typeof expiresAt === "number" && expiresAt <= nowMs;
+}
+
 /** The intent to store before the router is asked to subscribe. */
 export function beginSubscribe(
   current: Intent | undefined,
@@ -81,10 +117,12 @@ export function beginSubscribe(
 ): Intent {
   if (!current) return { ...desired, query, incarnation, status: "pending_subscribe", lastOutcome: null };
   if (current.status === "unavailable") {
+    // The incarnation stays, and with it the changes that wait in the journal.
+    if (!wasLeaving(current)) return { ...current, ...desired, query, status: "pending_subscribe" };
     throw new SubscriptionError(
       "unavailable",
       `The subscription to "${desired.queryId}" is unavailable (${current.lastOutcome?.category}). Unsubscribe first, ` +
-        "or have an operator mend the cause and call /admin/resubscribe.",
+        "since the router refused the last request to end it.",
     );
   }
   if (current.status !== "pending_unsubscribe" && desiresTheSame(current, desired)) return current;

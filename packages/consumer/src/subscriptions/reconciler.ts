@@ -1,21 +1,24 @@
 import type { ListQueriesResponse } from "@drasi-agent-router/contracts";
-import { Alarm, backoffMs, describeError, KeyedTurns } from "@drasi-agent-router/runtime";
+import { Alarm, backoffMs, describeError, KeyedTurns, monotonicMs } from "@drasi-agent-router/runtime";
 import type { AgentContext } from "../context.ts";
-import { type Answer, asksTheSame, type Intent, isPending, settle } from "./intent.ts";
-import { type Ended, type IntentStore, intentOf, putIntent } from "./intent-store.ts";
+import { type Answer, asksTheSame, type Ended, type Intent, isPending, settle } from "./intent.ts";
+import { type IntentStore, intentOf, putIntent } from "./intent-store.ts";
+import { LateCalls, lateCallMs } from "./late-calls.ts";
 import type { RouterLink } from "./router-link.ts";
 
-/** A call that timed out, or another replica's, may reach the router this much later and undo a newer one. */
-const lateCallMs = 60_000;
-/** How often to look for pending intents that a replica left behind when it died. */
+/** How often to look for a rollback, a query that is back, and pending intents that a dead replica left behind. */
 const lookMs = 30_000;
 const retryBackoff = { initialMs: 250, maxMs: 30_000 };
+const urgentBackoff = { initialMs: 250, maxMs: 1_000 };
 
 /** Commands that the agent gives itself. One that rejects is run again. */
 export interface Chores {
   afterRecovery(catalog: ListQueriesResponse): Promise<void>;
-  /** Runs at least every half minute. */
+  /** Runs at least every half minute, just after the intents have been read. */
   regularly(): Promise<void>;
+  afterPass(): void;
+  /** Changes wake nobody until the router has been reached, so try about every second. */
+  isUrgent(): boolean;
 }
 
 /** Brings the router's rules into line with the stored intents, now or whenever the router can be reached. */
@@ -25,12 +28,17 @@ export class Reconciler {
   readonly #link: RouterLink;
   readonly #chores: Chores;
   readonly #alarm: Alarm;
-  /** Queries whose rule may differ from their intent, and the time after which one more look settles that. */
+  /** Queries whose rule may differ from their intent, and the monotonic time after which one more look settles that. */
   readonly #doubts = new Map<string, number>();
   /** Queries to look at without waiting. */
   readonly #due = new Set<string>();
   readonly #turns = new KeyedTurns();
+  readonly #lateCalls: LateCalls;
+  /** By query, the last failure that was logged, until the router confirms. A repeat of it is not logged. */
+  readonly #loggedAnswers = new Map<string, string>();
+  #loggedFailure: string | undefined;
   #hasRecovered = false;
+  #mustAssertAll = false;
 
   constructor(context: AgentContext, store: IntentStore, link: RouterLink, chores: Chores) {
     this.#chores = chores;
@@ -38,6 +46,11 @@ export class Reconciler {
     this.#store = store;
     this.#link = link;
     this.#alarm = new Alarm(context.backend.clock);
+    this.#lateCalls = new LateCalls(context.backend.clock);
+    store.onRollback(() => {
+      this.#mustAssertAll = true;
+      this.#alarm.ring();
+    });
   }
 
   /** Runs the work after all that this process began earlier for the same query. */
@@ -49,9 +62,9 @@ export class Reconciler {
   async assert(intent: Intent): Promise<Answer> {
     let isSettled = false;
     try {
-      const askedAt = this.#context.backend.clock.now();
+      const isRecheck = this.#lateCalls.isRecheckDue(intent);
       const answer = await this.#ask(intent);
-      isSettled = (await this.#record(intent, answer, askedAt)) && answer.outcome !== "uncertain";
+      isSettled = (await this.#record(intent, answer, isRecheck)) && answer.outcome !== "uncertain";
       return answer;
     } finally {
       if (!isSettled) this.doubt(intent.queryId);
@@ -60,7 +73,7 @@ export class Reconciler {
 
   /** Has the query looked at soon, and once more when no late call can be left. */
   doubt(queryId: string): void {
-    this.#doubts.set(queryId, this.#context.backend.clock.now() + lateCallMs);
+    this.#lookAgainLater(queryId);
     this.#due.add(queryId);
     this.#alarm.ring();
   }
@@ -84,35 +97,52 @@ export class Reconciler {
   }
 
   async run(stopping: AbortSignal): Promise<void> {
-    const { backend, log } = this.#context;
+    const { clock, random } = this.#context.backend;
     stopping.addEventListener("abort", this.#alarm.ring);
     for (let failures = 0; ; ) {
-      if (this.#due.size === 0 && this.#hasRecovered && failures === 0) await this.#alarm.wait(lookMs);
-      if (this.#due.size > 0 || !this.#hasRecovered || failures > 0) {
-        const until = backend.clock.now() + backoffMs(retryBackoff, failures + 1, backend.random);
-        while (!stopping.aborted && (await this.#alarm.wait(until - backend.clock.now())));
+      const hasWork = (): boolean =>
+        this.#due.size > 0 || !this.#hasRecovered || failures > 0 || this.#chores.isUrgent();
+      if (!hasWork()) await this.#alarm.wait(lookMs);
+      if (hasWork()) {
+        const backoff = this.#chores.isUrgent() || this.#store.isRecovering ? urgentBackoff : retryBackoff;
+        const until = monotonicMs(clock) + backoffMs(backoff, failures + 1, random);
+        while (!stopping.aborted && (await this.#alarm.wait(until - monotonicMs(clock))));
       }
       if (stopping.aborted) break;
       try {
         await this.#pass(stopping);
-        failures = this.#due.size === 0 ? 0 : failures + 1;
+        this.#loggedFailure = undefined;
+        failures = this.#due.size === 0 && !this.#chores.isUrgent() ? 0 : failures + 1;
       } catch (error) {
         failures++;
-        log.warn({ error: describeError(error) }, "Could not bring subscriptions up to date. Will try again.");
+        this.reportFailure(error, "Could not bring subscriptions up to date. Will try again.");
       }
+      this.#chores.afterPass();
     }
     await this.#turns.settled();
   }
 
+  /** Logs a failure, unless it is the same as the last. */
+  reportFailure(failure: unknown, message: string): void {
+    const error = describeError(failure);
+    if (error !== this.#loggedFailure) this.#context.log.warn({ error }, message);
+    this.#loggedFailure = error;
+  }
+
   async #pass(stopping: AbortSignal): Promise<void> {
+    await this.#store.repair();
     if (!this.#hasRecovered) return this.recover(await this.#link.catalog());
-    const now = this.#context.backend.clock.now();
     const { intents, ended } = await this.#store.stored();
-    for (const { queryId } of intents.filter(isPending)) this.#due.add(queryId);
-    for (const { queryId, status, recheckAt = Number.POSITIVE_INFINITY } of intents) {
-      if (status === "active" && recheckAt <= now) this.#due.add(queryId);
+    const now = monotonicMs(this.#context.backend.clock);
+    // The router's store may have gone back too, with no router left that knows the rules.
+    if (this.#mustAssertAll) for (const { queryId } of [...intents, ...ended]) this.#due.add(queryId);
+    this.#mustAssertAll = false;
+    this.#lateCalls.watch({ intents, ended });
+    for (const intent of intents) {
+      const isRecheckDue = intent.status === "active" && this.#lateCalls.isRecheckDue(intent);
+      if (isPending(intent) || isRecheckDue) this.#due.add(intent.queryId);
     }
-    for (const { queryId, at } of ended) if (at + lateCallMs <= now) this.#due.add(queryId);
+    for (const each of ended) if (this.#lateCalls.isSpent(each)) this.#due.add(each.queryId);
     for (const [queryId, at] of this.#doubts) {
       if (at > now) continue;
       this.#doubts.delete(queryId);
@@ -132,7 +162,7 @@ export class Reconciler {
   }
 
   #lookAgainLater(queryId: string): void {
-    this.#doubts.set(queryId, this.#context.backend.clock.now() + lateCallMs);
+    this.#doubts.set(queryId, monotonicMs(this.#context.backend.clock) + lateCallMs);
   }
 
   async #ask(intent: Intent): Promise<Answer> {
@@ -147,38 +177,28 @@ export class Reconciler {
 
   /** Removes any rule that still names one of the query's ended incarnations. */
   async #withdrawEnded(queryId: string): Promise<"none" | "some" | "uncertain"> {
-    const now = this.#context.backend.clock.now();
     const ended = (await this.#store.stored()).ended.filter((each) => each.queryId === queryId);
+    const spent = ended.filter((each) => this.#lateCalls.isSpent(each));
     for (const each of ended) if ((await this.#link.unsubscribe(each)).outcome === "uncertain") return "uncertain";
-    const isSpent = ({ incarnation, at }: Ended): boolean =>
-      at + lateCallMs <= now && ended.some((each) => each.incarnation === incarnation);
-    if (ended.some(isSpent)) {
+    if (spent.length > 0) {
+      const wasSpent = ({ incarnation, at }: Ended): boolean =>
+        spent.some((each) => each.incarnation === incarnation && each.at === at);
       await this.#store.update((draft) => {
-        draft.ended = draft.ended.filter((each) => !isSpent(each));
+        draft.ended = draft.ended.filter((each) => !wasSpent(each));
       });
     }
     return ended.length === 0 ? "none" : "some";
   }
 
   /** Resolves with false, and leaves the intent alone, if another replica has changed it since it was sent. */
-  async #record(sent: Intent, answer: Answer, askedAt = 0): Promise<boolean> {
-    const { backend, log } = this.#context;
+  async #record(sent: Intent, answer: Answer, isRecheck = false): Promise<boolean> {
+    const { backend } = this.#context;
     const { queryId, incarnation } = sent;
-    if (answer.outcome !== "confirmed") {
-      log.warn(
-        {
-          queryId,
-          outcome: answer.outcome,
-          cause: answer.category,
-          detail: "message" in answer ? answer.message : undefined,
-        },
-        "The router did not confirm a subscription.",
-      );
-    }
+    this.#logAnswer(sent, answer);
     return this.#store.update((draft) => {
       const current = intentOf(draft, queryId);
       const isCurrent = current !== undefined && asksTheSame(current, sent);
-      const times = { askedAt, now: backend.clock.now() };
+      const times = { rechecked: isRecheck ? sent.recheckAt : undefined, now: backend.clock.now() };
       const next = isCurrent
         ? settle({ ...current, recheckAt: recheckAfter(current, answer, times) }, answer)
         : current;
@@ -191,12 +211,31 @@ export class Reconciler {
       return isCurrent;
     });
   }
+
+  #logAnswer({ queryId, status, lastOutcome }: Intent, answer: Answer): void {
+    const { log } = this.#context;
+    if (answer.outcome === "confirmed") {
+      this.#loggedAnswers.delete(queryId);
+      const wasMissing = status === "pending_subscribe" && lastOutcome?.category === "unknown_query";
+      if (wasMissing) log.warn({ queryId }, "A query that was missing is back, and its subscription goes on.");
+      return;
+    }
+    const { outcome, category: cause } = answer;
+    if (outcome === "uncertain" && this.#loggedAnswers.get(queryId) === cause) return;
+    this.#loggedAnswers.set(queryId, cause);
+    const detail = "message" in answer ? answer.message : undefined;
+    log.warn({ queryId, outcome, cause, detail }, "The router did not confirm a subscription.");
+  }
 }
 
 /** It is stored, since the process that made the update, and the one whose call is late, may both be gone by then. */
-function recheckAfter(intent: Intent, answer: Answer, times: { askedAt: number; now: number }): number | undefined {
+function recheckAfter(
+  intent: Intent,
+  answer: Answer,
+  times: { rechecked: number | undefined; now: number },
+): number | undefined {
   const { status, recheckAt } = intent;
   if (answer.outcome !== "confirmed") return recheckAt;
   if (status === "pending_update") return times.now + lateCallMs;
-  return recheckAt !== undefined && recheckAt > times.askedAt ? recheckAt : undefined;
+  return recheckAt === times.rechecked ? undefined : recheckAt;
 }

@@ -1,4 +1,5 @@
 import type { Query } from "@drasi-agent-router/contracts";
+import type { Logger } from "@drasi-agent-router/runtime";
 import { SubscriptionError } from "../subscription-error.ts";
 import type { Answer } from "./intent.ts";
 
@@ -13,6 +14,16 @@ export function hasCode(error: unknown, ...codes: SubscriptionError["code"][]): 
   return error instanceof SubscriptionError && codes.includes(error.code);
 }
 
+/** For a command that the agent gives itself. One that the router refuses is logged, and stops no other. */
+export async function unlessRefused(log: Logger, queryId: string, command: () => Promise<unknown>): Promise<void> {
+  try {
+    await command();
+  } catch (error) {
+    if (!hasCode(error, "invalid_arguments", "unknown_query", "incarnation_conflict")) throw error;
+    log.error({ queryId, error: error.message }, "A subscription is unavailable.");
+  }
+}
+
 export function expectConfirmed(queryId: string, answer: Answer): void {
   if (answer.outcome === "confirmed") return;
   if (answer.outcome === "uncertain") {
@@ -21,7 +32,7 @@ export function expectConfirmed(queryId: string, answer: Answer): void {
   }
   const advice =
     answer.category === "incarnation_conflict"
-      ? " This happens when an agent's store is replaced. Once the rule is removed, unsubscribe and subscribe again."
+      ? " This happens when an agent's store is replaced. Once the rule is removed, subscribe again."
       : "";
   throw new SubscriptionError(
     answer.category,

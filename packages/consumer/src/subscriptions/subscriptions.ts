@@ -1,21 +1,26 @@
 import type { Query } from "@drasi-agent-router/contracts";
-import { describeIssue, randomToken, sleep, StorageError } from "@drasi-agent-router/runtime";
+import { describeIssue, monotonicMs, randomToken, sleep, StorageError } from "@drasi-agent-router/runtime";
 import type { AgentContext } from "../context.ts";
 import type { Declared, Policies } from "./policy.ts";
-import { type CheckedSubscribeOptions, defined, subscribeOptionsSchema } from "./subscription-options.ts";
+import { type CheckedSubscribeOptions, subscribeOptionsSchema } from "./subscription-options.ts";
 import { SubscriptionError } from "../subscription-error.ts";
 import {
+  awaitsItsQuery,
   beginSubscribe,
   beginUnsubscribe,
   type Intent,
   isPending,
+  desiredOf,
   desiresTheSame,
+  hasExpired,
+  type StoredIntents,
   wasLeaving,
   type DesiredSubscription,
 } from "./intent.ts";
-import { type IntentStore, intentOf, putIntent, type StoredIntents } from "./intent-store.ts";
+import { type IntentStore, intentOf, putIntent } from "./intent-store.ts";
+import { FixedSubscriptions } from "./fixed-subscriptions.ts";
 import { Reconciler } from "./reconciler.ts";
-import { expectConfirmed, hasCode, unknownQuery } from "./refusals.ts";
+import { expectConfirmed, hasCode, unknownQuery, unlessRefused } from "./refusals.ts";
 import { RouterLink } from "./router-link.ts";
 
 /** A sidecar takes a moment to route calls after its app starts listening. */
@@ -35,7 +40,7 @@ export class Subscriptions {
   readonly #context: AgentContext;
   readonly #store: IntentStore;
   readonly #policies: Policies;
-  readonly #fixed: Declared["subscriptions"];
+  readonly #fixed: FixedSubscriptions;
   /** Queries with options in code, until they have been looked for in a catalog. */
   readonly #unchecked: string[];
   readonly #link: RouterLink;
@@ -48,17 +53,26 @@ export class Subscriptions {
     settings,
   }: { context: AgentContext; intents: IntentStore; policies: Policies; settings: Declared }) {
     this.#policies = policies;
-    this.#fixed = settings.subscriptions;
     this.#unchecked = [...settings.queries.keys()];
     this.#context = context;
     this.#store = store;
     this.#link = new RouterLink(context);
+    this.#fixed = new FixedSubscriptions(context, store, settings.subscriptions, {
+      subscribe: (desired, catalog) => this.#subscribe(desired.queryId, () => desired, { catalog }),
+      unsubscribe: (queryId, applies) => this.#unsubscribe(queryId, applies),
+    });
     this.#reconciler = new Reconciler(context, store, this.#link, {
-      afterRecovery: ({ queries }) => {
+      afterRecovery: async ({ queries }) => {
         this.#warnOfUnknown(queries);
-        return this.#declareFixed(queries);
+        await this.#fixed.declareAll(queries);
+        await this.#resume(queries);
       },
-      regularly: () => this.#endExpired(),
+      regularly: async () => {
+        await this.#endExpired();
+        await this.#lookForMissingQueries();
+      },
+      afterPass: () => this.#fixed.reportMade(),
+      isUrgent: () => this.#fixed.isAnyUnmade,
     });
   }
 
@@ -66,10 +80,13 @@ export class Subscriptions {
   async recover(): Promise<void> {
     await this.#policies.checkDeclared();
     try {
-      await this.#reconciler.recover(await this.#catalog());
+      const catalog = await this.#catalog();
+      await this.#fixed.expectOffered(catalog.queries);
+      await this.#reconciler.recover(catalog);
     } catch (error) {
       if (!hasCode(error, "router_unreachable", "uncertain", "pending")) throw error;
-      this.#context.log.warn({ error: error.message }, "Started without the router. Will keep trying to reach it.");
+      this.#reconciler.reportFailure(error, "Started without the router. Will keep trying to reach it.");
+      this.#fixed.noteLate();
     }
   }
 
@@ -88,7 +105,7 @@ export class Subscriptions {
   ): Promise<Intent> {
     const { data: options, error } = subscribeOptionsSchema.safeParse(given);
     if (!options) throw new SubscriptionError("invalid_arguments", describeIssue(error));
-    if (this.#hasExpired(options.expiresAt))
+    if (hasExpired(options, this.#context.backend.clock.now()))
       throw new SubscriptionError("invalid_arguments", "expiresAt: is in the past.");
     // Handling that is kept has been checked, and may hold the only handler that the query has.
     if (!keepsHandling || !(await this.#store.fresh()).has(queryId)) await this.#policies.check(queryId, options);
@@ -109,17 +126,8 @@ export class Subscriptions {
   }
 
   /** Asks the router for the stored subscription again, even one that it refused before. The incarnation stays. */
-  renew(queryId: string): Promise<void> {
-    return this.#reconciler.inTurn(queryId, async () => {
-      const intent = await this.#begin(queryId, (draft) => {
-        const current = intentOf(draft, queryId);
-        if (!current || wasLeaving(current)) throw new SubscriptionError("unavailable", "The agent has unsubscribed.");
-        return current.status === "unavailable"
-          ? putIntent(draft, { ...current, status: "pending_subscribe" })
-          : current;
-      });
-      expectConfirmed(queryId, await this.#reconciler.assert(intent));
-    });
+  async renew(queryId: string): Promise<void> {
+    if (!(await this.#renew(queryId))) throw new SubscriptionError("unavailable", "The agent has unsubscribed.");
   }
 
   async expectUnlocked(queryId: string): Promise<void> {
@@ -176,25 +184,34 @@ export class Subscriptions {
     });
   }
 
-  /** Makes the stored fixed subscriptions those that the code declares. One that the router refuses stops no other. */
-  async #declareFixed(queries: readonly Query[]): Promise<void> {
-    const stored = await this.#store.fresh();
-    const isOffered = (queryId: string): boolean => queries.some(({ query_id }) => query_id === queryId);
-    for (const queryId of this.#fixed.keys())
-      if (!stored.has(queryId) && !isOffered(queryId)) throw unknownQuery(queries, `query ${JSON.stringify(queryId)}`);
-    for (const queryId of new Set([...stored.keys(), ...this.#fixed.keys()])) {
-      const options = this.#fixed.get(queryId);
-      const intent = stored.get(queryId);
-      await this.#unlessRefused(queryId, async () => {
-        if (!options || this.#hasExpired(options.expiresAt)) {
-          if (intent?.isFixed) await this.#unsubscribe(queryId, ({ isFixed }) => isFixed);
-          return;
-        }
-        const desired = desiredOf(queryId, options, true);
-        if (!isOffered(queryId) || (intent?.status === "active" && desiresTheSame(intent, desired))) return;
-        await this.#unsubscribe(queryId, ({ status }) => status === "unavailable");
-        await this.#subscribe(queryId, () => desired, { catalog: queries });
+  /** Resolves with false if the agent has unsubscribed. */
+  #renew(queryId: string): Promise<boolean> {
+    return this.#reconciler.inTurn(queryId, async () => {
+      const intent = await this.#begin(queryId, (draft) => {
+        const current = intentOf(draft, queryId);
+        if (!current || wasLeaving(current)) return undefined;
+        return current.status === "unavailable"
+          ? putIntent(draft, { ...current, status: "pending_subscribe" })
+          : current;
       });
+      if (intent) expectConfirmed(queryId, await this.#reconciler.assert(intent));
+      return intent !== undefined;
+    });
+  }
+
+  async #lookForMissingQueries(): Promise<void> {
+    if (!this.#fixed.isAnyUndeclared && ![...this.#store.latest.values()].some(awaitsItsQuery)) return;
+    const { queries } = await this.#link.catalog();
+    await this.#fixed.declareRest(queries);
+    await this.#resume(queries);
+  }
+
+  /** Asks again for each subscription whose query was missing, and is now among these. */
+  async #resume(queries: readonly Query[]): Promise<void> {
+    for (const intent of this.#store.latest.values()) {
+      const { queryId } = intent;
+      if (!awaitsItsQuery(intent) || !queries.some(({ query_id }) => query_id === queryId)) continue;
+      await unlessRefused(this.#context.log, queryId, () => this.#renew(queryId));
     }
   }
 
@@ -206,24 +223,12 @@ export class Subscriptions {
   }
 
   async #endExpired(): Promise<void> {
+    const { backend, log } = this.#context;
     const isOver = (intent: Intent): boolean =>
-      intent.status !== "unavailable" && !isPending(intent) && this.#hasExpired(intent.expiresAt);
-    for (const { queryId } of [...(await this.#store.recent()).values()].filter(isOver)) {
-      await this.#unlessRefused(queryId, () => this.#unsubscribe(queryId, isOver));
+      !wasLeaving(intent) && !isPending(intent) && hasExpired(intent, backend.clock.now());
+    for (const { queryId } of [...this.#store.latest.values()].filter(isOver)) {
+      await unlessRefused(log, queryId, () => this.#unsubscribe(queryId, isOver));
     }
-  }
-
-  async #unlessRefused(queryId: string, command: () => Promise<unknown>): Promise<void> {
-    try {
-      await command();
-    } catch (error) {
-      if (!hasCode(error, "invalid_arguments", "unknown_query", "incarnation_conflict")) throw error;
-      this.#context.log.error({ queryId, error: error.message }, "A subscription is unavailable.");
-    }
-  }
-
-  #hasExpired(expiresAt: number | null | undefined): boolean {
-    return typeof expiresAt === "number" && expiresAt <= this.#context.backend.clock.now();
   }
 
   #expectUnlocked(queryId: string, current: Intent | undefined): void {
@@ -242,28 +247,15 @@ export class Subscriptions {
 
   async #catalog(): ReturnType<RouterLink["catalog"]> {
     const { clock } = this.#context.backend;
-    const giveUpAt = clock.now() + 3_000;
+    const giveUpAt = monotonicMs(clock) + 3_000;
     for (const delayMs of catalogRetryDelaysMs) {
       try {
         return await this.#link.catalog();
       } catch (error) {
-        if (!hasCode(error, "router_unreachable") || clock.now() >= giveUpAt) throw error;
+        if (!hasCode(error, "router_unreachable") || monotonicMs(clock) >= giveUpAt) throw error;
         await sleep(clock, delayMs);
       }
     }
     return this.#link.catalog();
   }
-}
-
-function desiredOf(queryId: string, options: CheckedSubscribeOptions, isFixed: boolean): DesiredSubscription {
-  const { operations, instructions, expiresAt = null, schema, onWake, ...handling } = options;
-  return {
-    queryId,
-    operations,
-    instructions,
-    expiresAt,
-    isFixed,
-    handling: defined(handling),
-    hasCode: !!(schema ?? onWake),
-  };
 }
