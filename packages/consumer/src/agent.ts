@@ -1,17 +1,17 @@
 import type { Tool } from "@drasi-agent-router/agent-kit";
-import type { Operation, Query, Subscriber } from "@drasi-agent-router/contracts";
+import type { Query, Subscriber } from "@drasi-agent-router/contracts";
 import type { Backend, Logger, QueueBounds } from "@drasi-agent-router/runtime";
-import type { IntentStatus } from "./subscriptions/intent.ts";
+import type { Subscription } from "./subscriptions/subscription.ts";
+import type { AgentStatus } from "./admin/status.ts";
 import type { DuplicateMemory } from "./journal/fingerprints.ts";
-import type { Fate } from "./journal/journal.ts";
 import type { AdminListener } from "./admin/admin-listener.ts";
 import type { Explanation, Question } from "./admin/explain.ts";
 import type { AgentDeadLetter, DeadLetterFilter, DeadLetterResult } from "./admin/dead-letter-admin.ts";
-import type { Handling, QueryOptions, SubscribeOptions } from "./subscriptions/subscription-options.ts";
-import type { Pacing, Retry } from "./settings.ts";
+import type { QueryOptions, SubscribeOptions } from "./subscriptions/subscription-options.ts";
+import type { Pacing, Retry } from "./schedule/options.ts";
 import type { ToolOptions } from "./tools/tool-options.ts";
 import type { AuditRecord } from "./run/audit.ts";
-import type { WakeHandler } from "./wake.ts";
+import type { AgentWakeHandler, ErrorHandler } from "./wake.ts";
 
 export interface AgentOptions<Fixed = Record<string, unknown>, Defaults = Record<string, unknown>> {
   /** `<namespace>/<app-id>` of the router. */
@@ -19,7 +19,9 @@ export interface AgentOptions<Fixed = Record<string, unknown>, Defaults = Record
   readonly subscriber: Subscriber;
   readonly backend: Backend;
   /** For every subscription that has no handler of its own. */
-  readonly onWake?: WakeHandler;
+  readonly onWake?: AgentWakeHandler;
+  /** Gets what a handler threw. An error may quote a row, so the log and the dead letters keep only its class. */
+  readonly onError?: ErrorHandler;
   /** Fixed subscriptions, by query ID. They are made, changed and ended at start to match, and are otherwise locked. */
   readonly subscriptions?: { readonly [QueryId in keyof Fixed]: SubscribeOptions<Fixed[QueryId]> };
   /** How to handle each query's changes, whoever subscribes to it. A subscription's own options come first. */
@@ -39,28 +41,6 @@ export interface AgentOptions<Fixed = Record<string, unknown>, Defaults = Record
   readonly metrics?: boolean;
   /** The default writes warnings and errors to standard error. */
   readonly log?: Logger;
-}
-
-export interface Subscription extends Handling {
-  readonly queryId: string;
-  readonly operations: readonly Operation[];
-  readonly instructions: string;
-  readonly status: IntentStatus;
-  readonly fixed: boolean;
-  readonly expiresAt?: number;
-}
-
-export interface AgentStatus {
-  /** Changes ever put in the journal. Each is `waiting`, or in one of the `counts`. */
-  readonly admitted: number;
-  readonly waiting: number;
-  readonly paused: boolean;
-  /** Wakes, whose changes are among those `waiting`. */
-  readonly running: number;
-  /** What is left of the budget. */
-  readonly wakesLeft: number;
-  readonly counts: Readonly<Record<Fate, number>>;
-  readonly deadLetters: { readonly count: number; readonly evicted: number };
 }
 
 export interface Agent {

@@ -1,94 +1,120 @@
-import {
-  agentDeadLetterTopic,
-  agentInboxTopic,
-  ContractError,
-  parse,
-  RouterId,
-  Subscriber,
-} from "@drasi-agent-router/contracts";
-import { Alarm, ConfigError, DeadLetters, type Logger, type Tenancy } from "@drasi-agent-router/runtime";
-import { pino } from "pino";
-import type { z } from "zod";
-import type { Agent, AgentOptions, Subscription } from "./agent.ts";
-import { type AgentContext, storageKey } from "./context.ts";
-import type { Intent } from "./subscriptions/intent.ts";
-import { IntentStore } from "./subscriptions/intent-store.ts";
-import { takeOverPythonIntents } from "./subscriptions/python-intents.ts";
-import { Subscriptions } from "./subscriptions/subscriptions.ts";
-import { Admission } from "./journal/admission.ts";
-import { Fingerprints } from "./journal/fingerprints.ts";
-import { openJournal } from "./journal/journal.ts";
-import { Lifecycle } from "./lifecycle.ts";
-import { limits } from "./limits.ts";
+import { agentDeadLetterTopic } from "@drasi-agent-router/contracts";
+import { Alarm, DeadLetters, type QueueBounds, type Subscription } from "@drasi-agent-router/runtime";
 import { listenerOf } from "./admin/admin-listener.ts";
 import { adminRoutes } from "./admin/admin-routes.ts";
-import { explain } from "./admin/explain.ts";
 import { DeadLetterAdmin } from "./admin/dead-letter-admin.ts";
+import { explain } from "./admin/explain.ts";
+import { metricSourceOf } from "./admin/metric-source.ts";
+import { type Overview, overviewOf, statusOf } from "./admin/status.ts";
+import type { Agent, AgentOptions } from "./agent.ts";
+import { type AgentContext, contextOf, storageKey } from "./context.ts";
+import { Admission } from "./journal/admission.ts";
+import { Fingerprints } from "./journal/fingerprints.ts";
+import type { Journal } from "./journal/journal.ts";
+import { QueueJournal } from "./journal/queue-journal.ts";
+import { Lifecycle } from "./lifecycle.ts";
+import { limits } from "./limits.ts";
+import { Audit } from "./run/audit.ts";
 import { Observer } from "./run/observer.ts";
-import { metricSourceOf, setPaused, statusOf } from "./admin/status.ts";
-import type { AgentParts } from "./parts.ts";
-import { Policies } from "./subscriptions/policy.ts";
+import { Runner } from "./run/runner.ts";
 import { readSettings } from "./settings.ts";
+import { IntentStore } from "./subscriptions/intent-store.ts";
+import { Policies } from "./subscriptions/policy.ts";
+import { takeOverPythonIntents } from "./subscriptions/python-intents.ts";
+import { subscriptionOf } from "./subscriptions/subscription.ts";
+import { Subscriptions } from "./subscriptions/subscriptions.ts";
 import type { ToolHost } from "./tools/model-commands.ts";
 import { toolsFor } from "./tools/tool-sets.ts";
-import { Audit } from "./run/audit.ts";
-import { KeyCaps } from "./wakes/key-caps.ts";
 
 /** Registers the agent's inbox with its backend. Nothing is read or written before `start`. */
-export function createAgent<Fixed, Defaults>({
-  routerId,
-  subscriber,
-  backend,
-  log,
-  ...options
-}: AgentOptions<Fixed, Defaults>): Agent {
-  const settings = readSettings(options);
+export function createAgent<Fixed, Defaults>(options: AgentOptions<Fixed, Defaults>): Agent {
+  const { routerId, subscriber, backend, log, ...rest } = options;
+  const settings = readSettings(rest);
   const context = contextOf({ routerId, subscriber, backend, log });
-  const intents = new IntentStore(context);
+  const openJournal = (): Journal => new QueueJournal(context, settings.journal);
+  const [journal, intents, audit] = [openJournal(), new IntentStore(context), new Audit(context)];
   const policies = new Policies(settings, intents);
-  const parts: AgentParts = {
-    context,
-    settings,
-    intents,
-    policies,
-    observer: new Observer(context, settings, policies),
-    keyCaps: new KeyCaps(),
-    audit: new Audit(context),
-    journal: openJournal(context),
-    fingerprints: new Fingerprints(context, settings.duplicates),
-    deadLetters: new DeadLetters({ storage: backend, key: storageKey(context, "dead"), bounds: settings.deadLetters }),
-    alarm: new Alarm(backend.clock),
-  };
-  parts.intents.onChange(parts.alarm.ring);
-  const subscriptions = new Subscriptions(parts);
-  const lifecycle = new Lifecycle(parts, subscriptions, register(parts));
-  const host = toolHostOf(parts, subscriptions, lifecycle);
-  const letters = new DeadLetterAdmin(parts);
+  const subscriptions = new Subscriptions({ context, intents, policies, settings });
+  const deadLetters = new DeadLetters({
+    storage: backend,
+    key: storageKey(context, "dead"),
+    bounds: settings.deadLetters,
+  });
+  const observer = new Observer(context, settings, policies);
+  const { record } = observer;
+  const alarm = new Alarm(backend.clock);
+  intents.onChange(alarm.ring);
 
-  return {
+  const statusSources = { context, settings, journal, intents, policies, deadLetters };
+  const overview = (): Promise<Overview> => overviewOf(statusSources);
+  const metrics = metricSourceOf({ context, counters: observer.metrics, journalBounds: settings.journal, overview });
+  const admission = new Admission({ context, intents, journal, deadLetters, observer, onAppended: alarm.ring });
+  const tenancy = backend.register({
+    subscriptions: inboxSubscriptions(context, admission),
+    metrics,
+    isHealthy: () => hasRoom(journal, settings.journal) && !lifecycle.isReloading && !intents.isRecovering,
+    async prepare() {
+      await takeOverPythonIntents(context, intents);
+      await Promise.all([intents.fresh(), journal.refresh()]);
+      await record.open();
+    },
+  });
+  const startRunner = (): Runner =>
+    new Runner({
+      ...statusSources,
+      observer,
+      audit,
+      alarm,
+      fingerprints: new Fingerprints(context, settings.duplicates),
+    });
+  const lifecycle: Lifecycle = new Lifecycle({ context, tenancy, subscriptions, record, startRunner });
+  const host = toolHostOf(intents, subscriptions, lifecycle);
+  const letters = new DeadLetterAdmin({ context, deadLetters, intents, journal, onAppended: alarm.ring });
+  const setPaused = (isPaused: boolean): Promise<void> => journal.setPaused(isPaused).then(alarm.ring);
+
+  const agent: Agent = {
     inbox: context.inbox,
     start: () => lifecycle.start(),
     stop: ({ graceMs = 20_000 } = {}) => lifecycle.stop(graceMs),
     listQueries: host.listQueries,
     subscribe: (queryId, wanted = {}) =>
       lifecycle.whileRunning(async () => subscriptionOf(await subscriptions.subscribe(queryId, wanted))),
-    pause: () => setPaused(parts, true),
-    resume: () => setPaused(parts, false),
-    audit: () => parts.audit.list(),
+    pause: () => setPaused(true),
+    resume: () => setPaused(false),
+    audit: () => audit.list(),
     unsubscribe: host.unsubscribe,
     listSubscriptions: host.listSubscriptions,
     tools: (toolOptions = {}) => toolsFor(host, toolOptions),
-    status: () => statusOf(parts),
+    status: () => statusOf(statusSources),
     deadLetters: (filter = {}) => letters.list(filter),
     redriveDeadLetters: (chosen) => letters.redrive(chosen),
     discardDeadLetters: (chosen) => letters.discard(chosen),
-    explain: (question) => explain(parts, question),
-    adminHandler: ({ token } = {}) =>
-      listenerOf(adminRoutes({ ...parts, subscriptions, letters, lifecycle }, token), context.log),
+    explain: (question) => explain({ context, settings, intents, policies, record, openJournal }, question),
+    adminHandler({ token } = {}) {
+      const stores = { context, intents, subscriptions, queries: settings.queries, deadLetters: letters.desk, metrics };
+      const whileRunning = lifecycle.whileRunning.bind(lifecycle);
+      const target = { ...stores, overview, setPaused, whileRunning, explain: agent.explain.bind(agent) };
+      return listenerOf(adminRoutes(target, token), context.log);
+    },
   };
+  return agent;
 }
 
-function toolHostOf({ intents }: AgentParts, subscriptions: Subscriptions, lifecycle: Lifecycle): ToolHost {
+function inboxSubscriptions({ routerId, subscriber, inbox }: AgentContext, admission: Admission): Subscription[] {
+  const deadLetterTopic = agentDeadLetterTopic(routerId, subscriber);
+  const on = (topic: string) => ({ topic, route: `/_drasi/inbox/${topic}`, bodyBytesMax: limits.deliveryBytesMax });
+  return [
+    { ...on(inbox), deadLetterTopic, handle: (message) => admission.fromInbox(message) },
+    { ...on(deadLetterTopic), handle: (message) => admission.fromDeadLetterTopic(message) },
+  ];
+}
+
+/** Deliveries that are on their way cannot be held back, so health fails with room to spare. */
+function hasRoom({ snapshot: { waiting, bytes } }: Journal, bounds: QueueBounds): boolean {
+  return waiting < bounds.itemsMax * 0.9 && bytes < bounds.bytesMax * 0.9;
+}
+
+function toolHostOf(intents: IntentStore, subscriptions: Subscriptions, lifecycle: Lifecycle): ToolHost {
   return {
     listQueries: () => lifecycle.whileRunning(() => subscriptions.queries()),
     listSubscriptions: async () => [...(await intents.fresh()).values()].map(subscriptionOf),
@@ -99,57 +125,4 @@ function toolHostOf({ intents }: AgentParts, subscriptions: Subscriptions, lifec
     unsubscribe: (queryId) => lifecycle.whileRunning(() => subscriptions.unsubscribe(queryId)),
     expectUnlocked: (queryId) => lifecycle.whileRunning(() => subscriptions.expectUnlocked(queryId)),
   };
-}
-
-function contextOf(
-  options: Pick<AgentOptions, "routerId" | "subscriber" | "backend"> & { log: Logger | undefined },
-): AgentContext {
-  const check = <Value>(name: string, model: z.ZodType<Value>, value: unknown): Value => {
-    try {
-      return parse(model, value);
-    } catch (error) {
-      throw error instanceof ContractError ? new ConfigError(`createAgent: ${name}: ${error.message}`) : error;
-    }
-  };
-  const routerId = check("routerId", RouterId, options.routerId);
-  const subscriber = check("subscriber", Subscriber, options.subscriber);
-  const log = options.log ?? pino({ level: "warn", base: { agent: subscriber.agent_name } }, process.stderr);
-  return { routerId, subscriber, inbox: agentInboxTopic(routerId, subscriber), backend: options.backend, log };
-}
-
-function register(parts: AgentParts): Tenancy {
-  const { context, settings, intents, journal, alarm } = parts;
-  // What lands behind the largest window can alter no plan, and making one costs more than admitting it.
-  const onAppended = (): void => (journal.latest.items <= limits.windowItemsMax ? alarm.ring() : undefined);
-  const admission = new Admission({ ...parts, bounds: settings.journal, onAppended });
-  const deadLetterTopic = agentDeadLetterTopic(context.routerId, context.subscriber);
-  const on = (topic: string) => ({ topic, route: `/_drasi/inbox/${topic}`, bodyBytesMax: limits.deliveryBytesMax });
-  return context.backend.register({
-    subscriptions: [
-      { ...on(context.inbox), deadLetterTopic, handle: (message) => admission.fromInbox(message) },
-      { ...on(deadLetterTopic), handle: (message) => admission.fromDeadLetterTopic(message) },
-    ],
-    metrics: metricSourceOf(parts),
-    // Failing the health check is the only way to have a sidecar hold deliveries back, so it is done with room to spare.
-    isHealthy: () =>
-      journal.latest.items < settings.journal.itemsMax * 0.9 && journal.latest.bytes < settings.journal.bytesMax * 0.9,
-    async prepare() {
-      await takeOverPythonIntents(context, intents);
-      await Promise.all([intents.fresh(), journal.refresh()]);
-      await parts.observer.record.open();
-    },
-  });
-}
-
-function subscriptionOf({
-  queryId,
-  operations,
-  instructions,
-  status,
-  isFixed,
-  expiresAt,
-  handling,
-}: Intent): Subscription {
-  const ends = expiresAt === null ? {} : { expiresAt };
-  return structuredClone({ ...handling, queryId, operations, instructions, status, fixed: isFixed, ...ends });
 }

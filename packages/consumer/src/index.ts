@@ -1,13 +1,15 @@
 export type { ColumnOptions, DataPrompt, Tool, ToolResult } from "@drasi-agent-router/agent-kit";
-export type { Agent, AgentOptions, AgentStatus, Subscription } from "./agent.ts";
+export type { Agent, AgentOptions } from "./agent.ts";
+export type { Subscription } from "./subscriptions/subscription.ts";
+export type { AgentStatus, LaneStatus } from "./admin/status.ts";
 export { createAgent } from "./create-agent.ts";
 export type { Explanation } from "./admin/explain.ts";
 export type { AgentDeadLetter, DeadLetterFilter, DeadLetterResult } from "./admin/dead-letter-admin.ts";
 export type { QueryOptions, SubscribeOptions } from "./subscriptions/subscription-options.ts";
-export type { Pacing } from "./settings.ts";
+export type { Pacing } from "./schedule/options.ts";
 export type { SubscriptionRequest, ToolOptions } from "./tools/tool-options.ts";
 export { wakePrompt } from "./tools/wake-prompt.ts";
 export type { AuditRecord } from "./run/audit.ts";
 export { GiveUp, RetryAfter } from "./run/verdicts.ts";
 export { SubscriptionError } from "./subscription-error.ts";
-export type { Change, Wake, WakeHandler } from "./wake.ts";
+export type { AgentWake, Change, Wake, WakeHandler } from "./wake.ts";

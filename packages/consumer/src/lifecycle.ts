@@ -1,8 +1,19 @@
 import type { Tenancy } from "@drasi-agent-router/runtime";
-import type { Subscriptions } from "./subscriptions/subscriptions.ts";
-import type { AgentParts } from "./parts.ts";
+import { type AgentContext, nameOf } from "./context.ts";
+import { digest } from "./digest.ts";
+import type { DecisionRecord } from "./journal/decision-record.ts";
+import { enterProcess } from "./run/process-registry.ts";
+import type { Runner } from "./run/runner.ts";
 import { SubscriptionError } from "./subscription-error.ts";
-import { Runner } from "./run/runner.ts";
+import type { Subscriptions } from "./subscriptions/subscriptions.ts";
+
+export interface LifecycleOptions {
+  readonly context: AgentContext;
+  readonly tenancy: Tenancy;
+  readonly subscriptions: Subscriptions;
+  readonly record: DecisionRecord;
+  readonly startRunner: () => Runner;
+}
 
 type Phase =
   | { readonly is: "new" }
@@ -15,15 +26,16 @@ interface Running {
 
 /** An agent starts once and stops once. */
 export class Lifecycle {
-  readonly #parts: AgentParts;
-  readonly #subscriptions: Subscriptions;
-  readonly #tenancy: Tenancy;
+  readonly #options: LifecycleOptions;
   #phase: Phase = { is: "new" };
+  #runner: Runner | undefined;
 
-  constructor(parts: AgentParts, subscriptions: Subscriptions, tenancy: Tenancy) {
-    this.#parts = parts;
-    this.#subscriptions = subscriptions;
-    this.#tenancy = tenancy;
+  constructor(options: LifecycleOptions) {
+    this.#options = options;
+  }
+
+  get isReloading(): boolean {
+    return this.#runner?.isReloading ?? false;
   }
 
   async start(): Promise<void> {
@@ -35,7 +47,7 @@ export class Lifecycle {
     const phase = this.#phase;
     if (phase.is === "stopped") return phase.done;
     const stopRunning = (running: Running): Promise<void> => running.stop(graceMs);
-    const done = phase.is === "new" ? this.#tenancy.stop() : phase.ready.then(stopRunning, () => {});
+    const done = phase.is === "new" ? this.#options.tenancy.stop() : phase.ready.then(stopRunning, () => {});
     this.#phase = { is: "stopped", done };
     return done;
   }
@@ -51,30 +63,45 @@ export class Lifecycle {
 
   /** It listens before it calls the router, since some brokers keep nothing for an inbox that nobody reads. */
   async #begin(): Promise<Running> {
-    const { record } = this.#parts.observer;
+    const { tenancy, subscriptions, record, startRunner } = this.#options;
     let runner: Runner | undefined;
     try {
-      await this.#tenancy.start();
-      runner = new Runner(this.#parts);
-      await this.#subscriptions.recover();
+      await tenancy.start();
+      runner = this.#runner = startRunner();
+      await subscriptions.recover();
     } catch (error) {
-      await this.#tenancy.stop(async () => {
+      await tenancy.stop(async () => {
         await runner?.stop(0);
         await record.flush();
       });
       throw error;
     }
+    const leaveProcess = this.#enterProcess();
     const stopping = new AbortController();
-    const reconciling = this.#subscriptions.run(stopping.signal);
+    const reconciling = subscriptions.run(stopping.signal);
     return {
       stop: async (graceMs) => {
+        leaveProcess();
         stopping.abort();
         const idle = Promise.all([runner.stop(graceMs), reconciling]);
-        await this.#tenancy.stop(async () => {
+        await tenancy.stop(async () => {
           await idle;
           await record.flush();
         });
       },
     };
+  }
+
+  /** The record's secret tells one store from another, so that agents of one name in two stores are not confused. */
+  #enterProcess(): () => void {
+    const { context, record } = this.#options;
+    const { isSecond, leave } = enterProcess(digest(`${context.inbox} ${record.secret}`));
+    if (isSecond) {
+      context.log.warn(
+        { agent: nameOf(context) },
+        "This agent is already running in this process, so either one's handler may get a wake. Stop the old one first.",
+      );
+    }
+    return leave;
   }
 }

@@ -13,21 +13,49 @@ export const limits = {
   intentsCacheMs: 1_000,
   /** How often a message from the dead-letter topic is offered to the journal before it becomes a dead letter. */
   readmissionsMax: 5,
-  /** Merging, ordering and batching see this much of the journal, oldest first. */
-  windowItems: 1_000,
-  /** Large batches widen the window, up to this. */
-  windowItemsMax: 2_000,
-  windowBytesMax: (32 * MiB) as number,
+  /** The most that `concurrency` and `batchSize` may be. */
+  pacingMax: 1_000,
+  /** How much of the journal is read at a time. */
+  page: { itemsMax: 500, bytesMax: (4 * MiB) as number },
+  /** About how many changes that need no wake leave a lane in one write. */
+  completionsAtOnceMax: 5_000,
   /** A change with a key waits this long, so that one with a lower sequence can still go before it. */
   orderWindowMs: 200,
+  /** A late change passes at most this many of its key. */
+  reorderedChangesMax: 1_000,
   /** With `catchUp: "latest"`, the backlog is taken to be whole once none of it has arrived for this long. */
   backlogQuietMs: 1_000,
   /** The per-key cap remembers this many keys, the most lately woken. */
   cappedKeysMax: 20_000,
-  /** No new wake is made while this many wait for a retry. */
+  /** Behind a backlog, a key's wakes count towards its cap at most this often. */
+  keyCapSpacingMs: 1_000,
+  /** A change that the router sent this long before a wake was not caused by it, even if their clocks differ. */
+  routerClockSlackMs: 60_000,
+  /** A merged change names at most this many earlier ones, and a wake has at most `wakeMembersMax` in all. */
+  mergedIdsMax: 1_000,
+  wakeMembersMax: 4_000,
+  /** A lane makes no new wake while this many of its own wait for a retry, nor a new probe past the second. */
   waitingWakesMax: 100,
+  waitingProbesMax: 400,
+  /** The size of all stored wakes, in members. A wake's other fields take as much room as `wakeWeight` of them. */
+  storedWeightMax: 40_000,
+  wakeWeight: 25,
+  /** A provider's errors begin an outage, whatever went before, once this many of a lane's wakes have failed in a row. */
+  relapsedWakesMin: 10,
+  /** A wake that was running at this many crashes in a row runs alone in its agent. */
+  suspectInterruptions: 2,
+  /** At this many, no other agent of the process runs such a wake beside it. */
+  isolatedInterruptions: 4,
   /** A wake that was running this many times when its process died is treated as failed. */
   interruptionsMax: 10,
+  /** How soon a replica notices what another did while there is work, and at most how soon while there is none. */
+  peerPollMs: 500,
+  idlePollMsMax: 10_000,
+  /** The lease is kept this long after the last change, in case more come. */
+  leaseLingerMs: 2_000,
+  /** With no more changes than this, and none that can run soon, the lease is given up meanwhile. */
+  unheldChangesMax: 100,
+  compactionDelayMs: 2_000,
   decisionsFlushMs: 1_000,
   /** While the store is slow to take decisions, those past this many are not recorded. */
   unwrittenDecisionsMax: 100_000,

@@ -1,7 +1,9 @@
-import { type Backoff, ConfigError, describeIssue, type QueueBounds } from "@drasi-agent-router/runtime";
+import { ConfigError, describeIssue, type QueueBounds } from "@drasi-agent-router/runtime";
 import { z } from "zod";
+import type { DecisionSettings } from "./journal/decision-record.ts";
 import type { DuplicateMemory } from "./journal/fingerprints.ts";
 import { limits } from "./limits.ts";
+import type { Pacing, Retry } from "./schedule/options.ts";
 import {
   type CheckedSubscribeOptions,
   handlerSchema,
@@ -9,32 +11,12 @@ import {
   queryOptionsSchema,
   subscribeOptionsSchema,
 } from "./subscriptions/subscription-options.ts";
-import type { WakeHandler } from "./wake.ts";
-
-export interface Pacing {
-  /** Wakes that run at once, over all replicas. */
-  readonly concurrency: number;
-  /** Changes in one wake. */
-  readonly batchSize: number;
-  /** How long a batch that is not full waits for more. */
-  readonly batchWaitMs: number;
-  /** A change that is larger than this alone is a wake of its own. */
-  readonly batchBytesMax: number;
-  /** Calls of the handler in any `wakesPeriodMs`, retries included, over all replicas and restarts. */
-  readonly wakesMax: number;
-  readonly wakesPeriodMs: number;
-  /** What becomes of changes while the budget is spent. */
-  readonly overBudget: "wait" | "drop";
-}
-
-export interface Retry extends Backoff {
-  /** A wake that fails this often is halved or, if it has one change, becomes a dead letter. */
-  readonly attemptsMax: number;
-}
+import type { AgentWakeHandler, ErrorHandler } from "./wake.ts";
 
 /** The part of an agent's options that says how it works, with the defaults filled in. */
 export interface Settings {
-  readonly onWake?: WakeHandler | undefined;
+  readonly onWake?: AgentWakeHandler | undefined;
+  readonly onError?: ErrorHandler | undefined;
   readonly subscriptions: ReadonlyMap<string, CheckedSubscribeOptions>;
   readonly queries: ReadonlyMap<string, QueryOptions>;
   readonly pacing: Pacing;
@@ -44,7 +26,7 @@ export interface Settings {
   readonly journal: QueueBounds;
   readonly deadLetters: QueueBounds;
   readonly duplicates: DuplicateMemory;
-  readonly decisions: false | { readonly bytesMax: number };
+  readonly decisions: DecisionSettings;
   readonly metrics: boolean;
 }
 
@@ -61,12 +43,13 @@ const byQuery = <Options>(options: z.ZodType<Options>): z.ZodType<Map<string, Op
 const schema = z
   .strictObject({
     onWake: handlerSchema.optional(),
+    onError: z.custom<ErrorHandler>((value) => typeof value === "function", "must be a function").optional(),
     subscriptions: byQuery(subscribeOptionsSchema),
     queries: byQuery(queryOptionsSchema),
     pacing: z
       .strictObject({
-        concurrency: z.int().min(1).max(limits.windowItems).default(4),
-        batchSize: z.int().min(1).max(limits.windowItems).default(20),
+        concurrency: z.int().min(1).max(limits.pacingMax).default(4),
+        batchSize: z.int().min(1).max(limits.pacingMax).default(20),
         batchWaitMs: atLeast(0, 100),
         batchBytesMax: atLeast(1, 256 * KiB),
         wakesMax: atLeast(1, 300),
@@ -77,8 +60,19 @@ const schema = z
     timeoutMs: atLeast(1, 600_000),
     leaseMs: atLeast(1_000, 10_000),
     retry: z
-      .strictObject({ attemptsMax: atLeast(1, 5), initialMs: atLeast(0, 1_000), maxMs: atLeast(0, 60_000) })
-      .prefault({}),
+      .strictObject({
+        attemptsMax: z.int().min(1).optional(),
+        initialMs: atLeast(0, 1_000),
+        maxMs: atLeast(0, 60_000),
+        outageMsMax: z.int().min(0).optional(),
+      })
+      .prefault({})
+      // A program that counts its attempts expects them to end.
+      .transform(({ attemptsMax, outageMsMax = attemptsMax === undefined ? 6 * 3_600_000 : 0, ...backoff }) => ({
+        ...backoff,
+        attemptsMax: attemptsMax ?? 5,
+        outageMsMax,
+      })),
     journal: bounds(200_000, 512 * MiB),
     deadLetters: bounds(10_000, 128 * MiB),
     duplicates: z.strictObject({ countMax: atLeast(0, 20_000), ageMsMax: atLeast(0, 86_400_000) }).prefault({}),

@@ -46,13 +46,17 @@ export async function whyNotWoken(
 
 /** Why this agent's journal is not empty, if it is not. */
 export async function whyWaiting({ name, agent, log }: RunningAgent, wakes: readonly TestWake[]): Promise<string[]> {
-  const { waiting, paused, wakesLeft } = await agent.status();
+  const { waiting, paused, wakesLeft, lanes } = await agent.status();
   if (waiting === 0) return [];
   const last = wakes.findLast(({ agentName }) => agentName === name);
   const warning = log.lines.findLast(({ level }) => level === "warn" || level === "error");
   const reasons = [
     paused && "It is paused: call resume().",
     wakesLeft === 0 && "Its budget, pacing.wakesMax, is spent.",
+    ...lanes.map(({ queryId, state, cause, cappedKeys }) => {
+      const trouble = cappedKeys > 0 ? "held back by keyCap" : state !== "ready" && (cause ?? state);
+      return trouble && wakesLeft > 0 && `The lane of ${JSON.stringify(queryId)} is not ready: ${trouble}.`;
+    }),
     last?.error instanceof Error && `Its last wake threw ${last.error.name}.`,
     warning && `Its last warning: ${warning.message}`,
   ].filter(Boolean);

@@ -1,9 +1,9 @@
-import type { Wake, WakeHandler } from "@drasi-agent-router/consumer";
+import type { AgentWake } from "@drasi-agent-router/consumer";
 import { CodedError, sleep, systemClock } from "@drasi-agent-router/runtime";
 import type { ManualClock } from "@drasi-agent-router/runtime/testing";
 
 /** One call of a handler. */
-export interface TestWake extends Wake {
+export interface TestWake extends AgentWake {
   readonly agentName: string;
   /** When it began, by the test's clock. */
   readonly at: number;
@@ -23,9 +23,9 @@ export class Recorder {
 
   /** A copy of the options whose `onWake` is recorded. Bad options pass through, for the agent to refuse. */
   watch<Options>(agentName: string, options: Options): Options {
-    const handler = (options as { onWake?: WakeHandler } | undefined)?.onWake;
+    const handler = (options as { onWake?: (wake: AgentWake) => unknown } | undefined)?.onWake;
     if (typeof handler !== "function") return options;
-    const onWake: WakeHandler = (wake) => {
+    const onWake = (wake: AgentWake): unknown => {
       const record: TestWake = { ...wake, agentName, at: this.#clock.now() };
       const call = (async () => handler(wake))();
       const ended = call.catch((error: unknown) => (record.error = error)).then(() => this.#running.delete(record));

@@ -41,7 +41,8 @@ export interface TestRouter {
   publish(queryId: string, changes: TestChange | readonly TestChange[]): Promise<void>;
   /**
    * Steps the clock until no running agent has a change waiting, and gives the wakes that no earlier call gave.
-   * Rejects, and says why, if that takes over `withinMs` of the clock's time: ten minutes by default.
+   * Rejects, and says why, if that takes over `withinMs` of the clock's time: by default ten minutes, and
+   * the length of any outage, which it steps through.
    */
   settle(options?: { readonly withinMs?: number }): Promise<TestWake[]>;
   /** Stops the agents and the router. */
@@ -62,12 +63,13 @@ export async function startTestRouter(options: TestRouterOptions): Promise<TestR
     startAgent: (agentOptions) => stage.startAgent(agentOptions),
     emit: (queryId, changes) => stage.emit(queryId, [changes].flat()),
     publish: (queryId, changes) => stage.publish(queryId, [changes].flat()),
-    settle: ({ withinMs = settleMsDefault } = {}) => stage.settle(withinMs),
+    settle: ({ withinMs } = {}) => stage.settle(withinMs),
     stop: () => stage.stop(),
   };
 }
 
 const settleMsDefault = 600_000;
+const outageStepMs = 60_000;
 const defaultSubscriber = { namespace: "test", app_id: "test", agent_name: "TestAgent" };
 
 class Stage {
@@ -149,7 +151,7 @@ class Stage {
     const statuses = await Promise.all(agents.map(({ agent }) => agent.status()));
     const earlier = this.#recorder.wakes.length;
     await this.publish(queryId, changes);
-    const wakes = await this.settle(settleMsDefault);
+    const wakes = await this.settle(undefined);
     if (wakes.slice(earlier).some((wake) => wake.queryId === queryId)) return wakes;
     const operations = changes.map(({ before, after }) => (before && after ? "u" : after ? "i" : "d"));
     const reasons = await Promise.all(
@@ -162,19 +164,31 @@ class Stage {
     );
   }
 
-  async settle(withinMs: number): Promise<TestWake[]> {
-    const deadline = this.clock.now() + withinMs;
-    // The clock steps from timer to timer, so this makes it stop at the deadline.
-    const cancel = this.clock.setTimer(withinMs, () => {});
-    const isSettled = async (): Promise<boolean> => {
+  async settle(givenMs: number | undefined): Promise<TestWake[]> {
+    const withinMs = givenMs ?? settleMsDefault;
+    for (let deadline = this.clock.now() + withinMs; ; ) {
       await this.#recorder.idle(this.#handlerMsMax);
-      const busy = await Promise.all([...this.#agents].map(({ agent }) => this.#hasWork(agent)));
-      if (!busy.includes(true)) return true;
+      const agents = await Promise.all(
+        [...this.#agents].map(async ({ agent }) => ({ agent, ...(await agent.status()) })),
+      );
+      const busy = agents.filter(({ agent, waiting }) => waiting > 0 || this.#isBrokerHolding(agent));
+      if (busy.length === 0) return this.#recorder.take();
+      const isInOutage = busy.some(({ paused, lanes }) => !paused && lanes.some(({ state }) => state === "outage"));
+      if (isInOutage && givenMs === undefined) deadline = this.clock.now() + withinMs;
       if (this.clock.now() >= deadline) throw await this.#stillWaiting(withinMs);
-      return false;
-    };
-    await this.clock.until(isSettled, { withinMs }).finally(cancel);
-    return this.#recorder.take();
+      await this.#stepClock(isInOutage ? Math.min(deadline, this.clock.now() + outageStepMs) : deadline, isInOutage);
+    }
+  }
+
+  /** Goes to the next timer. An outage has hours of timers, so there it goes on until a handler is called. */
+  async #stepClock(limit: number, untilWake: boolean): Promise<void> {
+    const [wakes, withinMs] = [this.#recorder.wakes.length, limit - this.clock.now()];
+    let looks = 0;
+    const isFarEnough = (): boolean =>
+      this.clock.now() >= limit || this.#recorder.wakes.length > wakes || (!untilWake && looks++ > 0);
+    // The clock steps from timer to timer, so this makes it stop at the limit.
+    const cancel = this.clock.setTimer(withinMs, () => {});
+    await this.clock.until(isFarEnough, { withinMs }).finally(cancel);
   }
 
   async stop(): Promise<void> {
@@ -182,9 +196,8 @@ class Stage {
     await this.clock.until(this.router.stop());
   }
 
-  async #hasWork(agent: Agent): Promise<boolean> {
-    const { waiting } = await agent.status();
-    return waiting > 0 || this.#receipts.count(agent.inbox) < this.#world.messages(agent.inbox).length;
+  #isBrokerHolding({ inbox }: Agent): boolean {
+    return this.#receipts.count(inbox) < this.#world.messages(inbox).length;
   }
 
   async #stillWaiting(withinMs: number): Promise<CodedError> {

@@ -6,7 +6,7 @@ import { CommandError } from "./exit-codes.ts";
 import { matchingRules } from "./rules.ts";
 import { command } from "./shell-command.ts";
 import { printTable } from "./table.ts";
-import { ageText } from "./times.ts";
+import { ageText, timeText } from "./times.ts";
 
 const subscription = z.object({
   query_id: z.string(),
@@ -17,6 +17,14 @@ const subscription = z.object({
   changed: z.array(z.string()).nullable(),
   has_where: z.boolean(),
   where: z.string().nullable(),
+});
+const lane = z.object({
+  query_id: z.string(),
+  state: z.string(),
+  cause: z.string().optional(),
+  since: z.number().optional(),
+  until: z.number().optional(),
+  capped_keys: z.number(),
 });
 const answerSchema = z.object({
   agent: z.string(),
@@ -31,6 +39,7 @@ const answerSchema = z.object({
   counts: z.record(z.string(), z.number()),
   dead_letters: z.number(),
   subscriptions: z.array(subscription),
+  lanes: z.array(lane).default([]),
 });
 type Answer = z.infer<typeof answerSchema>;
 export const agentStatus: z.ZodType<{ agent: string; now: number }> = answerSchema;
@@ -68,7 +77,10 @@ export async function showAgent(
   }
   const { paused, waiting, subscriptions, wakes_left: wakesLeft, dead_letters: letters } = answer;
   const isCutOff = isRetired || missing.length > 0 || subscriptions.some((each) => each.status !== "active");
-  return isCutOff || paused || letters > 0 || (waiting > 0 && wakesLeft === 0);
+  const isHeldUp = answer.lanes.some(
+    ({ state, capped_keys }) => state === "outage" || state === "suspended" || capped_keys > 0,
+  );
+  return isCutOff || isHeldUp || paused || letters > 0 || (waiting > 0 && wakesLeft === 0);
 }
 
 /** The agent's own answer is worth having when the router is down, so that is no failure. */
@@ -118,7 +130,17 @@ function printAgent(answer: Answer, missing: readonly string[]): void {
     },
     "It has no subscriptions.",
   );
+  for (const each of answer.lanes) for (const trouble of troublesOf(each)) print(`${each.query_id}: ${trouble}`);
   if (subscriptions.length > 0) {
     print('FIXED is "in code" for one that createAgent() declares, which only a change to that code can alter or end.');
   }
+}
+
+function troublesOf({ state, cause, since = 0, until = 0, capped_keys: capped }: z.infer<typeof lane>): string[] {
+  return [
+    state === "outage" && `OUTAGE since ${timeText(since)}. The handler keeps failing. Next try: ${timeText(until)}.`,
+    state === "suspended" && `SUSPENDED (${cause}). Its changes are kept.`,
+    state === "over_budget" && `Over its budget until ${timeText(until)}.`,
+    capped > 0 && `Keys whose changes wait for keyCap: ${capped}.`,
+  ].filter((trouble) => trouble !== false);
 }

@@ -74,6 +74,8 @@ function atAgent({ query, url, letterId, agentUrl = "" }: Situation): Record<str
     waiting_for_budget:
       "It will run when the budget allows. To run it sooner, raise pacing.wakesMax and restart the agent.",
     paused: `Let the agent go on: ${run("resume")}`,
+    suspended: `Put the query's file back, or mend what the router refused and run: ${run("resubscribe")}`,
+    outage: "Mend what the handler calls; onError gets its errors. The change is kept, and runs once a try succeeds.",
     waiting: `It will run in its turn. See how many are waiting: ${status}`,
     running: "The handler has it now. Ask again shortly.",
     expired: 'If such changes matter, loosen the subscription\'s "catchUp" or "expiresAt".',

@@ -1,27 +1,36 @@
 import {
   type AdminRoute,
   argumentsOf,
+  type DeadLetterDesk,
   deadLetterRoutes,
   guarded,
   metricsPage,
   type Route,
+  type Tenant,
 } from "@drasi-agent-router/runtime";
 import { z } from "zod";
-import { nameOf } from "../context.ts";
+import { type AgentContext, nameOf } from "../context.ts";
+import type { IntentStore } from "../subscriptions/intent-store.ts";
 import { pythonDocument, readPythonIntents } from "../subscriptions/python-intents.ts";
+import { defined, type QueryOptions } from "../subscriptions/subscription-options.ts";
 import type { Subscriptions } from "../subscriptions/subscriptions.ts";
-import type { Lifecycle } from "../lifecycle.ts";
-import type { AgentParts } from "../parts.ts";
-import { defined } from "../subscriptions/subscription-options.ts";
-import { explain } from "./explain.ts";
-import type { DeadLetterAdmin } from "./dead-letter-admin.ts";
+import type { Explanation, Question } from "./explain.ts";
 import { importIntents, resubscribe } from "./restoring.ts";
-import { metricSourceOf, overviewOf, setPaused } from "./status.ts";
+import type { Overview } from "./status.ts";
 
-export interface AdminParts extends AgentParts {
+/** What an operator's routes can ask of an agent. */
+export interface AdminTarget {
+  readonly context: AgentContext;
+  readonly intents: IntentStore;
   readonly subscriptions: Subscriptions;
-  readonly letters: DeadLetterAdmin;
-  readonly lifecycle: Lifecycle;
+  readonly queries: ReadonlyMap<string, QueryOptions>;
+  readonly deadLetters: DeadLetterDesk;
+  readonly metrics: Tenant["metrics"];
+  overview(): Promise<Overview>;
+  explain(question: Question): Promise<Explanation>;
+  setPaused(isPaused: boolean): Promise<void>;
+  /** Rejects unless the agent has started and not stopped. */
+  whileRunning<Result>(work: () => Promise<Result>): Promise<Result>;
 }
 
 const explaining = z.strictObject({
@@ -32,19 +41,19 @@ const explaining = z.strictObject({
 const importing = z.strictObject({ document: z.unknown(), dry_run: z.boolean().default(false) });
 
 /** Who can reach the user's server is not known, so it is never taken to be local. */
-export function adminRoutes(parts: AdminParts, token: string | undefined): Route[] {
+export function adminRoutes(target: AdminTarget, token: string | undefined): Route[] {
   // Where there is a token, the guard lets no caller through without it.
-  const looking = lookingRoutes(parts, { showsWhere: token !== undefined });
-  const routes = [...looking, ...changingRoutes(parts), ...deadLetterRoutes(parts.letters.desk)];
-  const source = metricSourceOf(parts);
+  const looking = lookingRoutes(target, { showsWhere: token !== undefined });
+  const routes = [...looking, ...changingRoutes(target), ...deadLetterRoutes(target.deadLetters)];
+  const source = target.metrics;
   return [
-    ...guarded(routes, { token, isLocal: false, log: parts.context.log }),
+    ...guarded(routes, { token, isLocal: false, log: target.context.log }),
     { method: "GET", path: "/metrics", handle: () => metricsPage(source ? [source] : []) },
   ];
 }
 
-function lookingRoutes(parts: AdminParts, { showsWhere }: { showsWhere: boolean }): AdminRoute[] {
-  const { context } = parts;
+function lookingRoutes(target: AdminTarget, { showsWhere }: { showsWhere: boolean }): AdminRoute[] {
+  const { context } = target;
   const agent = nameOf(context);
   return [
     {
@@ -52,14 +61,10 @@ function lookingRoutes(parts: AdminParts, { showsWhere }: { showsWhere: boolean 
       path: "/admin/status",
       isOpen: true,
       async answer() {
-        const { now, status, oldestAt = null, intents } = await overviewOf(parts);
-        const { wakesLeft, deadLetters, ...rest } = status;
+        const { now, status, oldestAt = null, intents } = await target.overview();
+        const { wakesLeft, deadLetters, lanes, ...rest } = status;
         const subscriptions = intents.map(({ queryId, operations, status, isFixed, handling }) => {
-          const {
-            key = null,
-            changed = null,
-            where = null,
-          } = { ...parts.settings.queries.get(queryId), ...defined(handling) };
+          const { key = null, changed = null, where = null } = { ...target.queries.get(queryId), ...defined(handling) };
           // A where may quote a row's values.
           const filters = { key, changed, has_where: where !== null, where: showsWhere ? where : null };
           return { query_id: queryId, operations, status, fixed: isFixed, ...filters };
@@ -73,6 +78,11 @@ function lookingRoutes(parts: AdminParts, { showsWhere }: { showsWhere: boolean 
           wakes_left: wakesLeft,
           dead_letters: deadLetters.count,
           subscriptions,
+          lanes: lanes.map(({ queryId, cappedKeys, ...lane }) => ({
+            query_id: queryId,
+            ...lane,
+            capped_keys: cappedKeys,
+          })),
         };
       },
     },
@@ -82,7 +92,7 @@ function lookingRoutes(parts: AdminParts, { showsWhere }: { showsWhere: boolean 
       isOpen: true,
       async answer(request) {
         const { query_id, key, event_ids: eventIds } = argumentsOf(request, explaining);
-        const { changes, unknownBefore, ...why } = await explain(parts, { queryId: query_id, key, eventIds });
+        const { changes, unknownBefore, ...why } = await target.explain({ queryId: query_id, key, eventIds });
         const listed = changes.map(({ eventId, ...change }) => ({ ...change, event_id: eventId }));
         return { query_id, agent, ...why, changes: listed, unknown_before: unknownBefore };
       },
@@ -92,7 +102,7 @@ function lookingRoutes(parts: AdminParts, { showsWhere }: { showsWhere: boolean 
       path: "/admin/export",
       isOpen: false,
       async answer(_request, audit) {
-        const intents = await parts.lifecycle.whileRunning(() => parts.intents.fresh());
+        const intents = await target.whileRunning(() => target.intents.fresh());
         audit({ count: intents.size });
         return pythonDocument(context, [...intents.values()]);
       },
@@ -100,12 +110,12 @@ function lookingRoutes(parts: AdminParts, { showsWhere }: { showsWhere: boolean 
   ];
 }
 
-function changingRoutes(parts: AdminParts): AdminRoute[] {
+function changingRoutes(target: AdminTarget): AdminRoute[] {
   const changing = { method: "POST", isOpen: false } as const;
   const pausing =
     (paused: boolean): AdminRoute["answer"] =>
     async (_request, audit) => {
-      await setPaused(parts, paused);
+      await target.setPaused(paused);
       audit({ paused });
       return { paused };
     };
@@ -119,7 +129,7 @@ function changingRoutes(parts: AdminParts): AdminRoute[] {
       ...changing,
       path: "/admin/resubscribe",
       async answer(_request, audit) {
-        const results = await parts.lifecycle.whileRunning(() => resubscribe(parts));
+        const results = await target.whileRunning(() => resubscribe(target));
         audit({ count: results.length });
         return listed(results);
       },
@@ -130,8 +140,8 @@ function changingRoutes(parts: AdminParts): AdminRoute[] {
       bodyBytesMax: 16 * 1024 * 1024,
       async answer(request, audit) {
         const { document, dry_run } = argumentsOf(request, importing);
-        const wanted = readPythonIntents(parts.context, document);
-        const results = await parts.lifecycle.whileRunning(() => importIntents(parts, wanted, dry_run));
+        const wanted = readPythonIntents(target.context, document);
+        const results = await target.whileRunning(() => importIntents(target, wanted, dry_run));
         if (!dry_run) audit({ count: results.filter(({ result }) => /^(created|updated)$/.test(result)).length });
         return listed(results);
       },

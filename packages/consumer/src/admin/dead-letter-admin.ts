@@ -2,17 +2,19 @@ import {
   AdminError,
   type DeadLetter,
   DeadLetterDesk,
+  type DeadLetters,
   describeIssue,
   type LetterResult,
   redrivesPerSecond,
   type Verdict,
 } from "@drasi-agent-router/runtime";
 import { z } from "zod";
-import { nameOf } from "../context.ts";
+import { type AgentContext, nameOf } from "../context.ts";
 import { standingOf } from "../subscriptions/intent.ts";
 import { readInboxMessage } from "../journal/inbox-message.ts";
-import { encodeRecord } from "../journal/journal.ts";
-import type { AgentParts } from "../parts.ts";
+import type { Journal } from "../journal/journal.ts";
+import { encodeRecord } from "../journal/record.ts";
+import type { IntentStore } from "../subscriptions/intent-store.ts";
 
 export interface AgentDeadLetter {
   readonly id: string;
@@ -43,6 +45,14 @@ export interface DeadLetterResult {
   readonly detail?: string | undefined;
 }
 
+export interface DeadLetterSources {
+  readonly context: AgentContext;
+  readonly deadLetters: DeadLetters;
+  readonly intents: IntentStore;
+  readonly journal: Journal;
+  readonly onAppended: () => void;
+}
+
 const filterSchema = z.strictObject({
   ids: z.array(z.string()).optional(),
   queryId: z.string().optional(),
@@ -58,17 +68,17 @@ const redriving = discarding.extend({
 /** The agent's dead letters, for its methods and its admin routes alike. */
 export class DeadLetterAdmin {
   readonly desk: DeadLetterDesk;
-  readonly #parts: AgentParts;
+  readonly #sources: DeadLetterSources;
 
-  constructor(parts: AgentParts) {
-    this.#parts = parts;
+  constructor(sources: DeadLetterSources) {
+    this.#sources = sources;
     const box = {
       name: "agent",
-      agent: nameOf(parts.context),
-      letters: parts.deadLetters,
-      redrive: (letter: DeadLetter, { dryRun }: { dryRun: boolean }) => readmit(parts, letter, dryRun),
+      agent: nameOf(sources.context),
+      letters: sources.deadLetters,
+      redrive: (letter: DeadLetter, { dryRun }: { dryRun: boolean }) => readmit(sources, letter, dryRun),
     };
-    this.desk = new DeadLetterDesk(async () => [box], parts.context.backend.clock);
+    this.desk = new DeadLetterDesk(async () => [box], sources.context.backend.clock);
   }
 
   async *list(filter: unknown): AsyncGenerator<AgentDeadLetter> {
@@ -82,7 +92,7 @@ export class DeadLetterAdmin {
     const { dryRun, perSecond, until = Number.POSITIVE_INFINITY, ...filter } = checked(redriving, options);
     const results: DeadLetterResult[] = [];
     // A change that fails again comes back as a new letter, which this call must not chase.
-    const now = this.#parts.context.backend.clock.now();
+    const now = this.#sources.context.backend.clock.now();
     for await (const found of this.desk.find({ ...filter, until: Math.min(until, now) })) {
       const { id, letter, result, detail } = await this.desk.redrive(found, { dryRun, perSecond });
       results.push({ id, eventId: letter.eventId, result, detail });
@@ -106,8 +116,8 @@ function checked<Options>(schema: z.ZodType<Options>, given: unknown): Options {
   return data;
 }
 
-async function readmit(parts: AgentParts, { original }: DeadLetter, isDryRun: boolean): Promise<Verdict> {
-  const { context, intents, journal, settings, alarm } = parts;
+async function readmit(sources: DeadLetterSources, { original }: DeadLetter, isDryRun: boolean): Promise<Verdict> {
+  const { context, intents, journal, onAppended } = sources;
   const message = readInboxMessage(original, context.routerId);
   if (!message.valid) return { result: "not_redrivable", detail: "It is not a delivery for this agent." };
   const { subscriptionIncarnation, event } = message.delivery;
@@ -115,6 +125,7 @@ async function readmit(parts: AgentParts, { original }: DeadLetter, isDryRun: bo
   const standing = standingOf(intent, subscriptionIncarnation, event.op);
   if (
     standing === "stale_incarnation" ||
+    standing === "suspended" ||
     (intent?.expiresAt ?? Number.POSITIVE_INFINITY) <= context.backend.clock.now()
   ) {
     return {
@@ -126,9 +137,9 @@ async function readmit(parts: AgentParts, { original }: DeadLetter, isDryRun: bo
     return { result: "not_redrivable", detail: "The subscription no longer asks for its operation." };
   }
   if (isDryRun) return { result: "redriven" };
-  if ((await journal.append([encodeRecord(message, { isRedrive: true })], settings.journal)) === 0) {
+  if (!(await journal.append(encodeRecord(message, { isRedrive: true })))) {
     return { result: "failed", detail: "The journal is full." };
   }
-  alarm.ring();
+  onAppended();
   return { result: "redriven" };
 }

@@ -1,10 +1,11 @@
 import { AdminError, describeIssue, type TypedKey } from "@drasi-agent-router/runtime";
 import { z } from "zod";
-import { decodeRecord, openJournal } from "../journal/journal.ts";
+import type { DecisionRecord } from "../journal/decision-record.ts";
+import type { Journal } from "../journal/journal.ts";
+import { decodeRecord } from "../journal/record.ts";
 import { limits } from "../limits.ts";
-import type { AgentParts } from "../parts.ts";
 import { type Why, whyEnded, whyHeld } from "./reasons.ts";
-import { storedBudget } from "./status.ts";
+import { type StatusSources, storedFacts } from "./status.ts";
 
 /** A change matches by its key, or by one of the event IDs. */
 export interface Question {
@@ -22,6 +23,12 @@ export interface Explanation extends Why {
   readonly unknownBefore: number;
 }
 
+export interface ExplainSources extends Pick<StatusSources, "context" | "settings" | "intents" | "policies"> {
+  readonly record: DecisionRecord;
+  /** A reader of its own leaves the cached segments of the running wakes alone. */
+  readonly openJournal: () => Journal;
+}
+
 type Found = Explanation["changes"][number] & { readonly journalId: number | null };
 
 const questionSchema = z.strictObject({
@@ -30,18 +37,18 @@ const questionSchema = z.strictObject({
   eventIds: z.array(z.string()).optional(),
 });
 
-export async function explain(parts: AgentParts, question: Question): Promise<Explanation> {
+export async function explain(sources: ExplainSources, question: Question): Promise<Explanation> {
   const { error } = questionSchema.safeParse(question);
   if (error) throw new AdminError("invalid_arguments", describeIssue(error));
   const { queryId, key = {}, eventIds } = question;
-  const { record } = parts.observer;
+  const { record } = sources;
   const given = Object.keys(key);
   if (given.length === 0 && !eventIds) throw new AdminError("invalid_arguments", "Give a key, or event IDs.");
   await record.open();
   const marks = new Set([...(eventIds ?? []), ...(given.length > 0 ? record.hashesOf(given, { after: key }) : [])]);
 
   // The journal comes first, so that a change which leaves it meanwhile is met in the record.
-  const held = await findHeld(parts, queryId, given, marks);
+  const held = await findHeld(sources, queryId, given, marks);
   const { found, since: unknownBefore } = await record.find(queryId, marks);
   const ended = new Set(found.map(({ journalId }) => journalId));
   const changes = [
@@ -51,36 +58,46 @@ export async function explain(parts: AgentParts, question: Question): Promise<Ex
     .sort((a, b) => a.at - b.at || (a.journalId ?? Number.MAX_VALUE) - (b.journalId ?? Number.MAX_VALUE))
     .slice(-limits.explainedChangesMax)
     .map(({ at, eventId, reason, detail }) => ({ at, eventId, reason, detail }));
-  const { reason, detail } = changes.at(-1) ?? whyUnknown(parts, question, unknownBefore);
+  const { reason, detail } = changes.at(-1) ?? whyUnknown(sources, question, unknownBefore);
   return { reason, detail, changes, unknownBefore };
 }
 
-async function findHeld(parts: AgentParts, queryId: string, columns: string[], marks: Set<string>): Promise<Found[]> {
-  const { context, settings, observer } = parts;
-  // A reader of its own leaves the cached segments of the running wakes alone.
-  const journal = openJournal(context);
-  const [{ state }, intents] = await Promise.all([journal.refresh(), parts.intents.fresh()]);
+async function findHeld(
+  sources: ExplainSources,
+  queryId: string,
+  columns: string[],
+  marks: Set<string>,
+): Promise<Found[]> {
+  const { record, policies, openJournal } = sources;
+  const journal = openJournal();
+  const [{ state }, intents] = await Promise.all([journal.refresh(), sources.intents.fresh()]);
   const circumstances = {
     intent: intents.get(queryId),
-    hasPolicy: (await parts.policies.of(intents)).has(queryId),
-    isPaused: state.isPaused,
-    budget: storedBudget(state, context.backend.clock.now(), settings.pacing),
+    hasCode: (await policies.of(intents)).has(queryId),
+    facts: storedFacts(state, intents, sources),
   };
   const wakes = new Map(state.wakes.flatMap((wake) => wake.members.flat().map((id) => [id, wake] as const)));
   const found: Found[] = [];
-  for await (const { id, at, text } of journal.items()) {
-    const held = decodeRecord(text, "value");
-    const { eventId, event } = held.data;
-    if (event.payload.source.queryId !== queryId) continue;
-    if (![eventId, ...observer.record.hashesOf(columns, event.payload)].some((mark) => marks.has(mark))) continue;
-    found.push({ at, eventId, journalId: id, ...whyHeld(held, wakes.get(id), circumstances) });
+  for (let page = await journal.readAfter(-1, limits.page); page.length > 0; ) {
+    for (const { id, at, text } of page) {
+      const held = decodeRecord(text, "value");
+      const { eventId, event } = held.data;
+      if (event.payload.source.queryId !== queryId) continue;
+      if (![eventId, ...record.hashesOf(columns, event.payload)].some((mark) => marks.has(mark))) continue;
+      found.push({ at, eventId, journalId: id, ...whyHeld(held, wakes.get(id), circumstances) });
+    }
+    page = await journal.readAfter(page.at(-1)?.id as number, limits.page);
   }
   return found;
 }
 
-function whyUnknown({ policies, observer }: AgentParts, { queryId, key = {}, eventIds }: Question, since: number): Why {
+function whyUnknown(
+  { policies, record }: ExplainSources,
+  { queryId, key = {}, eventIds }: Question,
+  since: number,
+): Why {
   const reason = "never_received";
-  if (!observer.record.isOn) return { reason, detail: "It is not in the journal, and the decision record is off." };
+  if (!record.isOn) return { reason, detail: "It is not in the journal, and the decision record is off." };
   const columns = policies.keyOf(queryId);
   const isKey = columns?.toSorted().join() === Object.keys(key).sort().join();
   if (isKey || eventIds?.length) {

@@ -1,7 +1,8 @@
+import { type Fate, type Outcome, outcomes } from "../journal/outcomes.ts";
+import type { JournalRecord } from "../journal/record.ts";
+import { laneRecordOf, type StoredWake } from "../journal/state.ts";
+import { type AgentFacts, laneStateOf, type SuspensionCause } from "../schedule/lane-state.ts";
 import { type Intent, standingOf } from "../subscriptions/intent.ts";
-import type { Fate, JournalRecord, StoredWake } from "../journal/journal.ts";
-import type { Budget } from "../wakes/budget.ts";
-import { type Outcome, outcomes } from "../wakes/ending.ts";
 
 export type Reason =
   | "never_received"
@@ -12,6 +13,8 @@ export type Reason =
   | "merged"
   | "waiting_for_budget"
   | "paused"
+  | "suspended"
+  | "outage"
   | "waiting"
   | "running"
   | "expired"
@@ -32,7 +35,7 @@ const details: Readonly<Record<string, string>> = {
   cancelled: "Its row came and went while it waited, so coalesce let both changes go.",
   superseded: 'catchUp: "latest" kept a later change of its key in its place.',
   duplicate: "The same change had arrived before.",
-  stale_incarnation: "It was sent for a subscription that had ended or was unavailable.",
+  stale_incarnation: "It was sent for a subscription that had ended, or that the router had refused.",
   operation_not_subscribed: "The subscription does not ask for its operation.",
   where: "The subscription's where was false for it.",
   changed: "None of the columns in the subscription's changed differed.",
@@ -40,7 +43,7 @@ const details: Readonly<Record<string, string>> = {
   subscription_expired: "The subscription's expiresAt had passed.",
   over_budget: 'The budget was spent, and overBudget is "drop".',
 };
-const handlerFailures = new Set(["handler_failed", "timeout", "gave_up", "interrupted"]);
+const handlerFailures = new Set(["handler_failed", "timeout", "gave_up", "interrupted", "blocked"]);
 const timeOf = (at: number): string => new Date(Math.min(at, 8.64e15)).toISOString();
 
 export function whyEnded({ fate, reason }: Pick<Outcome, "fate" | "reason">): Why {
@@ -56,28 +59,59 @@ function reasonOf(fate: Exclude<Fate, "dead">, reason: string): Reason {
 export interface Circumstances {
   readonly intent: Intent | undefined;
   /** Whether this process could run the subscription's wakes. */
-  readonly hasPolicy: boolean;
-  readonly isPaused: boolean;
-  readonly budget: Budget;
+  readonly hasCode: boolean;
+  readonly facts: AgentFacts;
 }
+
+const waiting = (detail: string): Why => ({ reason: "waiting", detail });
+
+const whySuspended: Readonly<Record<SuspensionCause, Why>> = {
+  subscription_pending: waiting("The router has yet to confirm a change to its subscription."),
+  code_missing: waiting(
+    "The agent's code must declare its subscription, or call subscribe() again to give its handler or schema.",
+  ),
+  query_missing: {
+    reason: "suspended",
+    detail: "Its query has left the router's catalog. It runs when the query is back.",
+  },
+  subscription_refused: {
+    reason: "suspended",
+    detail: "The router refused its subscription. It runs after a resubscribe.",
+  },
+};
 
 /** Why a change is still in the journal. Of several causes it gives the one to mend first. */
 export function whyHeld({ data }: JournalRecord, wake: StoredWake | undefined, circumstances: Circumstances): Why {
-  const { intent, hasPolicy, isPaused, budget } = circumstances;
-  const waiting = (detail: string): Why => ({ reason: "waiting", detail });
+  const { intent, hasCode, facts } = circumstances;
   if (wake?.status.is === "running") return { reason: "running", detail: `Attempt ${wake.attempts + 1} has begun.` };
   if (wake?.status.is === "failed") return whyEnded({ fate: "dead", reason: wake.status.failure.reason });
   const standing = standingOf(intent, data.subscriptionIncarnation, wake ? undefined : data.event.op);
-  if (standing === "pending") return waiting("The router has yet to confirm a change to its subscription.");
-  if (standing === "suspended") return waiting("Its subscription is unavailable.");
-  if (standing !== "wanted") return whyEnded(outcomes[standing]);
-  if (isPaused) return { reason: "paused", detail: "The agent is paused. Resume it." };
-  if (!hasPolicy) return waiting("The agent's code must call subscribe() again, to give its handler or schema.");
-  if (budget.left <= 0) {
-    return { reason: "waiting_for_budget", detail: `The budget is spent until ${timeOf(budget.growsAt)}.` };
+  if (standing === "operation_not_subscribed") return whyEnded(outcomes[standing]);
+  if (standing === "stale_incarnation" || !intent) return whyEnded(outcomes.stale_incarnation);
+  const lane = laneStateOf(intent, hasCode, facts);
+  if (lane.is === "suspended" && standing !== "wanted") return whySuspended[lane.cause];
+  if (facts.state.isPaused) return { reason: "paused", detail: "The agent is paused. Resume it." };
+  if (lane.is === "suspended") return whySuspended[lane.cause];
+  if (lane.is === "over_budget") {
+    return { reason: "waiting_for_budget", detail: `The budget is spent until ${timeOf(lane.until)}.` };
   }
-  if (!wake) return waiting("It waits for its batch, for its key, for a free place, or for a replica to run it.");
+  if (lane.is === "outage") {
+    const { since, probeAt } = lane.outage;
+    const detail = `The handler has been failing since ${timeOf(since)}. The next try is at ${timeOf(probeAt)}.`;
+    return { reason: "outage", detail };
+  }
+  if (!wake)
+    return waiting(
+      `It waits for its batch, for its key, for a free place, or for a replica to run it.${capNote(intent, facts)}`,
+    );
   const next = wake.status.until > 0 ? `at ${timeOf(wake.status.until)}` : "as soon as it can";
   if (wake.attempts === 0 && !wake.isHalf) return waiting(`Its wake was put off, and runs again ${next}.`);
   return { reason: "handler_failed", detail: `Its wake failed, and is tried again ${next}.` };
+}
+
+/** Which keys are capped is known only to the holder. */
+function capNote({ queryId }: Intent, { state, now }: AgentFacts): string {
+  const { capped } = laneRecordOf(state, queryId);
+  if (!capped || capped.until <= now) return "";
+  return ` Its key may be one of ${capped.keys} that keyCap holds back, until ${timeOf(capped.until)} at the latest.`;
 }

@@ -1,10 +1,13 @@
 import { StorageError } from "@drasi-agent-router/runtime";
 import { type Intent, wasLeaving } from "../subscriptions/intent.ts";
 import type { Subscriptions } from "../subscriptions/subscriptions.ts";
-import type { AgentParts } from "../parts.ts";
+import type { IntentStore } from "../subscriptions/intent-store.ts";
 import { SubscriptionError } from "../subscription-error.ts";
 
-type Parts = Pick<AgentParts, "intents"> & { readonly subscriptions: Subscriptions };
+interface Parts {
+  readonly intents: IntentStore;
+  readonly subscriptions: Subscriptions;
+}
 
 export interface Restored {
   readonly queryId: string;

@@ -1,3 +1,4 @@
+import type { AgentDelivery } from "@drasi-agent-router/contracts";
 import {
   Alarm,
   backoffMs,
@@ -5,25 +6,31 @@ import {
   type Disposition,
   describeError,
   type Message,
-  type QueueBounds,
+  monotonicMs,
   sleep,
 } from "@drasi-agent-router/runtime";
+import type { Counter } from "prom-client";
 import type { AgentContext } from "../context.ts";
 import { type Standing, standingOf } from "../subscriptions/intent.ts";
 import type { IntentStore, Intents } from "../subscriptions/intent-store.ts";
 import { limits } from "../limits.ts";
-import type { Observer } from "../run/observer.ts";
-import { outcomes } from "../wakes/ending.ts";
 import { type InvalidMessage, readInboxMessage, type ValidMessage } from "./inbox-message.ts";
-import { encodeRecord, type Journal } from "./journal.ts";
+import type { Journal } from "./journal.ts";
+import { type Outcome, outcomes } from "./outcomes.ts";
+import { encodeRecord } from "./record.ts";
+
+export interface AdmissionObserver {
+  readonly metrics: { readonly admissions: Counter; readonly deadLetters: Counter } | undefined;
+  /** A valid delivery that will not enter the journal. */
+  turnedAway(delivery: AgentDelivery, outcome: Outcome): void;
+}
 
 export interface AdmissionParts {
   readonly context: AgentContext;
   readonly intents: IntentStore;
   readonly journal: Journal;
-  readonly bounds: QueueBounds;
   readonly deadLetters: DeadLetters;
-  readonly observer: Observer;
+  readonly observer: AdmissionObserver;
   onAppended(): void;
 }
 
@@ -47,7 +54,7 @@ export class Admission {
     if (!message.valid) {
       this.#parts.observer.metrics?.admissions.inc({ outcome: "invalid" });
       // The broker's dead-letter topic keeps it even if our own record fails, and is merged in later.
-      await this.#bury(message, body);
+      await this.#deadLetter(message, body);
       return "reject";
     }
     const verdict = await this.#offer(message, () => this.#heldStanding(message));
@@ -60,7 +67,7 @@ export class Admission {
   async fromDeadLetterTopic({ body }: Message): Promise<Disposition> {
     const { backend, routerId } = this.#parts.context;
     const message = readInboxMessage(body, routerId);
-    if (!message.valid) return this.#bury(message, body);
+    if (!message.valid) return this.#deadLetter(message, body);
     // No broker will try again, so a delivery for a pending intent waits in the journal, where intent is checked again.
     const standing = async (): Promise<Standing> => {
       const found = await this.#standing(message);
@@ -73,7 +80,10 @@ export class Admission {
         const { eventId, event } = message.delivery;
         const about = { eventId, queryId: event.payload.source.queryId };
         this.#parts.observer.turnedAway(message.delivery, { fate: "dead", reason: verdict });
-        return this.#bury({ ...about, id: message.id, reason: verdict, detail: "The broker gave up on it." }, body);
+        return this.#deadLetter(
+          { ...about, id: message.id, reason: verdict, detail: "The broker gave up on it." },
+          body,
+        );
       }
       await sleep(backend.clock, backoffMs(readmissionBackoff, tries, backend.random));
     }
@@ -86,7 +96,7 @@ export class Admission {
   }
 
   async #admit(message: ValidMessage, standing: () => Promise<Standing>): Promise<Verdict> {
-    const { context, journal, bounds, observer } = this.#parts;
+    const { context, journal, observer } = this.#parts;
     let failure: Refusal = "intent_unreadable";
     try {
       const found = await standing();
@@ -97,7 +107,7 @@ export class Admission {
         return "discarded";
       }
       failure = "journal_unavailable";
-      if ((await journal.append([encodeRecord(message)], bounds)) === 0) return "journal_full";
+      if (!(await journal.append(encodeRecord(message)))) return "journal_full";
       this.#parts.onAppended();
       return "admitted";
     } catch (error) {
@@ -125,11 +135,11 @@ export class Admission {
     let standing = await this.#standing(message);
     if (standing !== "pending") return standing;
     const { clock } = this.#parts.context.backend;
-    const until = clock.now() + limits.pendingHoldMs;
+    const until = monotonicMs(clock) + limits.pendingHoldMs;
     const alarm = new Alarm(clock);
     const stopListening = this.#parts.intents.onChange(alarm.ring);
     try {
-      while ((standing = await this.#standing(message)) === "pending" && clock.now() < until) {
+      while ((standing = await this.#standing(message)) === "pending" && monotonicMs(clock) < until) {
         await alarm.wait(pendingPollMs);
       }
       return standing;
@@ -138,7 +148,7 @@ export class Admission {
     }
   }
 
-  async #bury(
+  async #deadLetter(
     letter: Pick<InvalidMessage, "id" | "detail"> & { reason: string; eventId?: string; queryId?: string },
     original: Buffer,
   ): Promise<Disposition> {

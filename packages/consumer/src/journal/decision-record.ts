@@ -10,9 +10,10 @@ import {
 import type { Row } from "@drasi-agent-router/contracts";
 import { z } from "zod";
 import { type AgentContext, storageKey } from "../context.ts";
-import type { Fate } from "./journal.ts";
+import type { Fate } from "./outcomes.ts";
 import { limits } from "../limits.ts";
-import type { Settings } from "../settings.ts";
+
+export type DecisionSettings = false | { readonly bytesMax: number };
 
 /** What became of one change. It holds no row values. */
 export interface Decision {
@@ -59,7 +60,7 @@ export class DecisionRecord {
   #cancelTimer: (() => void) | undefined;
   #writing = Promise.resolve();
 
-  constructor(context: AgentContext, settings: Settings["decisions"]) {
+  constructor(context: AgentContext, settings: DecisionSettings) {
     this.#context = context;
     if (!settings) return;
     const bounds = { itemsMax: Number.POSITIVE_INFINITY, bytesMax: settings.bytesMax };
@@ -85,6 +86,11 @@ export class DecisionRecord {
       // A backend's own randomness can be foretold.
       draft.secret ? draft : Object.assign(draft, { secret: randomUUID(), since: backend.clock.now() }),
     );
+  }
+
+  /** Random, and the same for all who share the store. Empty while the record is off. */
+  get secret(): string {
+    return this.#secret.secret;
   }
 
   /** One hash, or two for an update that changes the key. The order of the columns makes no difference. */
@@ -124,7 +130,7 @@ export class DecisionRecord {
         found.push({ queryId, eventId, at, journalId, fate, reason, keyHashes });
       }
     }
-    return { found, since: (this.#log.queue.latest.state.evicted > 0 ? oldestAt : undefined) ?? this.#secret.since };
+    return { found, since: (this.#log.queue.state.evicted > 0 ? oldestAt : undefined) ?? this.#secret.since };
   }
 
   async #write(): Promise<void> {

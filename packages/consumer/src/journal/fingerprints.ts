@@ -29,6 +29,7 @@ export class Fingerprints {
   readonly #first = new Map<string, { readonly journalId: number; readonly page: Page }>();
   readonly #pages = new Set<Page>();
   #lastPageId = -1;
+  #rollbacksSeen = 0;
 
   constructor(context: AgentContext, memory: DuplicateMemory) {
     this.#queue = new DurableQueue({ storage: context.backend, key: storageKey(context, "seen"), kind });
@@ -61,6 +62,12 @@ export class Fingerprints {
   }
 
   async #readNewPages(): Promise<void> {
+    if (this.#queue.rollbacks !== this.#rollbacksSeen) {
+      // The store has lost some sightings, and the journal's IDs will be used again.
+      [this.#rollbacksSeen, this.#lastPageId] = [this.#queue.rollbacks, -1];
+      this.#first.clear();
+      this.#pages.clear();
+    }
     for (const { text, ...item } of await this.#queue.scan(this.#lastPageId, unbounded)) {
       const sightings = parseStoredItem<Sighting[]>("agent's fingerprints", text);
       const page = { ...item, fingerprints: sightings.map(([fingerprint]) => fingerprint) };

@@ -1,101 +1,78 @@
-import { type AgentDelivery, decodeJson, encodeJson } from "@drasi-agent-router/contracts";
-import { DurableQueue, type QueueKind, queueKind } from "@drasi-agent-router/runtime";
-import { z } from "zod";
-import { type AgentContext, storageKey } from "../context.ts";
-import type { Spent } from "../wakes/budget.ts";
-import { fingerprintOf, type ValidMessage } from "./inbox-message.ts";
+import type { QueueBounds } from "@drasi-agent-router/runtime";
+import type { Fate } from "./outcomes.ts";
+import type { JournalState } from "./state.ts";
 
-/** How a change leaves the journal. Each leaves in exactly one way. */
-export const fates = ["handled", "merged", "filtered", "expired", "duplicate", "discarded", "dropped", "dead"] as const;
-export type Fate = (typeof fates)[number];
-
-export interface Failure {
-  readonly reason: string;
-  readonly detail: string;
+export interface JournalEntry {
+  /** Rises in the order of admission. */
+  readonly id: number;
+  /** When it was admitted. */
+  readonly at: number;
+  readonly bytes: number;
+  /** A `JournalRecord`. */
+  readonly text: string;
 }
 
-/** Stored before the first attempt. Its key and members never change. */
-export interface StoredWake {
-  readonly key: string;
-  /** Journal IDs, one list for each change that the handler sees. */
-  readonly members: number[][];
-  /** Made by splitting a batch that failed. */
-  readonly isHalf: boolean;
-  /** Those that failed. */
-  attempts: number;
-  interruptions: number;
-  status:
-    | { readonly is: "running" }
-    | { readonly is: "waiting"; readonly until: number }
-    /** Left once its members are in the dead letters. */
-    | { readonly is: "failed"; readonly failure: Failure };
+export interface JournalSnapshot {
+  /** Entries ever appended. */
+  readonly admitted: number;
+  /** The unfinished entries, and their size. */
+  readonly waiting: number;
+  readonly bytes: number;
+  readonly state: Readonly<JournalState>;
 }
 
-export interface JournalState {
-  /** Oldest first. */
-  wakes: StoredWake[];
-  counts: Partial<Record<Fate, number>>;
-  spent: Spent;
-  isPaused: boolean;
-  resumedAt: number;
+/** Whether any replica has admitted a change, paused or resumed between the two. */
+export function hasNews(earlier: JournalSnapshot, later: JournalSnapshot): boolean {
+  return later.admitted !== earlier.admitted || later.state.isPaused !== earlier.state.isPaused;
 }
 
-export type Journal = DurableQueue<JournalState>;
-
-const kind: QueueKind<JournalState> = queueKind<JournalState>(
-  {
-    name: "agent's journal",
-    version: 1,
-    schema: z.object({
-      wakes: z.array(
-        z.object({
-          key: z.string(),
-          members: z.array(z.array(z.int())),
-          isHalf: z.boolean(),
-          attempts: z.int(),
-          interruptions: z.int(),
-          status: z.discriminatedUnion("is", [
-            z.object({ is: z.literal("running") }),
-            z.object({ is: z.literal("waiting"), until: z.number() }),
-            z.object({ is: z.literal("failed"), failure: z.object({ reason: z.string(), detail: z.string() }) }),
-          ]),
-        }),
-      ),
-      counts: z.partialRecord(z.enum(fates), z.int()),
-      spent: z.array(z.tuple([z.number(), z.int()])),
-      isPaused: z.boolean(),
-      resumedAt: z.number(),
-    }),
-  },
-  () => ({ wakes: [], counts: {}, spent: [], isPaused: false, resumedAt: 0 }),
-);
-
-export function openJournal(context: AgentContext): Journal {
-  return new DurableQueue({ storage: context.backend, key: storageKey(context, "journal"), kind });
+/**
+ * The deliveries that an agent has accepted and has yet to finish. Any replica may append and read, and only the holder
+ * of the lease finishes. Methods reject with a `StorageError`.
+ */
+export interface Journal {
+  /** As this process last read or wrote it. */
+  readonly snapshot: JournalSnapshot;
+  /** Rises whenever the store is found to have gone back. IDs are then used again, and the lease ends. */
+  readonly rollbacks: number;
+  refresh(): Promise<JournalSnapshot>;
+  /** Resolves with false if the journal is full. */
+  append(text: string): Promise<boolean>;
+  /** Unfinished entries with later IDs, oldest first, as of `snapshot`. The entry that passes a bound is the last. */
+  readAfter(id: number, bounds: QueueBounds): Promise<JournalEntry[]>;
+  /** Those of these entries that are unfinished, oldest first. */
+  read(ids: readonly number[]): Promise<JournalEntry[]>;
+  setPaused(isPaused: boolean): Promise<void>;
+  /** Resolves with nothing while another process holds the lease. */
+  takeLease(terms: LeaseTerms): Promise<JournalLease | undefined>;
 }
 
-/** One item of the journal. It keeps a CloudEvent's field names, so that it can be admitted again as it is. */
-export interface JournalRecord {
-  readonly id: string;
-  readonly traceparent?: string;
-  readonly fingerprint: string;
-  readonly isRedrive?: true;
-  readonly data: AgentDelivery;
+export interface LeaseTerms {
+  readonly holder: string;
+  readonly durationMs: number;
+  /** Once this aborts, a commit that fails is not tried again. */
+  readonly stopping: AbortSignal;
 }
 
-export function encodeRecord(
-  { id, traceparent, delivery }: ValidMessage,
-  marks: Pick<JournalRecord, "isRedrive"> = {},
-): string {
-  return encodeJson({
-    id,
-    ...(traceparent && { traceparent }),
-    fingerprint: fingerprintOf(delivery),
-    ...marks,
-    data: delivery,
-  });
+export interface Finished {
+  readonly id: number;
+  readonly bytes: number;
+  readonly fate: Fate;
 }
 
-export function decodeRecord(text: string, numbers: "value" | "text"): JournalRecord {
-  return decodeJson(text, { numbers }) as unknown as JournalRecord;
+export interface JournalLease {
+  /** The holder before this one never gave the lease up, so it has died or lost touch. */
+  readonly isTakeover: boolean;
+  /** Aborts when the lease is lost or released, or shortly before it would run out. No wake may start then. */
+  readonly ended: AbortSignal;
+  /** Unfinished entries are scattered among so many finished ones that every write has become long. */
+  readonly needsCompaction: boolean;
+  /**
+   * Finishes entries, counts them, and changes the state, all in one write. It tries until the store answers, so
+   * `change` must do nothing when it has been applied already. Rejects with `LeaseLost` if another holder has come.
+   */
+  commit(finished: readonly Finished[], change: (state: JournalState) => void): Promise<void>;
+  /** One step of it, which changes no entry or ID. Resolves with whether it did anything. */
+  compact(): Promise<boolean>;
+  release(): Promise<void>;
 }

@@ -1,14 +1,9 @@
-import { type Clock, describeError } from "@drasi-agent-router/runtime";
-import type { Failure } from "../journal/journal.ts";
-import { GiveUp, RetryAfter } from "./verdicts.ts";
+import { type Clock, CodedError, describeError } from "@drasi-agent-router/runtime";
+import type { AttemptResult } from "../schedule/retries.ts";
+import { providerFaultOf } from "./provider-errors.ts";
+import { isGiveUp, isRetryAfter } from "./verdicts.ts";
 
-export type AttemptResult =
-  | { readonly is: "finished" }
-  | { readonly is: "failed"; readonly failure: Failure; readonly isFinal?: true }
-  /** It asked to wait, or we ended it through no fault of its own. No attempt is used. */
-  | { readonly is: "postponed"; readonly delayMs: number };
-
-const interrupted: AttemptResult = { is: "postponed", delayMs: 0 };
+const stopped: AttemptResult = { is: "stopped" };
 const giveUpReasonLengthMax = 200;
 
 export interface AttemptTerms {
@@ -20,13 +15,19 @@ export interface AttemptTerms {
   readonly abandon: AbortSignal;
 }
 
+export interface Attempt {
+  readonly run: (signal: AbortSignal) => unknown;
+  /** Is given what the handler threw, if that failed the attempt. It must not throw. */
+  readonly onError: (error: unknown) => void;
+}
+
 /**
  * Calls a handler once. One that ignores a timeout is waited for as long again, so that its retry does not run
  * beside it; if it returns in that time, it has finished.
  */
-export function attempt(run: (signal: AbortSignal) => unknown, terms: AttemptTerms): Promise<AttemptResult> {
+export function attempt({ run, onError }: Attempt, terms: AttemptTerms): Promise<AttemptResult> {
   const { clock, timeoutMs, interrupt, abandon } = terms;
-  if (interrupt.aborted) return Promise.resolve(interrupted);
+  if (interrupt.aborted) return Promise.resolve(stopped);
   return new Promise((resolve) => {
     const controller = new AbortController();
     let ifAborted: AttemptResult | undefined;
@@ -34,8 +35,8 @@ export function attempt(run: (signal: AbortSignal) => unknown, terms: AttemptTer
       ifAborted ??= result;
       controller.abort(reason);
     };
-    const onInterrupt = (): void => abort(interrupted, new DOMException("The wake must stop.", "AbortError"));
-    const onAbandon = (): void => end(ifAborted ?? interrupted);
+    const onInterrupt = (): void => abort(stopped, new DOMException("The wake must stop.", "AbortError"));
+    const onAbandon = (): void => end(ifAborted ?? stopped);
     let cancelTimer = clock.setTimer(timeoutMs, () => {
       const detail = `The handler ran for more than ${timeoutMs} ms.`;
       cancelTimer = clock.setTimer(timeoutMs, onAbandon);
@@ -51,19 +52,24 @@ export function attempt(run: (signal: AbortSignal) => unknown, terms: AttemptTer
     abandon.addEventListener("abort", onAbandon);
     (async () => run(controller.signal))().then(
       () => end({ is: "finished" }),
-      (error: unknown) => end(ifAborted ?? resultOf(error)),
+      (error: unknown) => {
+        // Our own adapters wait out the timeout before they say that a service was down.
+        const isVerdict =
+          !ifAborted || (ifAborted.is === "failed" && error instanceof CodedError && !!providerFaultOf(error, 0));
+        const result = isVerdict ? resultOf(error, clock.now()) : (ifAborted as AttemptResult);
+        if (result.is === "failed") onError(error);
+        end(result);
+      },
     );
   });
 }
 
-function resultOf(error: unknown): AttemptResult {
-  if (error instanceof RetryAfter) return { is: "postponed", delayMs: error.delayMs };
-  if (error instanceof GiveUp) {
-    return {
-      is: "failed",
-      isFinal: true,
-      failure: { reason: "gave_up", detail: String(error.reason).slice(0, giveUpReasonLengthMax) },
-    };
+function resultOf(error: unknown, now: number): AttemptResult {
+  if (isRetryAfter(error)) return { is: "postponed", delayMs: error.delayMs };
+  if (isGiveUp(error)) {
+    const detail = error.reason.slice(0, giveUpReasonLengthMax);
+    return { is: "gave_up", failure: { reason: "gave_up", detail } };
   }
-  return { is: "failed", failure: { reason: "handler_failed", detail: `The handler threw ${describeError(error)}.` } };
+  const failure = { reason: "handler_failed", detail: `The handler threw ${describeError(error)}.` };
+  return { is: "failed", failure, provider: providerFaultOf(error, now) };
 }

@@ -1,14 +1,21 @@
-import { Counter, Gauge, Histogram, Registry } from "prom-client";
+import { Counter, Histogram, Registry } from "prom-client";
 import type { AgentContext } from "../context.ts";
-import { intentStatuses } from "../subscriptions/intent.ts";
-import { fates } from "../journal/journal.ts";
-import type { Overview } from "../admin/status.ts";
+import { fates } from "../journal/outcomes.ts";
 
 const refusals = ["intent_pending", "intent_unreadable", "journal_full", "journal_unavailable"];
 const unreadable = ["malformed", "unsupported_version", "wrong_router"];
-const failures = ["handler_failed", "timeout", "gave_up", "interrupted", "invalid_row", "filter_failed", "key_cap"];
+const failures = [
+  "handler_failed",
+  "timeout",
+  "gave_up",
+  "interrupted",
+  "blocked",
+  "invalid_row",
+  "filter_failed",
+  "key_cap",
+];
 
-/** Counters are this process's own. Gauges are read from the store, so every replica gives the same. */
+/** This process's own counts. */
 export class AgentMetrics {
   readonly #registry = new Registry();
   readonly admissions: Counter = this.#counter("admissions", "Messages that arrived.", "outcome", [
@@ -39,10 +46,8 @@ export class AgentMetrics {
     this.#registry.setDefaultLabels({ agent: subscriber.agent_name, router: routerId });
   }
 
-  /** Without an overview, as when the store is down, the gauges are left out and the counters still given. */
-  async gather(overview: Overview | undefined): Promise<object[]> {
-    const counters = await this.#registry.getMetricsAsJSON();
-    return overview ? [...counters, ...(await gaugesOf(overview).getMetricsAsJSON())] : counters;
+  gather(): Promise<object[]> {
+    return this.#registry.getMetricsAsJSON();
   }
 
   /** Each series begins at zero, or Prometheus would miss its first rise. */
@@ -52,21 +57,4 @@ export class AgentMetrics {
     for (const value of values) counter.inc({ [label]: value }, 0);
     return counter;
   }
-}
-
-function gaugesOf({ context, now, status, oldestAt = now, fullRatio, intents }: Overview): Registry {
-  const registry = new Registry();
-  registry.setDefaultLabels({ agent: context.subscriber.agent_name, router: context.routerId });
-  const gauge = (name: string, help: string, labelNames: string[] = []): Gauge =>
-    new Gauge({ name: `drasi_agent_${name}`, help, labelNames, registers: [registry] });
-  gauge("journal_changes", "Changes in the journal.").set(status.waiting);
-  gauge("journal_full_ratio", "How near the journal is to the nearer of its limits.").set(fullRatio);
-  gauge("journal_oldest_age_seconds", "How long the oldest change has waited.").set((now - oldestAt) / 1000);
-  gauge("budget_wakes_left", "What is left of the budget.").set(status.wakesLeft);
-  gauge("paused", "1 while the agent is paused.").set(Number(status.paused));
-  const subscriptions = gauge("subscriptions", "Subscriptions, by status.", ["status"]);
-  for (const each of intentStatuses) {
-    subscriptions.set({ status: each }, intents.filter((intent) => intent.status === each).length);
-  }
-  return registry;
 }

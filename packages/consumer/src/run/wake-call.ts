@@ -1,71 +1,62 @@
-import { startSpan, traceparentOf } from "@drasi-agent-router/runtime";
+import { describeError, startSpan, traceparentOf } from "@drasi-agent-router/runtime";
 import { SpanStatusCode, trace, context as traceContext } from "@opentelemetry/api";
 import type { AgentContext } from "../context.ts";
-import type { StoredWake } from "../journal/journal.ts";
-import type { Policy } from "../subscriptions/policy.ts";
+import type { StoredWake } from "../journal/state.ts";
+import type { AttemptResult } from "../schedule/retries.ts";
 import { typed } from "../subscriptions/row-schema.ts";
-import { type AttemptResult, type AttemptTerms, attempt } from "./attempt.ts";
+import type { AgentWake, ErrorHandler } from "../wake.ts";
+import { type AttemptTerms, attempt } from "./attempt.ts";
 import type { AuditRecord } from "./audit.ts";
-import { changeOf, type Run } from "../wakes/merge.ts";
+import type { LoadedWake } from "./load-wake.ts";
 import { type WakeScope, wakeScope } from "./wake-scope.ts";
 
-export interface WakeCall {
-  readonly wake: StoredWake;
-  readonly runs: readonly Run[];
-  readonly policy: Policy;
-  readonly instructions: string;
+export interface CallTerms extends AttemptTerms {
+  readonly context: AgentContext;
+  readonly onError: ErrorHandler | undefined;
 }
 
-/** Gives one stored wake to its handler. */
+/** The three results that the audit, the metrics and a span tell apart. */
+export function resultName({ is }: AttemptResult): AuditRecord["result"] {
+  return is === "finished" ? is : is === "postponed" || is === "stopped" ? "postponed" : "failed";
+}
+
+/** Gives one wake to its handler. It never rejects. */
 export async function callHandler(
-  { routerId, subscriber, log }: AgentContext,
-  { wake, runs, policy, instructions }: WakeCall,
-  terms: AttemptTerms,
-): Promise<{ result: AttemptResult; audit: AuditRecord }> {
-  const { queryId } = (runs[0] as Run)[0];
-  const { schema, onWake } = policy;
-  const about = { queryId, idempotencyKey: wake.key };
-  const scope: WakeScope = { columnsShown: undefined };
-  const at = terms.clock.now();
-  let given: string[] = [];
-  const members = runs.flat();
-  const span = startSpan(
-    "drasi wake",
-    members.map((held) => held.traceparent),
-    {
-      "drasi.agent": subscriber.agent_name,
-      "drasi.query_id": queryId,
-      "drasi.changes": runs.length,
-      "drasi.attempt": wake.attempts + 1,
-      "drasi.idempotency_key": wake.key,
-    },
-  );
+  { key: idempotencyKey, queryId, attempts }: StoredWake,
+  { changes: untyped, traceparents, policy: { schema, onWake }, instructions }: LoadedWake,
+  terms: CallTerms,
+): Promise<{ result: AttemptResult; columns: string[] }> {
+  const { routerId, subscriber, log } = terms.context;
+  const about = { queryId, idempotencyKey, attempt: attempts + 1 };
+  const span = startSpan("drasi wake", traceparents, {
+    "drasi.agent": subscriber.agent_name,
+    "drasi.query_id": queryId,
+    "drasi.changes": untyped.length,
+    "drasi.attempt": about.attempt,
+    "drasi.idempotency_key": idempotencyKey,
+  });
   const traceparent = traceparentOf(span);
-  const call = async (signal: AbortSignal): Promise<unknown> => {
-    let changes = runs.map((run) => changeOf(run));
-    if (schema) changes = await Promise.all(changes.map((change) => typed(change, schema)));
-    given = changes.flatMap(({ before, after }) => Object.keys({ ...before, ...after }));
-    return wakeScope.run(scope, onWake, {
-      routerId,
-      ...about,
-      changes,
-      instructions,
-      attempt: wake.attempts + 1,
-      ...(traceparent && { traceparent }),
-      signal,
-    });
+  const scope: WakeScope = { columnsShown: undefined };
+  const given = new Set<string>();
+  let wake: AgentWake;
+  const run = async (signal: AbortSignal): Promise<unknown> => {
+    wake = { routerId, ...about, changes: untyped, instructions, ...(traceparent && { traceparent }), signal };
+    if (schema) wake = { ...wake, changes: await Promise.all(untyped.map((change) => typed(change, schema))) };
+    for (const { before, after } of wake.changes) for (const column in { ...before, ...after }) given.add(column);
+    return wakeScope.run(scope, onWake, wake);
   };
-  const result = await traceContext.with(trace.setSpan(traceContext.active(), span), () => attempt(call, terms));
-  if (result.is === "failed") span.setStatus({ code: SpanStatusCode.ERROR, message: result.failure.reason });
-  span.setAttribute("drasi.result", result.is).end();
-  if (result.is === "failed") {
-    const { reason, detail } = result.failure;
-    log.warn(
-      { ...about, attempt: wake.attempts + 1, reason, detail: result.isFinal ? undefined : detail },
-      "A wake failed.",
+  const onError = (error: unknown): void =>
+    void (async () => terms.onError?.(error, wake))().catch((thrown: unknown) =>
+      log.warn({ ...about, error: describeError(thrown) }, "onError threw."),
     );
+  const active = trace.setSpan(traceContext.active(), span);
+  const result = await traceContext.with(active, () => attempt({ run, onError }, terms));
+  if ("failure" in result) {
+    const { reason, detail } = result.failure;
+    span.setStatus({ code: SpanStatusCode.ERROR, message: reason });
+    // A `GiveUp` reason is the handler's own text, and may quote a row.
+    log.warn({ ...about, reason, detail: result.is === "gave_up" ? undefined : detail }, "A wake failed.");
   }
-  const eventIds = members.map(({ eventId }) => eventId);
-  const columns = [...(scope.columnsShown ?? new Set(given))].sort();
-  return { result, audit: { at, ...about, eventIds, columns, result: result.is } };
+  span.setAttribute("drasi.result", resultName(result)).end();
+  return { result, columns: [...(scope.columnsShown ?? given)].sort() };
 }

@@ -13,6 +13,9 @@ export function keysOf(columns: readonly string[], { before, after }: Pick<Chang
   return [...new Set(keys)];
 }
 
-export function differsIn(columns: readonly string[], { op, before, after }: Change): boolean {
+export function differsIn(
+  columns: readonly string[],
+  { op, before, after }: Pick<Change, "op" | "before" | "after">,
+): boolean {
   return op !== "u" || columns.some((column) => cell(before, column) !== cell(after, column));
 }

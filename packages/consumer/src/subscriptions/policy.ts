@@ -1,7 +1,7 @@
 import type { Intent } from "./intent.ts";
 import type { IntentStore, Intents } from "./intent-store.ts";
 import { SubscriptionError } from "../subscription-error.ts";
-import type { WakeHandler } from "../wake.ts";
+import type { AgentWakeHandler } from "../wake.ts";
 import {
   type CheckedSubscribeOptions,
   type Code,
@@ -21,18 +21,18 @@ export interface Policy {
   readonly where: Predicate | undefined;
   readonly catchUp: NonNullable<Handling["catchUp"]>;
   readonly schema: Code["schema"];
-  readonly onWake: WakeHandler;
+  readonly onWake: AgentWakeHandler;
 }
 
 /** What the agent's code says of its subscriptions. */
 export interface Declared {
-  readonly onWake?: WakeHandler | undefined;
+  readonly onWake?: AgentWakeHandler | undefined;
   readonly subscriptions: ReadonlyMap<string, CheckedSubscribeOptions>;
   readonly queries: ReadonlyMap<string, QueryOptions>;
 }
 
 /** Throws a `SubscriptionError` if the options cannot work together. */
-async function compile(options: QueryOptions, fallback: WakeHandler | undefined): Promise<Policy> {
+async function compile(options: QueryOptions, fallback: AgentWakeHandler | undefined): Promise<Policy> {
   const { key, coalesce, keyCap, priority = 0, changed, where, catchUp = "all", schema, onWake = fallback } = options;
   if (!key && (coalesce || keyCap || catchUp === "latest")) {
     throw new SubscriptionError("invalid_arguments", 'coalesce, keyCap and catchUp: "latest" each need key.');

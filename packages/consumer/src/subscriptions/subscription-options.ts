@@ -2,7 +2,7 @@ import { Operation, type Row } from "@drasi-agent-router/contracts";
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import { z } from "zod";
 import { limits } from "../limits.ts";
-import type { WakeHandler } from "../wake.ts";
+import type { AgentWakeHandler } from "../wake.ts";
 
 /** How one subscription's changes are chosen, ordered and merged. It is stored with the intent. */
 export interface Handling {
@@ -37,7 +37,7 @@ export interface Code<R = unknown> {
   /** Any Standard Schema, such as zod's. A row that fails it is a dead letter; the handler gets what it returns. */
   readonly schema?: StandardSchemaV1<unknown, R> | undefined;
   /** Called in place of the agent's `onWake`. */
-  readonly onWake?: WakeHandler<unknown extends R ? Row : NoInfer<R>> | undefined;
+  readonly onWake?: AgentWakeHandler<unknown extends R ? Row : NoInfer<R>> | undefined;
 }
 
 export interface QueryOptions<R = unknown> extends Handling, Code<R> {}
@@ -95,7 +95,7 @@ const handlingFields = {
 
 export const handlingSchema: z.ZodType<Handling> = z.strictObject(handlingFields);
 
-export const handlerSchema: z.ZodType<WakeHandler> = z.custom<WakeHandler>(
+export const handlerSchema: z.ZodType<AgentWakeHandler> = z.custom<AgentWakeHandler>(
   (value) => typeof value === "function",
   "must be a function",
 );

@@ -1,6 +1,6 @@
 import { type ToolResult, toolFailure } from "@drasi-agent-router/agent-kit";
 import type { Operation, Query } from "@drasi-agent-router/contracts";
-import type { Subscription } from "../agent.ts";
+import type { Subscription } from "../subscriptions/subscription.ts";
 import { SubscriptionError } from "../subscription-error.ts";
 import { wakeScope } from "../run/wake-scope.ts";
 import type { SubscriptionRequest, ToolOptions } from "./tool-options.ts";

@@ -1,5 +1,11 @@
-import type { Failure, Fate } from "../journal/journal.ts";
-import type { Held } from "./window.ts";
+/** How a change leaves the journal. Each leaves in exactly one way. */
+export const fates = ["handled", "merged", "filtered", "expired", "duplicate", "discarded", "dropped", "dead"] as const;
+export type Fate = (typeof fates)[number];
+
+export interface Failure {
+  readonly reason: string;
+  readonly detail: string;
+}
 
 /** How and why a change leaves the journal. */
 export interface Outcome {
@@ -9,12 +15,7 @@ export interface Outcome {
   readonly detail?: string;
 }
 
-export interface Ending {
-  readonly held: Held;
-  readonly outcome: Outcome;
-}
-
-export const died = (failure: Failure): Outcome => ({ fate: "dead", ...failure });
+export const deadLetter = (failure: Failure): Outcome => ({ fate: "dead", ...failure });
 
 type Name =
   | "handled"
@@ -29,7 +30,6 @@ type Name =
   | "tooOld"
   | "subscriptionExpired"
   | "dropped"
-  | "filterFailed"
   | "keyCap";
 
 export const outcomes: Readonly<Record<Name, Outcome>> = {
@@ -45,10 +45,8 @@ export const outcomes: Readonly<Record<Name, Outcome>> = {
   tooOld: { fate: "expired", reason: "too_old" },
   subscriptionExpired: { fate: "expired", reason: "subscription_expired" },
   dropped: { fate: "dropped", reason: "over_budget" },
-  filterFailed: died({ reason: "filter_failed", detail: "where met a missing column, or one of another type." }),
-  keyCap: died({ reason: "key_cap", detail: "Its key woke the agent too often. Does the handler change this row?" }),
+  keyCap: deadLetter({
+    reason: "key_cap",
+    detail: "Its key woke the agent too often. Does the handler change this row?",
+  }),
 };
-
-export function endAll(members: readonly Held[], outcome: Outcome): Ending[] {
-  return members.map((held) => ({ held, outcome }));
-}

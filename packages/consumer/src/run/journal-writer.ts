@@ -1,0 +1,96 @@
+import { monotonicMs } from "@drasi-agent-router/runtime";
+import type { JournalLease } from "../journal/journal.ts";
+import { outcomes } from "../journal/outcomes.ts";
+import { decodeRecord } from "../journal/record.ts";
+import type { JournalState } from "../journal/state.ts";
+import { type Completion, type Moment, wallTime } from "../schedule/lane.ts";
+import type { Pacing, Retry } from "../schedule/options.ts";
+import { lastOf, type MergedChange } from "../schedule/pending-change.ts";
+import { endCall, followClock, pruneLanes, type StateTerms, wasClockSetBack } from "../schedule/state-changes.ts";
+import { type CompleterSources, prepareCompletions } from "./completer.ts";
+import type { Call } from "./running-wakes.ts";
+
+export interface WriterOptions extends CompleterSources {
+  readonly lease: JournalLease;
+  readonly settings: { readonly pacing: Pacing; readonly retry: Retry };
+  /** These changes have left the journal. */
+  readonly onCompleted: (completion: Completion) => void;
+}
+
+/** Makes the holder's writes. Each method may be called again after a rejection. */
+export class JournalWriter {
+  readonly #options: WriterOptions;
+
+  constructor(options: WriterOptions) {
+    this.#options = options;
+  }
+
+  moment(): Moment {
+    const { clock } = this.#options.context.backend;
+    return { now: clock.now(), nowMs: monotonicMs(clock) };
+  }
+
+  /** Picks up from the last holder, which may have died, or have been an earlier release. */
+  async takeOver(): Promise<void> {
+    const { journal } = this.#options;
+    const { wakes } = journal.snapshot.state;
+    if (!wakes.some(({ queryId, status }) => queryId === "" || status.is === "running")) return;
+    const queryIds = new Map<string, string>();
+    for (const { key, members } of wakes.filter(({ queryId }) => queryId === "")) {
+      const [entry] = await journal.read(members[0]?.slice(0, 1) ?? []);
+      if (entry) queryIds.set(key, decodeRecord(entry.text, "value").data.event.payload.source.queryId);
+    }
+    await this.write([], (state, terms) => {
+      state.wakes = state.wakes.map((wake) => ({ ...wake, queryId: queryIds.get(wake.key) ?? wake.queryId }));
+      // When those calls began is not known, so the budget takes the latest time that it can have been.
+      for (const { key } of [...state.wakes]) {
+        endCall(state, { key, startedAt: terms.now, result: { is: "interrupted" } }, terms);
+      }
+    });
+  }
+
+  async followClock(): Promise<void> {
+    if (wasClockSetBack(this.#options.journal.snapshot.state, this.moment().now)) await this.write([], () => {});
+  }
+
+  /** Stores the results of calls that have ended. */
+  storeResults(calls: readonly Required<Call>[]): Promise<void> {
+    const completions = calls.filter(({ result }) => result.is === "finished").flatMap(completionsOf);
+    return this.write(completions, (state, terms) => {
+      const moment = this.moment();
+      for (const { wake, startedMs, result } of calls) {
+        endCall(state, { key: wake.stored.key, startedAt: wallTime(startedMs, moment), result }, terms);
+      }
+    });
+  }
+
+  /** Finishes changes and alters the state in one write, after their dead letters have been stored. */
+  async write(given: readonly Completion[], change: (state: JournalState, terms: StateTerms) => void): Promise<void> {
+    const { context, lease, settings, observer, onCompleted } = this.#options;
+    const { clock, random } = context.backend;
+    const completions = await prepareCompletions(given, this.#options);
+    const finished = completions.flatMap(({ changes, outcome: { fate } }) =>
+      changes.map(({ id, bytes }) => ({ id, bytes, fate })),
+    );
+    await lease.commit(finished, (state) => {
+      const terms = { now: clock.now(), pacing: settings.pacing, retry: settings.retry, random };
+      followClock(state, terms.now);
+      change(state, terms);
+      pruneLanes(state, terms);
+    });
+    const moment = this.moment();
+    for (const completion of completions) {
+      observer.completed(completion, moment);
+      onCompleted(completion);
+    }
+  }
+}
+
+function completionsOf({ wake: { stored, members, keyHashes } }: Call): Completion[] {
+  return members.flatMap((merged, index): Completion[] => {
+    const shared = { queryId: stored.queryId, keyHashes: keyHashes[index] };
+    const handled = { ...shared, changes: [lastOf(merged)] as const, outcome: outcomes.handled };
+    if (merged.length === 1) return [handled];
+    return [{ ...shared, changes: merged.slice(0, -1) as unknown as MergedChange, outcome: outcomes.merged }, handled];
+  });
+}

@@ -1,0 +1,193 @@
+import { type Alarm, CodedError, LeaseLost, monotonicMs, StorageError, sleep } from "@drasi-agent-router/runtime";
+import { hasNews, type JournalLease, type JournalSnapshot } from "../journal/journal.ts";
+import { limits } from "../limits.ts";
+import type { Audit } from "./audit.ts";
+import { JournalWriter } from "./journal-writer.ts";
+import { releaseIsolation } from "./process-registry.ts";
+import { type HandlerOptions, RunningWakes } from "./running-wakes.ts";
+import { Scheduler, type SchedulerOptions } from "./scheduler.ts";
+
+export interface SessionOptions extends SchedulerOptions {
+  readonly settings: SchedulerOptions["settings"] & HandlerOptions["settings"];
+  readonly audit: Audit;
+  /** Rung when there may be work. */
+  readonly alarm: Alarm;
+}
+
+/** The three steps of stopping, in order. */
+export interface Stopping {
+  readonly noNewWakes: AbortSignal;
+  readonly interrupt: AbortSignal;
+  readonly abandon: AbortSignal;
+}
+
+export interface SessionStart {
+  readonly lease: JournalLease;
+  readonly stopping: Stopping;
+  readonly upSinceMs: number;
+  /** Logs an error that may pass, and waits longer each time. */
+  readonly backOff: (error: unknown, failures: number) => Promise<void>;
+}
+
+/** How long there is nothing to do, unless the journal has news. */
+interface Rest {
+  readonly waitMs: number;
+  readonly seen: JournalSnapshot;
+}
+
+/** The embedded store never waits, so a long run of steps would keep the process from all else. */
+const busyMsMax = 20;
+/** How soon another replica's change to an intent is noticed. */
+const idleMsMax = 5_000;
+
+/**
+ * One process's time as the holder of the journal. It alone makes, runs and finishes wakes. All its writes come from one
+ * loop, so the index and the stored state never differ between steps.
+ */
+export class LeaseSession {
+  readonly #options: SessionOptions;
+  readonly #start: SessionStart;
+  readonly #writer: JournalWriter;
+  readonly #running: RunningWakes;
+  readonly #scheduler: Scheduler;
+  #busyMs = 0;
+  #emptySinceMs: number | undefined;
+  #compactAtMs: number | undefined;
+
+  constructor(options: SessionOptions, start: SessionStart) {
+    const { observer, alarm } = options;
+    const { lease, stopping, upSinceMs } = start;
+    this.#options = options;
+    this.#start = start;
+    const writer = (this.#writer = new JournalWriter({
+      ...options,
+      lease,
+      onCompleted: ({ queryId, changes }) => this.#scheduler.index.lanes.get(queryId)?.release(changes),
+    }));
+    const { abandon } = stopping;
+    const running = (this.#running = new RunningWakes({
+      ...options,
+      metrics: observer.metrics,
+      abandon,
+      onEnded: alarm.ring,
+    }));
+    this.#scheduler = new Scheduler(options, { writer, running, upSinceMs, mayStart: () => !this.#isOver });
+  }
+
+  /**
+   * Works until the lease ends, the agent stops, or there is nothing to do for a while. Resolves with how long that
+   * while is. By the time that it settles, its handlers are done and the lease is released.
+   */
+  async run(): Promise<number> {
+    const { alarm, context, fingerprints, journal } = this.#options;
+    const { lease, stopping } = this.#start;
+    const running = this.#running;
+    const onLeaseEnded = (): void => (running.leaseEnded(), alarm.ring());
+    const onInterrupt = (): void => running.interrupt();
+    lease.ended.addEventListener("abort", onLeaseEnded);
+    stopping.interrupt.addEventListener("abort", onInterrupt);
+    let rest: Rest | undefined;
+    try {
+      await this.#writer.takeOver();
+      await fingerprints.catchUp();
+      rest = await this.#work();
+    } finally {
+      await this.#finishCalls();
+      lease.ended.removeEventListener("abort", onLeaseEnded);
+      stopping.interrupt.removeEventListener("abort", onInterrupt);
+      releaseIsolation(context.backend, running);
+      await Promise.all([running.audited(), lease.release()]);
+    }
+    // Another replica may have admitted a change since the last step, and left it to this holder.
+    return rest && !hasNews(rest.seen, journal.snapshot) ? rest.waitMs : 0;
+  }
+
+  get #isOver(): boolean {
+    return this.#start.lease.ended.aborted || this.#start.stopping.noNewWakes.aborted;
+  }
+
+  async #work(): Promise<Rest | undefined> {
+    for (let failures = 0; !this.#isOver; ) {
+      try {
+        const beganMs = this.#writer.moment().nowMs;
+        await this.#storeResults();
+        const seen = this.#options.journal.snapshot;
+        const waitMs = Math.min(await this.#scheduler.step(), await this.#compactIfDue());
+        failures = 0;
+        const keepMs = this.#keepLeaseMs(waitMs);
+        if (keepMs <= 0) return { waitMs, seen };
+        await this.#yieldIfBusy(beganMs);
+        if (waitMs > 0) await this.#idle(Math.min(waitMs, keepMs), seen);
+      } catch (error) {
+        if (endsSession(error)) throw error;
+        await this.#start.backOff(error, ++failures);
+      }
+    }
+    return undefined;
+  }
+
+  async #storeResults(): Promise<void> {
+    const { ended } = this.#running;
+    if (ended.length === 0) return;
+    await this.#writer.storeResults(ended);
+    this.#running.forget(ended);
+  }
+
+  /** A result that cannot be stored is lost, and its wake runs again. */
+  async #finishCalls(): Promise<void> {
+    while (this.#running.size > 0) {
+      const { ended } = this.#running;
+      if (ended.length === 0) await this.#options.alarm.wait(Number.POSITIVE_INFINITY);
+      else await this.#writer.storeResults(ended).catch(() => {});
+      this.#running.forget(ended);
+    }
+  }
+
+  /** An agent with nothing to do holds no lease. A long journal is costly to read again, so that keeps it. */
+  #keepLeaseMs(waitMs: number): number {
+    const { journal, context } = this.#options;
+    const [{ waiting }, nowMs] = [journal.snapshot, monotonicMs(context.backend.clock)];
+    this.#emptySinceMs = waiting === 0 ? (this.#emptySinceMs ?? nowMs) : undefined;
+    if (this.#emptySinceMs !== undefined) return this.#emptySinceMs + limits.leaseLingerMs - nowMs;
+    const mayRelease = this.#running.size === 0 && waiting <= limits.unheldChangesMax && waitMs > idleMsMax;
+    return mayRelease ? 0 : Number.POSITIVE_INFINITY;
+  }
+
+  /** Entries that are about to finish are not worth moving, so it waits a little. Gives how long is left. */
+  async #compactIfDue(): Promise<number> {
+    const { lease } = this.#start;
+    const nowMs = monotonicMs(this.#options.context.backend.clock);
+    this.#compactAtMs = lease.needsCompaction ? (this.#compactAtMs ?? nowMs + limits.compactionDelayMs) : undefined;
+    if (this.#compactAtMs === undefined || this.#compactAtMs > nowMs) return (this.#compactAtMs ?? Infinity) - nowMs;
+    if (await lease.compact()) return 0;
+    this.#compactAtMs = nowMs + limits.compactionDelayMs;
+    return limits.compactionDelayMs;
+  }
+
+  /** Waits for the time, for something to happen in this process, or for another replica to admit, pause or resume. */
+  async #idle(waitMs: number, seen: JournalSnapshot): Promise<void> {
+    const { journal, alarm, context } = this.#options;
+    const { clock } = context.backend;
+    const untilMs = monotonicMs(clock) + Math.min(waitMs, idleMsMax);
+    while (!hasNews(seen, journal.snapshot)) {
+      const leftMs = Math.ceil(untilMs - monotonicMs(clock));
+      const wasRung = await alarm.wait(Math.min(limits.peerPollMs, leftMs));
+      if (wasRung || leftMs <= limits.peerPollMs) break;
+      await journal.refresh();
+    }
+  }
+
+  async #yieldIfBusy(stepBeganMs: number): Promise<void> {
+    const { clock } = this.#options.context.backend;
+    this.#busyMs += monotonicMs(clock) - stepBeganMs;
+    if (this.#busyMs < busyMsMax) return;
+    this.#busyMs = 0;
+    await sleep(clock, 0);
+  }
+}
+
+/** After any other error, the same step can be tried again. */
+function endsSession(error: unknown): boolean {
+  if (error instanceof StorageError) return false;
+  return error instanceof LeaseLost || !(error instanceof CodedError) || error.code === "broken_invariant";
+}

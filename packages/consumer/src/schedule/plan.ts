@@ -1,0 +1,223 @@
+import { deadLetter, type Outcome, outcomes } from "../journal/outcomes.ts";
+import { type JournalState, laneRecordOf, type StoredWake } from "../journal/state.ts";
+import { limits } from "../limits.ts";
+import { type Intent, wasLeaving } from "../subscriptions/intent.ts";
+import type { Policy } from "../subscriptions/policy.ts";
+import type { BatchMode, BatchTerms } from "./change-rules.ts";
+import type { Completion, Lane } from "./lane.ts";
+import {
+  type AgentFacts,
+  agentBudget,
+  type LaneState,
+  laneStateOf,
+  type OpenCall,
+  suspensionOf,
+} from "./lane-state.ts";
+import { nextBatch } from "./next-batch.ts";
+import type { Retry } from "./options.ts";
+import type { MergedChange } from "./pending-change.ts";
+import { isSuspect } from "./retries.ts";
+import { freeWakes, membersOf, weightOf, withinMemberLimit } from "./stored-wakes.ts";
+
+export interface PlanInput extends BatchTerms {
+  readonly state: Readonly<JournalState>;
+  readonly lanes: ReadonlyMap<string, Lane>;
+  readonly laneCount: number;
+  readonly openCalls: readonly OpenCall[];
+  readonly retry: Retry;
+  /** Asks for the process's one place for a wake that has been running at several crashes. */
+  readonly takeIsolation: () => boolean;
+}
+
+export interface PlannedWake {
+  readonly lane: Lane;
+  readonly changes: readonly MergedChange[];
+  /** Missing for a new wake. */
+  readonly stored?: StoredWake | undefined;
+}
+
+/** What to store and start. Its changes have left their lanes' queues, so it must be carried out even if it is partial. */
+export interface Plan {
+  readonly completions: Completion[];
+  /** The keys of the stored wakes whose members are among the completions. */
+  readonly endedWakes: string[];
+  readonly starts: PlannedWake[];
+  /** How long until time alone may give something to do. */
+  waitMs: number;
+}
+
+export function emptyPlan(): Plan {
+  return { completions: [], endedWakes: [], starts: [], waitMs: Number.POSITIVE_INFINITY };
+}
+
+/** A lane that could run a wake, budget and places allowing. */
+interface Contender {
+  readonly lane: Lane;
+  readonly intent: Intent;
+  readonly policy: Policy;
+  /** Its stored wakes, and those among them that could run now. */
+  readonly wakes: readonly StoredWake[];
+  readonly due: StoredWake[];
+  /** The number of its last call. The lowest is next. */
+  turn: number;
+}
+
+const isolationPollMs = 500;
+
+/** Shares the free places among the lanes. It does no I/O, except that a filter may need a merged change's rows. */
+export class Planner {
+  readonly #input: PlanInput;
+  readonly #plan: Plan;
+  readonly #openCalls: OpenCall[];
+  readonly #facts: AgentFacts;
+  #weight: number;
+
+  constructor(input: PlanInput, plan: Plan) {
+    this.#input = input;
+    this.#plan = plan;
+    this.#openCalls = [...input.openCalls];
+    this.#facts = { ...input, openCalls: this.#openCalls };
+    this.#weight = weightOf(input.state.wakes);
+  }
+
+  async fill(): Promise<void> {
+    const { state, lanes, pacing } = this.#input;
+    for (const wake of state.wakes) this.#endIfOver(wake);
+    const contenders = [...lanes.values()].flatMap((lane) => this.#contenderOf(lane) ?? []);
+    if (state.isPaused) return this.#completeWithoutWakes(contenders, "skip");
+    if (!this.#givesWayToSuspect(contenders)) await this.#takeTurns(contenders);
+    const isDropping = pacing.overBudget === "drop" && agentBudget(this.#facts).left <= 0;
+    await this.#completeWithoutWakes(contenders, isDropping ? "drop" : "skip");
+  }
+
+  #endIfOver(wake: StoredWake): void {
+    const { status, queryId } = wake;
+    if (status.is === "running") return;
+    const lane = this.#input.lanes.get(queryId);
+    const outcome = status.is === "failed" ? deadLetter(status.failure) : this.#endOf(wake, lane);
+    if (!outcome) return;
+    for (const changes of membersOf(wake, lane)) this.#plan.completions.push({ queryId, changes, outcome });
+    this.#plan.endedWakes.push(wake.key);
+  }
+
+  #endOf(wake: StoredWake, lane: Lane | undefined): Outcome | undefined {
+    const intent = lane?.intent;
+    const first = lane?.claimed.get(wake.members[0]?.[0] as number);
+    if (!intent || wasLeaving(intent) || first?.isStale) return outcomes.stale_incarnation;
+    return (intent.expiresAt ?? Infinity) <= this.#input.now ? outcomes.subscriptionExpired : undefined;
+  }
+
+  #contenderOf(lane: Lane): Contender | undefined {
+    const { state, now } = this.#input;
+    const { intent, policy, queryId } = lane;
+    const expiresAt = intent?.expiresAt ?? Number.POSITIVE_INFINITY;
+    this.#lookAgainAt(expiresAt);
+    if (!intent || !policy || expiresAt <= now || suspensionOf(intent, true)) return undefined;
+    const wakes = state.wakes.filter((wake) => wake.queryId === queryId && !this.#plan.endedWakes.includes(wake.key));
+    const free = freeWakes(wakes, lane);
+    const untilOf = ({ status }: StoredWake): number => (status.is === "waiting" ? status.until : now);
+    for (const wake of free) this.#lookAgainAt(untilOf(wake));
+    const due = free.filter((wake) => untilOf(wake) <= now);
+    return { lane, intent, policy, wakes, due, turn: laneRecordOf(state, queryId).lastCall };
+  }
+
+  /** A suspect runs with no other wake, so that the next crash has one cause. */
+  #givesWayToSuspect(contenders: readonly Contender[]): boolean {
+    const { state, takeIsolation } = this.#input;
+    if (state.wakes.some((wake) => wake.status.is === "running" && isSuspect(wake))) return true;
+    for (const contender of contenders) {
+      const suspect = contender.due.find(isSuspect);
+      if (!suspect || !this.#stateIfMayCall(contender)) continue;
+      if (this.#openCalls.length > 0) return true;
+      if (suspect.interruptions < limits.isolatedInterruptions || takeIsolation()) this.#retry(contender, suspect);
+      else this.#lookAgainIn(isolationPollMs);
+      return true;
+    }
+    return false;
+  }
+
+  async #takeTurns(all: readonly Contender[]): Promise<void> {
+    const { state, pacing } = this.#input;
+    const contenders = [...all];
+    for (let turn = state.calls + 1; contenders.length > 0 && this.#openCalls.length < pacing.concurrency; turn++) {
+      const [next] = contenders.sort((a, b) => b.policy.priority - a.policy.priority || a.turn - b.turn) as [Contender];
+      if (await this.#startOne(next)) next.turn = turn;
+      else contenders.shift();
+    }
+  }
+
+  async #startOne(contender: Contender): Promise<boolean> {
+    const laneState = this.#stateIfMayCall(contender);
+    if (!laneState) return false;
+    if (laneState.is === "ready") return this.#retry(contender, contender.due[0]) || this.#startNew(contender, false);
+    // A probe is of new changes if there are any, since the ones that failed may be to blame.
+    const [longestUntried] = contender.due.toSorted((a, b) => a.call - b.call);
+    return (await this.#startNew(contender, true)) || this.#retry(contender, longestUntried);
+  }
+
+  /** Gives nothing while the lane must wait for its budget, or for its next probe. */
+  #stateIfMayCall({ intent }: Contender): LaneState | undefined {
+    const laneState = laneStateOf(intent, true, this.#facts);
+    if (laneState.is === "over_budget") this.#lookAgainAt(laneState.until);
+    if (laneState.is !== "outage") return laneState.is === "ready" ? laneState : undefined;
+    const { since, probeAt } = laneState.outage;
+    this.#lookAgainAt(since + this.#input.retry.outageMsMax);
+    this.#lookAgainAt(probeAt);
+    const isProbing = this.#openCalls.some(({ queryId }) => queryId === intent.queryId);
+    return isProbing || probeAt > this.#input.now ? undefined : laneState;
+  }
+
+  #retry({ lane, due }: Contender, stored: StoredWake | undefined): boolean {
+    if (!stored) return false;
+    due.splice(due.indexOf(stored), 1);
+    this.#start({ lane, changes: membersOf(stored, lane), stored });
+    return true;
+  }
+
+  async #startNew(contender: Contender, isProbe: boolean): Promise<boolean> {
+    const { lane } = contender;
+    if (!this.#hasRoom(contender, isProbe)) return false;
+    const { batch, trimmed } = withinMemberLimit(lane.queryId, await this.#nextBatch(contender, "wake"));
+    if (batch.length === 0) return false;
+    this.#plan.completions.push(...trimmed);
+    lane.claim(batch.flat());
+    this.#weight += limits.wakeWeight + batch.flat().length;
+    this.#start({ lane, changes: batch });
+    return true;
+  }
+
+  /** Stored wakes are rewritten at each admission, so they are bounded. A lane that has none can always make one. */
+  #hasRoom({ lane, wakes }: Contender, isProbe: boolean): boolean {
+    if (lane.claimed.size === 0) return true;
+    if (this.#weight >= limits.storedWeightMax) return false;
+    const waiting = wakes.filter(({ status }) => status.is === "waiting");
+    const countMax = isProbe ? limits.waitingProbesMax : limits.waitingWakesMax;
+    return waiting.length < countMax && weightOf(waiting) < limits.storedWeightMax / 2;
+  }
+
+  #start(wake: PlannedWake): void {
+    this.#plan.starts.push(wake);
+    this.#openCalls.push({ queryId: wake.lane.queryId, startedAt: this.#input.now });
+  }
+
+  async #completeWithoutWakes(contenders: readonly Contender[], mode: "drop" | "skip"): Promise<void> {
+    for (const contender of contenders) {
+      if (mode === "drop" || typeof contender.policy.catchUp === "object") await this.#nextBatch(contender, mode);
+    }
+  }
+
+  async #nextBatch({ lane, policy }: Contender, mode: BatchMode): Promise<MergedChange[]> {
+    const { batch, completions, nextMs } = await nextBatch(lane, policy, mode, this.#input);
+    for (const completion of completions) this.#plan.completions.push(completion);
+    this.#lookAgainIn(nextMs - this.#input.nowMs);
+    return batch;
+  }
+
+  #lookAgainAt(at: number): void {
+    if (at > this.#input.now) this.#lookAgainIn(at - this.#input.now);
+  }
+
+  #lookAgainIn(waitMs: number): void {
+    this.#plan.waitMs = Math.min(this.#plan.waitMs, waitMs);
+  }
+}
