@@ -11,6 +11,8 @@ export interface BoundedLogState {
 }
 
 const stateSchema = z.object({ recent: z.array(z.string()), evicted: z.int() });
+/** A log is seldom empty and seldom read twice, and a process may have thousands. */
+const cacheBytesMax = 128 * 1024;
 const kinds = new Map<string, QueueKind<BoundedLogState>>();
 
 /** A queue that never refuses an item: when it is full the oldest make room, and are counted. */
@@ -23,7 +25,7 @@ export class BoundedLog {
       kinds.get(name) ??
       queueKind<BoundedLogState>({ name, version: 1, schema: stateSchema }, () => ({ recent: [], evicted: 0 }));
     kinds.set(name, kind);
-    this.queue = new DurableQueue({ storage, key, kind });
+    this.queue = new DurableQueue({ storage, key, kind, cacheBytesMax });
     this.#bounds = bounds;
   }
 

@@ -10,27 +10,45 @@ export interface Overflow {
 /** One item in the log: when it was appended, its length in UTF-8, and its text. */
 export type Entry = [at: number, bytes: number, text: string | Overflow];
 
+/** A document that holds what was unfinished in the segments `[from, to)`. `number` is that of its upload. */
+export type PackRef = [from: number, to: number, number: number];
+
+export interface StoredLease {
+  epoch: number;
+  holder: string | null;
+  until: number;
+  /** Absent if it is `usualLeaseMs`, or if an earlier release wrote it. */
+  durationMs?: number | undefined;
+}
+
+export const usualLeaseMs: number = 5_000;
+
 /** A queue's one mutable document. Nothing is in the queue unless a conditional put of this says so. */
 export interface Control<State> {
   /** The newest segment, kept here until it is full. A finished entry is blanked. */
   open: { number: number; weight: number; entries: (Entry | null)[] };
-  /** The segments that are wholly finished, as sorted, disjoint `[from, to)` ranges. */
+  /** The segments that are wholly finished or packed, as sorted, disjoint `[from, to)` ranges. */
   gone: [number, number][];
-  /** For each partly finished segment, a bit per finished entry, in hex. */
+  /** In order, and all within `gone`. Absent while there are none. */
+  packs?: PackRef[] | undefined;
+  /** For each partly finished segment or pack, a bit per finished entry, in hex. */
   marks: Record<string, string>;
   items: number;
   bytes: number;
   appended: number;
-  /** Overflows are noted here before they are written, so that an abandoned one can be found. */
+  /** Overflows and packs are noted here before they are written, so that an abandoned one can be found. */
   uploads: { next: number; started: (Overflow & { readonly at: number })[] };
   /** Key suffixes that nothing refers to any more, until they have been deleted. */
   garbage: string[];
-  lease: { epoch: number; holder: string | null; until: number };
+  lease: StoredLease;
   state: State;
 }
 
-export interface Segment {
+/** What a segment or a pack holds. */
+export interface PageContent {
   readonly entries: readonly (Entry | null)[];
+  /** A pack's IDs, rising, one for each entry. In a segment an entry's index gives its ID. */
+  readonly ids?: readonly number[];
 }
 
 const count = z.int().nonnegative();
@@ -38,10 +56,16 @@ const count = z.int().nonnegative();
 const overflow = z.object({ number: count, parts: count.max(10_000) });
 const entries = z.array(z.tuple([z.number(), count, z.union([z.string(), overflow])]).nullable());
 
-export const segmentFormat: DocumentFormat<Segment> = {
+export const segmentFormat: DocumentFormat<PageContent> = {
   name: "queue segment",
   version: 1,
   schema: z.object({ entries }),
+};
+
+export const packFormat: DocumentFormat<PageContent> = {
+  name: "queue pack",
+  version: 1,
+  schema: z.object({ entries, ids: z.array(count) }).refine((pack) => pack.ids.length === pack.entries.length),
 };
 
 export const partFormat: DocumentFormat<{ text: string }> = {
@@ -60,13 +84,19 @@ export function queueKind<State>(state: DocumentFormat<State>, initialState: () 
   const schema = z.object({
     open: z.object({ number: count, weight: count, entries }),
     gone: z.array(z.tuple([count, count]).refine(([from, to]) => from < to)),
+    packs: z.array(z.tuple([count, count, count]).refine(([from, to]) => from < to)).optional(),
     marks: z.record(z.string(), z.string().regex(/^[0-9a-f]+$/)),
     items: count,
     bytes: count,
     appended: count,
     uploads: z.object({ next: count, started: z.array(overflow.extend({ at: z.number() })) }),
     garbage: z.array(z.string()),
-    lease: z.object({ epoch: count, holder: z.string().nullable(), until: z.number() }),
+    lease: z.object({
+      epoch: count,
+      holder: z.string().nullable(),
+      until: z.number(),
+      durationMs: z.number().optional(),
+    }),
     state: state.schema,
   });
   return {
@@ -94,46 +124,5 @@ export function queueKind<State>(state: DocumentFormat<State>, initialState: () 
 export const segmentSlots: number = 10_000;
 
 export const segmentOf = (id: number): number => Math.floor(id / segmentSlots);
-export const segmentSuffix = (segment: number): string => `s${segment}`;
 export const partSuffixes = ({ number, parts }: Overflow): string[] =>
   Array.from({ length: parts }, (_, part) => `o${number}.${part}`);
-
-/** The first segment from this one on that is not wholly finished. */
-export function nextSegment(control: Control<unknown>, segment: number): number {
-  return control.gone.find(([from, to]) => from <= segment && segment < to)?.[1] ?? segment;
-}
-
-export function marksOf(control: Control<unknown>, segment: number): bigint {
-  return BigInt(`0x${control.marks[segment] ?? 0}`);
-}
-
-export function isFinished(control: Control<unknown>, id: number): boolean {
-  const segment = segmentOf(id);
-  if (nextSegment(control, segment) !== segment) return true;
-  return ((marksOf(control, segment) >> BigInt(id % segmentSlots)) & 1n) === 1n;
-}
-
-/** Marks an unfinished entry, and retires its segment if it was the last. */
-export function markFinished(control: Control<unknown>, id: number, segmentSize: number): void {
-  const segment = segmentOf(id);
-  const marks = marksOf(control, segment) | (1n << BigInt(id % segmentSlots));
-  if (marks !== (1n << BigInt(segmentSize)) - 1n) {
-    control.marks[segment] = marks.toString(16);
-    return;
-  }
-  delete control.marks[segment];
-  if (segment === control.open.number) openNextSegment(control);
-  else control.garbage.push(segmentSuffix(segment));
-
-  const from = control.gone.find(([, to]) => to === segment)?.[0] ?? segment;
-  const to = nextSegment(control, segment + 1);
-  control.gone = [
-    ...control.gone.filter((range) => range[1] < from),
-    [from, to],
-    ...control.gone.filter((range) => range[0] > to),
-  ];
-}
-
-export function openNextSegment(control: Control<unknown>): void {
-  control.open = { number: control.open.number + 1, weight: 0, entries: [] };
-}

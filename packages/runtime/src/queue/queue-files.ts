@@ -1,93 +1,105 @@
 import { describeError, StorageError } from "../errors.ts";
 import type { StateStore } from "../ports/state.ts";
-import { decodeDocument, encodeDocument } from "../storage/document-format.ts";
+import { type DocumentFormat, decodeDocument, encodeDocument } from "../storage/document-format.ts";
 import { readKey } from "../storage/shared-document.ts";
-import { type Overflow, partFormat, partSuffixes, type Segment, segmentFormat, segmentSuffix } from "./control.ts";
+import { type Overflow, type PageContent, packFormat, partFormat, partSuffixes, segmentFormat } from "./control.ts";
+import { PageCache, type PageSummary } from "./page-cache.ts";
+import type { Page } from "./pages.ts";
 
 /** Escaping makes at most seven bytes of a UTF-16 unit, so a part always fits in a document. */
 export const partLengthMax: number = 140_000;
 
-const segmentsCached = 4;
-const sizesCached = 4096;
+/** A document is not in the store. That is normal if the control document that named it is out of date. */
+export class MissingFile extends StorageError {
+  readonly suffix: string;
+  /** Nothing, for a part of a long item. */
+  readonly page: Page | undefined;
 
-/** A queue's write-once documents. A key only ever has one possible content, so any writer may create it. */
+  constructor(queueKey: string, suffix: string, page?: Page) {
+    super("corrupt", `The document "${queueKey}:${suffix}" of a queue is missing from the state store.`);
+    this.suffix = suffix;
+    this.page = page;
+  }
+}
+
+/** Reads the control document afresh, and says whether it calls for the text that is being written. */
+export type IsWanted = () => Promise<boolean>;
+
+const formatOf = (page: Page): DocumentFormat<PageContent> => (page.kind === "pack" ? packFormat : segmentFormat);
+
+/**
+ * A queue's write-once documents. A key has one possible content, so any writer may create it, and what was read can
+ * be kept. A rollback of the store ends that promise, so the queue then makes a new one of these.
+ */
 export class QueueFiles {
+  readonly cache: PageCache;
   readonly #state: StateStore;
-  readonly #prefix: string;
-  readonly #segments = new Map<number, Segment>();
-  readonly #sizes = new Map<number, number>();
+  readonly #queueKey: string;
 
-  constructor(state: StateStore, queueKey: string) {
+  constructor(state: StateStore, queueKey: string, cacheBytesMax: number) {
+    this.cache = new PageCache(cacheBytesMax);
     this.#state = state;
-    this.#prefix = `${queueKey}:`;
+    this.#queueKey = queueKey;
   }
 
-  async writeSegment(number: number, segment: Segment): Promise<void> {
-    await this.#create(segmentSuffix(number), encodeDocument(segmentFormat, segment));
-    remember(this.#sizes, number, segment.entries.length, sizesCached);
+  async writePage(page: Page, content: PageContent, isWanted: IsWanted): Promise<void> {
+    await this.#create(page.suffix, encodeDocument(formatOf(page), content), isWanted);
+    this.cache.summarize(page, content);
   }
 
-  /** Keeps a segment that a reader close behind the writer will want next. */
-  cache(number: number, segment: Segment): void {
-    remember(this.#segments, number, segment, segmentsCached);
-    remember(this.#sizes, number, segment.entries.length, sizesCached);
+  async readPage(page: Page): Promise<PageContent> {
+    return this.cache.content(page) ?? this.readStoredPage(page);
   }
 
-  forgetSegments(): void {
-    this.#segments.clear();
+  /** Asks the store, even for a page that is cached. */
+  async readStoredPage(page: Page): Promise<PageContent> {
+    const content = await this.#read(formatOf(page), page.suffix, page);
+    this.cache.add(page, content);
+    return content;
   }
 
-  async readSegment(number: number): Promise<Segment | undefined> {
-    const cached = this.#segments.get(number);
-    if (cached) return cached;
-    const key = this.#prefix + segmentSuffix(number);
-    const stored = await readKey(this.#state, key);
-    if (!stored) return undefined;
-    const segment = decodeDocument(segmentFormat, key, stored.value);
-    this.cache(number, segment);
-    return segment;
+  async readSummary(page: Page): Promise<PageSummary> {
+    return this.cache.summary(page) ?? this.cache.summarize(page, await this.readPage(page));
   }
 
-  async segmentSize(number: number): Promise<number | undefined> {
-    return this.#sizes.get(number) ?? (await this.readSegment(number))?.entries.length;
-  }
-
-  async writeOverflow(overflow: Overflow, text: string): Promise<void> {
+  async writeOverflow(overflow: Overflow, text: string, isWanted: IsWanted): Promise<void> {
     for (const [part, suffix] of partSuffixes(overflow).entries()) {
       const slice = text.slice(part * partLengthMax, (part + 1) * partLengthMax);
-      await this.#create(suffix, encodeDocument(partFormat, { text: slice }));
+      await this.#create(suffix, encodeDocument(partFormat, { text: slice }), isWanted);
     }
   }
 
-  async readOverflow(overflow: Overflow): Promise<string | undefined> {
+  async readOverflow(overflow: Overflow): Promise<string> {
     let text = "";
-    for (const suffix of partSuffixes(overflow)) {
-      const stored = await readKey(this.#state, this.#prefix + suffix);
-      if (!stored) return undefined;
-      text += decodeDocument(partFormat, this.#prefix + suffix, stored.value).text;
-    }
+    for (const suffix of partSuffixes(overflow)) text += (await this.#read(partFormat, suffix)).text;
     return text;
   }
 
   delete(suffix: string): Promise<void> {
-    return this.#state.delete(this.#prefix + suffix);
+    this.cache.drop(suffix);
+    return this.#state.delete(`${this.#queueKey}:${suffix}`);
   }
 
-  async #create(suffix: string, text: string): Promise<void> {
-    const key = this.#prefix + suffix;
+  async #read<Content>(format: DocumentFormat<Content>, suffix: string, page?: Page): Promise<Content> {
+    const key = `${this.#queueKey}:${suffix}`;
+    const stored = await readKey(this.#state, key);
+    if (!stored) throw new MissingFile(this.#queueKey, suffix, page);
+    return decodeDocument(format, key, stored.value);
+  }
+
+  async #create(suffix: string, text: string, isWanted: IsWanted): Promise<void> {
+    const key = `${this.#queueKey}:${suffix}`;
+    const unavailable = (error: unknown): never => {
+      throw new StorageError("unavailable", `Could not write "${key}" to the state store: ${describeError(error)}`);
+    };
     try {
       await this.#state.put(key, text, undefined);
     } catch (error) {
-      if ((await readKey(this.#state, key))?.value === text) return;
-      throw new StorageError("unavailable", `Could not write "${key}" to the state store: ${describeError(error)}`);
+      const found = await readKey(this.#state, key);
+      if (found?.value === text) return;
+      // Another text can only be one that was written for a control document which a rollback has undone.
+      if (found && (await isWanted())) await this.#state.put(key, text, found.version).catch(unavailable);
+      else unavailable(error);
     }
-  }
-}
-
-function remember<Value>(cache: Map<number, Value>, key: number, value: Value, sizeMax: number): void {
-  cache.set(key, value);
-  for (const oldest of cache.keys()) {
-    if (cache.size <= sizeMax) break;
-    cache.delete(oldest);
   }
 }
