@@ -4,6 +4,7 @@ import { emptyStore, isAgentKey, isRouterKey, rollbacksIn, snapshot } from "../s
 
 const woken = (r) => r.wakes.flatMap(({ changes }) => changes.map(({ after }) => after.id));
 const isIntents = (key) => key.endsWith(":intents");
+const healthOf = async (agent) => (await agent.backend.request({ method: "GET", url: "/healthz" })).status;
 const subscriptionsOf = async (agent) =>
   (await agent.listSubscriptions()).map(
     ({ queryId, status, operations }) => `${queryId} ${status} ${operations.join("")}`,
@@ -32,7 +33,7 @@ describe.each([
     await r.clock.advance(5_000);
     expect(woken(r)).toEqual([1, 2]);
     expect(rollbacksIn(r.log)).toEqual(expect.arrayContaining(documents));
-    expect((await agent.backend.request({ method: "GET", url: "/healthz" })).status).toBe(200);
+    expect(await healthOf(agent)).toBe(200);
 
     agent.backend.crash();
     await r.startRouter();
@@ -54,7 +55,7 @@ test("an idle agent asserts its subscriptions at a router that restarted on the 
   await r.clock.until(() => r.wakes.length === 1);
 });
 
-test("lost intents are known while the store takes no writes, and are stored once it does", async () => {
+test("while lost intents cannot be stored again, they are still known and health fails", async () => {
   const r = await rig();
   const agent = await r.start();
   await agent.subscribe("parcels");
@@ -62,8 +63,10 @@ test("lost intents are known while the store takes no writes, and are stored onc
   const heal = r.world.intercept(failing((call) => call.kind === "put" && isIntents(call.key)));
   await r.clock.advance(60_000);
   expect(await subscriptionsOf(agent)).toEqual(["parcels active iud"]);
+  expect(await healthOf(agent)).toBe(503);
   heal();
   await r.clock.advance(1_000);
+  expect(await healthOf(agent)).toBe(200);
   expect(await subscriptionsOf(r.create())).toEqual(["parcels active iud"]);
   expect(rollbacksIn(r.log)).toEqual(["intents"]);
 });
