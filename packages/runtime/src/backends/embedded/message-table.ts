@@ -9,6 +9,9 @@ const dueAheadMsMax = Math.max(leaseMs, retryBackoff.maxMs);
 
 const listed = "(SELECT value FROM json_each(?))";
 const insert = "INSERT INTO messages (topic, body) VALUES (?, ?)";
+/** A call into SQLite costs twice as much as the row that it inserts. */
+const rowsPerInsert = 25;
+const insertMany = insert + ", (?1, ?)".repeat(rowsPerInsert - 1);
 // One index seek for each topic. SELECT DISTINCT would read every message.
 const topics = `WITH RECURSIVE found (topic) AS (
     SELECT min(topic) FROM messages
@@ -53,7 +56,11 @@ export interface Room {
 }
 
 export function insertMessages(sql: Connection, topic: string, bodies: readonly string[]): void {
-  for (const body of bodies) sql.run(insert, topic, body);
+  let at = 0;
+  for (; at + rowsPerInsert <= bodies.length; at += rowsPerInsert) {
+    sql.run(insertMany, topic, ...bodies.slice(at, at + rowsPerInsert));
+  }
+  for (const body of bodies.slice(at)) sql.run(insert, topic, body);
 }
 
 export function topicsWithMessages(sql: Connection): string[] {
