@@ -1,4 +1,5 @@
 import type { Control } from "./control.ts";
+import { entryWeight } from "./entries.ts";
 import { markCount, nextSegment, type Page, pagesFrom } from "./pages.ts";
 import type { Snapshot } from "./reading.ts";
 
@@ -60,7 +61,9 @@ export async function planRun({ control, files }: Snapshot, from: number): Promi
       readWeight += summary.weight;
     }
     const items = summary.size - markCount(control, page);
-    const candidate = { page, bytes, items, weight: (summary.weight * items) / summary.size, stored: summary.weight };
+    // What is left may be much shorter than what has finished. An estimate that is too low only shortens the run later.
+    const itemWeight = Math.min(summary.weight / summary.size, entryWeight + control.bytes / control.items);
+    const candidate = { page, bytes, items, weight: items * itemWeight, stored: summary.weight };
     if (!run.hasRoomFor(candidate)) {
       if (run.worthPacking.length > 0) return { run: run.worthPacking, next: page.from };
       run = new Run();

@@ -1,28 +1,11 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { fuzzing } from "../../../../tests/support/fuzz.ts";
-import { z } from "zod";
+import { queueRig, roomy, terms, texts } from "../../../../tests/support/queue-rig.ts";
 import { documentBytesMax } from "../storage/document-format.ts";
-import { manualClock, memoryWorld } from "../testing/index.ts";
-import { queueKind } from "./control.ts";
+import { memoryWorld } from "../testing/index.ts";
 import { DeadLetters } from "./dead-letters.ts";
-import { DurableQueue } from "./durable-queue.ts";
 import { Lease, LeaseLost } from "./lease.ts";
-
-const kind = queueKind({ name: "test queue", version: 1, schema: z.object({ n: z.int() }) }, () => ({ n: 0 }));
-const roomy = { itemsMax: 1e9, bytesMax: 1e12 };
-const texts = (count, length = 700, from = 0) =>
-  Array.from({ length: count }, (_, n) => `${from + n}:`.padEnd(length, "x"));
-
-function setUp() {
-  const clock = manualClock();
-  const world = memoryWorld({ clock });
-  const open = (storage = world.backend()) => new DurableQueue({ storage, key: "q", kind });
-  const all = async (queue = open()) => (await queue.refresh(), queue.scan(-1, roomy));
-  const stored = async () => (await all()).map(({ text }) => text);
-  const finishAll = async (queue = open()) => queue.commit({ finish: await all(queue) });
-  return { clock, world, open, all, stored, finishAll };
-}
 
 test("it behaves as a list under any appends and finishes by two processes, and leaves one key", async () => {
   const step = fc.record({
@@ -31,7 +14,7 @@ test("it behaves as a list under any appends and finishes by two processes, and 
     finish: fc.array(fc.nat(), { maxLength: 6 }),
   });
   const property = fc.asyncProperty(fc.array(step, { maxLength: 15 }), async (steps) => {
-    const { world, open, all, finishAll } = setUp();
+    const { world, open, all, finishAll } = queueRig();
     const queues = [open(), open()];
     let [model, made] = [[], 0];
     for (const { second, lengths, finish } of steps) {
@@ -53,7 +36,7 @@ test("it behaves as a list under any appends and finishes by two processes, and 
 });
 
 test("it takes what fits its bounds, and says how many that was", async () => {
-  const { open } = setUp();
+  const { open } = queueRig();
   expect(await open().append(texts(5, 10), { itemsMax: 3, bytesMax: 1000 })).toBe(3);
   expect(await open().append(texts(5, 10), { itemsMax: 100, bytesMax: 50 })).toBe(2);
   expect(await open().append(texts(1, 500_000), { itemsMax: 100, bytesMax: 500_049 })).toBe(0);
@@ -61,7 +44,7 @@ test("it takes what fits its bounds, and says how many that was", async () => {
 });
 
 test("no document passes 1 MiB once escaped, whatever the items hold", async () => {
-  const { world, open, stored } = setUp();
+  const { world, open, stored } = queueRig();
   let largest = 0;
   world.intercept(
     (call, proceed) => ((largest = Math.max(largest, JSON.stringify(call.value ?? "").length)), proceed()),
@@ -74,7 +57,7 @@ test("no document passes 1 MiB once escaped, whatever the items hold", async () 
 
 test("the bytes moved for an item do not grow with the queue's length", async () => {
   const costAt = async (length) => {
-    const { world, open } = setUp();
+    const { world, open } = queueRig();
     const queue = open();
     await queue.append(texts(length), roomy);
     let bytes = 0;
@@ -90,7 +73,7 @@ test("the bytes moved for an item do not grow with the queue's length", async ()
 
 test.each(["before", "after"])("a crash %s any write loses nothing acknowledged and leaves no orphan", async (when) => {
   for (let crashAt = 0, crashed = true; crashed; crashAt++) {
-    const { clock, world, open, stored, finishAll } = setUp();
+    const { clock, world, open, stored, finishAll } = queueRig();
     const backend = world.backend();
     const [acknowledged, finishing, finished] = [[], [], []];
     let writes = 0;
@@ -126,7 +109,7 @@ test.each(["before", "after"])("a crash %s any write loses nothing acknowledged 
 test.each(["q", "q:s0"])(
   "a writer held up at %s while the queue is emptied puts nothing behind the head",
   async (key) => {
-    const { clock, world, open, stored, finishAll } = setUp();
+    const { clock, world, open, stored, finishAll } = queueRig();
     await open().append(texts(30), roomy);
     let resume;
     const remove = world.intercept(async (call, proceed) => {
@@ -144,7 +127,7 @@ test.each(["q", "q:s0"])(
 );
 
 test("a write that lands after its retry adds nothing", async () => {
-  const { world, open, stored } = setUp();
+  const { world, open, stored } = queueRig();
   let late;
   const remove = world.intercept(async (call, proceed) => {
     if (call.kind !== "put") return proceed();
@@ -158,7 +141,7 @@ test("a write that lands after its retry adds nothing", async () => {
 });
 
 test("a segment that the store has lost is an error, not an empty queue", async () => {
-  const { world, open, all } = setUp();
+  const { world, open, all } = queueRig();
   await open().append(texts(30), roomy);
   await open().append(texts(1), roomy);
   await world.state.delete("q:s0");
@@ -166,10 +149,8 @@ test("a segment that the store has lost is an error, not an empty queue", async 
 });
 
 describe("a lease", () => {
-  const terms = (holder) => ({ holder, durationMs: 10_000, stopping: new AbortController().signal });
-
   test("is kept for as long as its holder lives, and passes on at once when released", async () => {
-    const { clock, open } = setUp();
+    const { clock, open } = queueRig();
     const lease = await Lease.take(open(), terms("a"));
     await clock.advance(60_000);
     expect(await Lease.take(open(), terms("b"))).toBeUndefined();
@@ -179,7 +160,7 @@ describe("a lease", () => {
   });
 
   test("ends for a holder that is cut off before another can take it, and fences its writes", async () => {
-    const { clock, world, open, all, stored } = setUp();
+    const { clock, world, open, all, stored } = queueRig();
     const backend = world.backend();
     const queue = open(backend);
     await queue.append(["kept"], roomy);
