@@ -184,7 +184,7 @@ describe("catchUp", () => {
     expect(await afterDowntime("all", 3)).toMatchObject([[0, 0, 1, 1, 2, 2], { handled: 6 }]);
   });
 
-  test("the latest per key, from a backlog longer than the window", async () => {
+  test("the latest per key, from a backlog of several pages", async () => {
     expect(await afterDowntime("latest", 1_200)).toMatchObject([[1_199, 1_199], { handled: 2, merged: 2_398 }]);
   });
 

@@ -127,9 +127,9 @@ describe("batches", () => {
     await r.drained(agent, 5);
     expect(wakes.map(({ queryId, changes }) => `${queryId}:${changes.length}`)).toEqual([
       "parcels:2",
-      "parcels:1",
-      "parcels:1",
       "vans:1",
+      "parcels:1",
+      "parcels:1",
     ]);
   });
 

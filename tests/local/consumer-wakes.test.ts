@@ -21,9 +21,9 @@ test("each operation wakes the agent with its rows, its instructions and every d
   await r.emit({ added: [after], updated: [{ before, after }], deleted: [before] });
   await r.drained(agent, 3);
   expect(wakes.flatMap(({ changes }) => changes).toSorted((a, b) => a.op.localeCompare(b.op))).toEqual([
-    { eventId: "drasi:v1:parcels:1:d:0", op: "d", before },
-    { eventId: "drasi:v1:parcels:1:i:0", op: "i", after },
-    { eventId: "drasi:v1:parcels:1:u:0", op: "u", before, after },
+    { eventId: "drasi:v1:parcels:1:d:0", idempotencyKey: expect.any(String), op: "d", before },
+    { eventId: "drasi:v1:parcels:1:i:0", idempotencyKey: expect.any(String), op: "i", after },
+    { eventId: "drasi:v1:parcels:1:u:0", idempotencyKey: expect.any(String), op: "u", before, after },
   ]);
   expect(wakes[0]).toMatchObject({ queryId: "parcels", instructions: "Tell the depot.", attempt: 1 });
   expect(new Set(wakes.map(({ idempotencyKey }) => idempotencyKey)).size).toBe(3);
@@ -114,7 +114,12 @@ test("no row or instruction reaches a log or an error on any of the consumer's f
     if (wake.attempt === 1) return untilAborted(wake);
     throw wake.attempt === 2 ? marker : Object.assign(new Error(marker), { name: marker, code: marker });
   };
-  const { r, agent, world, clock, log } = await subscribed({ onWake, timeoutMs: 100, journal: { itemsMax: 1 } });
+  const { r, agent, world, clock, log } = await subscribed({
+    onWake,
+    timeoutMs: 100,
+    journal: { itemsMax: 1 },
+    retry: { attemptsMax: 5 },
+  });
   await agent.subscribe("parcels", { instructions: marker });
   const incarnation = r.incarnation();
   const messages = [

@@ -9,7 +9,7 @@ import { readDocument } from "../../apps/cli/src/operating/document-file.ts";
 import { faultOf, newEventRecord, recordEvent } from "../../packages/reaction/src/rows/event-record.ts";
 import { KeptRows } from "../../packages/reaction/src/rows/kept-rows.ts";
 import { viewService } from "../../packages/reaction/src/rows/view-service.ts";
-import { KeyCaps } from "../../packages/consumer/src/wakes/key-caps.ts";
+import { KeyCaps } from "../../packages/consumer/src/schedule/key-caps.ts";
 import { adminOf } from "../support/agents/operator.ts";
 import { listen } from "../support/commands.ts";
 import { testScope } from "../support/index.ts";
@@ -49,7 +49,7 @@ test.each(["concurrency", "batchSize"])("pacing may be set up to 1,000: %s", asy
 });
 
 test("no new wake starts while 100 wait for a retry", async () => {
-  const retry = { initialMs: 3_600_000, maxMs: 3_600_000 };
+  const retry = { attemptsMax: 5, initialMs: 3_600_000, maxMs: 3_600_000 };
   const pacing = { ...unpaced.pacing, concurrency: 1 };
   const { r, wakes, clock } = await subscribed({ pacing, retry, onWake: () => Promise.reject(new Error("no")) });
   await r.emit({ added: range(101).map((id) => ({ id })) });
@@ -58,11 +58,13 @@ test("no new wake starts while 100 wait for a retry", async () => {
 });
 
 test("the per-key cap remembers 20,000 keys", () => {
-  const [caps, cap] = [new KeyCaps(), { wakesMax: 1, periodMs: 10 }];
-  for (const key of range(20_000)) caps.note(`${key}`, 0, cap, 0);
-  expect(caps.isOver("0", 1, cap, 0)).toBe(true);
-  caps.note("one more", 0, cap, 0);
-  expect([caps.isOver("0", 1, cap, 0), caps.isOver("1", 1, cap, 0)]).toEqual([false, true]);
+  const [caps, terms] = [new KeyCaps(), { cap: { wakesMax: 1, periodMs: 10 }, nowMs: 0, predates: () => false }];
+  const [woken, next] = [0, 1].map((id) => ({ id, sequence: id }));
+  const heldUntil = (key) => caps.heldUntilMs(key, next, terms);
+  for (const key of range(20_000)) caps.noteWake(`${key}`, { woken, newest: woken }, terms);
+  expect(heldUntil("0")).toBe(10);
+  caps.noteWake("one more", { woken, newest: woken }, terms);
+  expect([heldUntil("0"), heldUntil("1")]).toEqual([undefined, 10]);
 });
 
 test("a reason for giving up is kept to 200 characters", async () => {

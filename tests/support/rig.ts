@@ -3,6 +3,8 @@ import { agentInboxTopic, encodeJson, rowEventId } from "@drasi-agent-router/con
 import { wrapPackedEvent } from "@drasi-agent-router/reaction";
 import { createRouter } from "@drasi-agent-router/router";
 import { manualClock, memoryWorld, recordingLogger } from "@drasi-agent-router/runtime/testing";
+// An agent loads this when it first needs it, and the stepped clock would run on meanwhile.
+import "../../packages/consumer/src/subscriptions/where.ts";
 
 export const routerId = "drasi/router";
 export const subscriber = { namespace: "apps", app_id: "depot", agent_name: "Dispatcher" };

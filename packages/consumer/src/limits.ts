@@ -55,7 +55,9 @@ export const limits = {
   leaseLingerMs: 2_000,
   /** With no more changes than this, and none that can run soon, the lease is given up meanwhile. */
   unheldChangesMax: 100,
+  /** A journal that needs compacting waits for this time to pass, or this many changes to finish. */
   compactionDelayMs: 2_000,
+  compactionDelayChanges: 10_000,
   decisionsFlushMs: 1_000,
   /** While the store is slow to take decisions, those past this many are not recorded. */
   unwrittenDecisionsMax: 100_000,

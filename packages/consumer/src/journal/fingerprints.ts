@@ -28,6 +28,8 @@ export class Fingerprints {
   readonly #memory: DuplicateMemory;
   readonly #first = new Map<string, { readonly journalId: number; readonly page: Page }>();
   readonly #pages = new Set<Page>();
+  /** A wake need not wait for these to be stored. */
+  readonly #unstored = new Map<string, number>();
   #lastPageId = -1;
   #rollbacksSeen = 0;
 
@@ -36,29 +38,38 @@ export class Fingerprints {
     this.#memory = memory;
   }
 
-  /** Learns what other holders of the journal have seen. */
+  /** Learns what other holders of the journal have seen. What was not stored is found again in the journal. */
   async catchUp(): Promise<void> {
+    this.#unstored.clear();
     await this.#queue.refresh();
     await this.#readNewPages();
   }
 
-  /** Given sightings in journal order, resolves with the IDs of the later copies among them. */
-  async duplicatesAmong(sightings: readonly Sighting[]): Promise<Set<number>> {
-    const oldestMs = this.#queue.storage.clock.now() - this.#memory.ageMsMax;
+  /** Given sightings in journal order, gives the IDs of the later copies among them. */
+  duplicatesAmong(sightings: readonly Sighting[]): Set<number> {
+    const oldestMs = this.#oldestMs();
     const duplicates = new Set<number>();
-    const unseen = new Map<string, number>();
     for (const [fingerprint, journalId] of sightings) {
       const known = this.#first.get(fingerprint);
-      const firstId = unseen.get(fingerprint) ?? (known && known.page.at > oldestMs ? known.journalId : undefined);
-      if (firstId === undefined) unseen.set(fingerprint, journalId);
+      const firstId =
+        this.#unstored.get(fingerprint) ?? (known && known.page.at > oldestMs ? known.journalId : undefined);
+      if (firstId === undefined) this.#unstored.set(fingerprint, journalId);
       else if (firstId < journalId) duplicates.add(journalId);
     }
-    if (unseen.size > 0) {
-      await this.#queue.append([JSON.stringify([...unseen])], unbounded);
-      await this.#readNewPages();
-      await this.#forget(oldestMs);
-    }
     return duplicates;
+  }
+
+  /** Stores the new sightings, if there are at least this many. Call it before any item finishes. */
+  async store(countMin = 1): Promise<void> {
+    if (this.#unstored.size < countMin) return;
+    await this.#queue.append([JSON.stringify([...this.#unstored])], unbounded);
+    await this.#readNewPages();
+    this.#unstored.clear();
+    await this.#forget(this.#oldestMs());
+  }
+
+  #oldestMs(): number {
+    return this.#queue.storage.clock.now() - this.#memory.ageMsMax;
   }
 
   async #readNewPages(): Promise<void> {

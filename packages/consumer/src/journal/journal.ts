@@ -74,5 +74,7 @@ export interface JournalLease {
   commit(finished: readonly Finished[], change: (state: JournalState) => void): Promise<void>;
   /** One step of it, which changes no entry or ID. Resolves with whether it did anything. */
   compact(): Promise<boolean>;
+  /** Takes out entries whose documents the store has lost, and resolves with how many. Damage still rejects. */
+  repair(): Promise<number>;
   release(): Promise<void>;
 }

@@ -74,6 +74,7 @@ export class QueueJournal implements Journal {
       },
       commit: (finished, change) => this.#commit(lease, finished, change),
       compact: () => queue.compact(),
+      repair: () => queue.repair(),
       release: () => lease.release(),
     };
   }

@@ -61,7 +61,9 @@ export class JournalIndex {
   async take(entries: readonly JournalEntry[], view: SubscriptionView): Promise<Completion[]> {
     const reads = entries.map(decoded);
     const sightings = reads.map(({ entry, record }) => [record.fingerprint, entry.id] as const);
-    const duplicates = await this.#sources.fingerprints.duplicatesAmong(sightings);
+    const { fingerprints } = this.#sources;
+    await fingerprints.store(limits.page.itemsMax);
+    const duplicates = fingerprints.duplicatesAmong(sightings);
     this.#lastId = entries.at(-1)?.id ?? this.#lastId;
     return this.#placeAll(reads, duplicates, view);
   }

@@ -1,8 +1,9 @@
 import { monotonicMs } from "@drasi-agent-router/runtime";
+import type { Fingerprints } from "../journal/fingerprints.ts";
 import type { JournalLease } from "../journal/journal.ts";
 import { outcomes } from "../journal/outcomes.ts";
 import { decodeRecord } from "../journal/record.ts";
-import type { JournalState } from "../journal/state.ts";
+import type { JournalState, StoredWake } from "../journal/state.ts";
 import { type Completion, type Moment, wallTime } from "../schedule/lane.ts";
 import type { Pacing, Retry } from "../schedule/options.ts";
 import { lastOf, type MergedChange } from "../schedule/pending-change.ts";
@@ -12,6 +13,7 @@ import type { Call } from "./running-wakes.ts";
 
 export interface WriterOptions extends CompleterSources {
   readonly lease: JournalLease;
+  readonly fingerprints: Fingerprints;
   readonly settings: { readonly pacing: Pacing; readonly retry: Retry };
   /** These changes have left the journal. */
   readonly onCompleted: (completion: Completion) => void;
@@ -49,6 +51,21 @@ export class JournalWriter {
     });
   }
 
+  /** After the store has lost entries, takes them out of the wakes that still name them. */
+  async dropLostMembers(isKept: (id: number, queryId: string) => boolean): Promise<void> {
+    const { journal, context } = this.#options;
+    const hasLost = ({ members, queryId }: StoredWake): boolean => !members.flat().every((id) => isKept(id, queryId));
+    if (!journal.snapshot.state.wakes.some(hasLost)) return;
+    context.log.error({ reason: "wake_member_missing" }, "A stored wake names changes that the journal lacks.");
+    const keptOf = ({ members, queryId }: StoredWake): number[][] =>
+      members.map((ids) => ids.filter((id) => isKept(id, queryId))).filter(({ length }) => length > 0);
+    await this.write([], (state) => {
+      state.wakes = state.wakes
+        .map((wake) => ({ ...wake, members: keptOf(wake) }))
+        .filter(({ members }) => members.length > 0);
+    });
+  }
+
   async followClock(): Promise<void> {
     if (wasClockSetBack(this.#options.journal.snapshot.state, this.moment().now)) await this.write([], () => {});
   }
@@ -66,12 +83,13 @@ export class JournalWriter {
 
   /** Finishes changes and alters the state in one write, after their dead letters have been stored. */
   async write(given: readonly Completion[], change: (state: JournalState, terms: StateTerms) => void): Promise<void> {
-    const { context, lease, settings, observer, onCompleted } = this.#options;
+    const { context, lease, settings, observer, fingerprints, onCompleted } = this.#options;
     const { clock, random } = context.backend;
     const completions = await prepareCompletions(given, this.#options);
     const finished = completions.flatMap(({ changes, outcome: { fate } }) =>
       changes.map(({ id, bytes }) => ({ id, bytes, fate })),
     );
+    if (finished.length > 0) await fingerprints.store();
     await lease.commit(finished, (state) => {
       const terms = { now: clock.now(), pacing: settings.pacing, retry: settings.retry, random };
       followClock(state, terms.now);

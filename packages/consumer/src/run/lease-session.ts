@@ -52,7 +52,8 @@ export class LeaseSession {
   readonly #scheduler: Scheduler;
   #busyMs = 0;
   #emptySinceMs: number | undefined;
-  #compactAtMs: number | undefined;
+  /** When the journal is to be compacted: at a time, or once this many changes have finished. */
+  #compaction: { readonly atMs: number; readonly finished: number } | undefined;
 
   constructor(options: SessionOptions, start: SessionStart) {
     const { observer, alarm } = options;
@@ -111,8 +112,9 @@ export class LeaseSession {
       try {
         const beganMs = this.#writer.moment().nowMs;
         await this.#storeResults();
+        const compactInMs = await this.#compactIfDue();
         const seen = this.#options.journal.snapshot;
-        const waitMs = Math.min(await this.#scheduler.step(), await this.#compactIfDue());
+        const waitMs = Math.min(await this.#scheduler.step(), compactInMs);
         failures = 0;
         const keepMs = this.#keepLeaseMs(waitMs);
         if (keepMs <= 0) return { waitMs, seen };
@@ -121,6 +123,7 @@ export class LeaseSession {
       } catch (error) {
         if (endsSession(error)) throw error;
         await this.#start.backOff(error, ++failures);
+        if (failures === 2 && (error as CodedError).code === "corrupt") await this.#repair();
       }
     }
     return undefined;
@@ -156,12 +159,24 @@ export class LeaseSession {
   /** Entries that are about to finish are not worth moving, so it waits a little. Gives how long is left. */
   async #compactIfDue(): Promise<number> {
     const { lease } = this.#start;
-    const nowMs = monotonicMs(this.#options.context.backend.clock);
-    this.#compactAtMs = lease.needsCompaction ? (this.#compactAtMs ?? nowMs + limits.compactionDelayMs) : undefined;
-    if (this.#compactAtMs === undefined || this.#compactAtMs > nowMs) return (this.#compactAtMs ?? Infinity) - nowMs;
-    if (await lease.compact()) return 0;
-    this.#compactAtMs = nowMs + limits.compactionDelayMs;
-    return limits.compactionDelayMs;
+    const { nowMs } = this.#writer.moment();
+    const { admitted, waiting } = this.#options.journal.snapshot;
+    const finished = admitted - waiting;
+    const due = { atMs: nowMs + limits.compactionDelayMs, finished: finished + limits.compactionDelayChanges };
+    this.#compaction = lease.needsCompaction ? (this.#compaction ?? due) : undefined;
+    if (!this.#compaction) return Number.POSITIVE_INFINITY;
+    if (nowMs < this.#compaction.atMs && finished < this.#compaction.finished) return this.#compaction.atMs - nowMs;
+    for (let beganMs = nowMs; !this.#isOver && (await lease.compact()); beganMs = this.#writer.moment().nowMs) {
+      await this.#yieldIfBusy(beganMs);
+    }
+    this.#compaction = undefined;
+    return Number.POSITIVE_INFINITY;
+  }
+
+  /** A document can go missing if the store goes back just as it is deleted. Its changes had then been finished. */
+  async #repair(): Promise<void> {
+    const count = await this.#start.lease.repair().catch(() => 0);
+    if (count > 0) throw new CodedError("broken_invariant", `The store has lost ${count} of the journal's changes.`);
   }
 
   /** Waits for the time, for something to happen in this process, or for another replica to admit, pause or resume. */

@@ -108,7 +108,7 @@ export class Runner {
     this.#rollbacksSeen = journal.rollbacks;
     keyCaps.clear();
     context.log.error(
-      { invariant: "store_rollback" },
+      { reason: "store_rollback", document: "agent's journal" },
       "The state store has gone back in time, or was emptied. The journal is read again, and may lack changes that it had.",
     );
   }

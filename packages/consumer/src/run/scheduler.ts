@@ -50,6 +50,8 @@ export class Scheduler {
   readonly #capped = new Map<string, number[]>();
   /** How many more entries are read before a plan is made, even if others keep coming. */
   #toRead: number | undefined;
+  /** The stored wakes have been checked against the whole index. */
+  #hasChecked = false;
   /** For the last change of each merged change that has passed its filter, the first. */
   readonly #passed = new WeakMap<PendingChange, PendingChange>();
 
@@ -68,6 +70,10 @@ export class Scheduler {
     if (journal.snapshot.waiting === 0) return Number.POSITIVE_INFINITY;
     await this.#session.writer.followClock();
     const view = await this.#read();
+    if (view && !this.#hasChecked) {
+      await this.#session.writer.dropLostMembers((id, queryId) => !!this.index.lanes.get(queryId)?.claimed.has(id));
+      this.#hasChecked = true;
+    }
     if (view) await this.#decide(view);
     const { waitMs } = this.#plan;
     return (await this.#carryOut({ mayStart: true })) || !view ? 0 : waitMs;
