@@ -100,7 +100,9 @@ describe("when the clock steps back an hour", () => {
     const { clock, world, open } = queueRig();
     const lease = await Lease.take(open(), terms("a"));
     const remove = world.intercept((call, proceed) => {
-      if (call.kind === "put") remove(), clock.stepTimeOfDay(-hourMs);
+      if (call.kind !== "put") return proceed();
+      remove();
+      clock.stepTimeOfDay(-hourMs);
       return proceed();
     });
     const standby = open();
