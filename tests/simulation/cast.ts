@@ -1,17 +1,18 @@
-import { createAgent, GiveUp, RetryAfter } from "@drasi-agent-router/consumer";
+import { createAgent } from "@drasi-agent-router/consumer";
 import { createRouter } from "@drasi-agent-router/router";
-import { sleep, silentLogger } from "@drasi-agent-router/runtime";
+import { silentLogger } from "@drasi-agent-router/runtime";
+import { queryIds, routerId, subscriberOf } from "./names.ts";
 
-export const routerId = "drasi/router";
-export const queryIds = ["parcels", "vans"];
-export const agentNames = ["A", "B"];
-export const subscriberOf = (agent_name) => ({ namespace: "apps", app_id: "depot", agent_name });
-const queries = Object.fromEntries(queryIds.map((id) => [id, { title: id, description: id, key: ["id"] }]));
+const catalogOf = (ids) => Object.fromEntries(ids.map((id) => [id, { title: id, description: id, key: ["id"] }]));
 
 /** The processes: replicas of the router and of each agent, each started again whenever it ends. */
 export class Cast {
-  /** Each is `{ name, backend, service, isUp, onEnd }`. */
+  /** Each is `{ name, backend, service, isUp, onEnd, missingQuery }`. */
   members = new Set();
+  /** By name: when a process last ended. */
+  endedAt = new Map();
+  /** The query whose file a router that starts now does not find. */
+  missingQuery = undefined;
 
   constructor(simulation) {
     this.simulation = simulation;
@@ -21,15 +22,19 @@ export class Cast {
     return [...this.members].filter((member) => member.name === name && member.isUp);
   }
 
+  get isAllUp() {
+    return Object.entries(this.simulation.scenario.replicas).every(([name, count]) => this.up(name).length === count);
+  }
+
   start(name) {
     const { world, log } = this.simulation;
-    const member = { name, isUp: false, onEnd: new Set() };
+    const member = { name, isUp: false, onEnd: new Set(), missingQuery: this.missingQuery };
     member.backend = world.backend({ router: (call) => this.#callRouter(member, call) });
     const shared = { routerId, backend: member.backend, log: log?.(name) ?? silentLogger };
-    const { router, agent } = this.simulation.options;
+    const { router, agent } = this.simulation.scenario;
     member.service =
       name === "router"
-        ? createRouter({ ...shared, ...router, queries })
+        ? createRouter({ ...shared, ...router, queries: catalogOf(queryIds.filter((id) => id !== this.missingQuery)) })
         : createAgent({
             ...shared,
             ...agent,
@@ -48,6 +53,7 @@ export class Cast {
     if (!member) return;
     const { clock, dice } = this.simulation;
     this.members.delete(member);
+    this.endedAt.set(member.name, clock.monotonic());
     backend.crash();
     for (const end of member.onEnd) end();
     clock.setTimer(dice.below(3_000), () => this.start(member.name));
@@ -58,6 +64,11 @@ export class Cast {
     member.isUp = false;
     const end = () => this.crash(member.backend);
     member.service.stop({ graceMs: 500 }).then(end, end);
+  }
+
+  /** Restarts each router that started with another catalog than the present one. */
+  rollOutCatalog() {
+    for (const router of this.up("router")) if (router.missingQuery !== this.missingQuery) this.stop(router);
   }
 
   #callRouter({ backend }, call) {
@@ -71,23 +82,8 @@ export class Cast {
     });
   }
 
-  async #wake(member, wake) {
+  #wake(member, wake) {
     // A crash cuts off calls and timers, but code that was already due to run goes on for a moment.
-    if (!this.members.has(member)) return new Promise(() => {});
-    const { dice, observer, counts, isHealed } = this.simulation;
-    const end = observer.wakeBegan(member.name, wake);
-    member.onEnd.add(end);
-    wake.signal.addEventListener("abort", end);
-    try {
-      await sleep(member.backend.clock, dice.below(!isHealed && dice.chance(0.1) ? 6_000 : 300), wake.signal);
-      wake.signal.throwIfAborted();
-      if (!isHealed && dice.chance(0.2) && counts.add("failed wake")) {
-        throw dice.pick([new Error("failed"), new RetryAfter(dice.below(2_000)), new GiveUp("no")]);
-      }
-      observer.wakeFinished(member.name, wake);
-    } finally {
-      member.onEnd.delete(end);
-      end();
-    }
+    return this.members.has(member) ? this.simulation.handler.handle(member, wake) : new Promise(() => {});
   }
 }

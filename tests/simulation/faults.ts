@@ -8,12 +8,14 @@ export class Faults {
   brokenInboxes = new Map();
   /** Calls that their callers have given up on, and that have yet to take effect. */
   lateCalls = 0;
+  /** The kinds of call that have met a fault. */
+  disturbed = new Set();
   #isOn = false;
 
   constructor({ clock, dice, counts, crash }) {
     Object.assign(this, { clock, dice, counts, crash });
     // Each seed has its own weather: some kinds are absent, which lets the others reach further.
-    const rate = (most) => (dice.chance(0.3) ? 0 : dice.fraction() * most);
+    const rate = (most) => (dice.chance(0.4) ? 0 : dice.fraction() * most);
     this.rates = {
       crash: rate(0.01),
       failure: rate(0.06),
@@ -36,14 +38,17 @@ export class Faults {
   }
 
   /** `call` has a `kind`, a `key` and the `backend` that makes it. */
-  async intercept(call, proceed) {
-    if (!this.#isOn) return proceed();
+  intercept(call, proceed) {
+    return this.#isOn ? this.#disturb(call, proceed) : proceed();
+  }
+
+  async #disturb(call, proceed) {
     // Calls to the router are rare, and their races matter as much.
     const scale = call.kind === "tool" ? 4 : call.kind === "get" ? 0.3 : 1;
-    const strikes = (name) => this.dice.chance(this.rates[name] * scale) && this.counts.add(name);
+    const strikes = (name) => this.dice.chance(this.rates[name] * scale) && this.#note(name, call);
     const broken = this.brokenInboxes.get(call.key);
     if (broken) {
-      this.counts.add(`${broken} inbox`);
+      this.#note(`${broken} inbox`, call);
       return broken === "refused" ? Promise.reject(new Error("refused")) : never();
     }
     if (strikes("crash")) this.crash(call.backend);
@@ -58,6 +63,11 @@ export class Faults {
     if (strikes("lost reply")) throw new Error("lost");
     await this.#delay(strikes("stall"));
     return result;
+  }
+
+  #note(name, { kind }) {
+    this.disturbed.add(kind);
+    return this.counts.add(name);
   }
 
   /** A stall is long enough for a lease to run out. */

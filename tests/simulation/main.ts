@@ -17,14 +17,14 @@ const { seeds, from, seed, workers, plant } = program
   .opts();
 
 const scope = new Scope();
-const { passed, failed, counts } = await runSeeds(scope, {
+const { passed, failed, counts, cpuMs } = await runSeeds(scope, {
   ...(seed ? { first: seed, count: 1, isVerbose: true } : { first: from, count: seeds }),
   workers,
   plant,
   onSeed: (done) => done % 500 === 0 && console.error(`${done} of ${seeds}`),
 }).finally(() => scope.close());
 console.table(counts);
-console.log(`${passed} seeds passed.`);
+console.log(`${passed} seeds passed, in ${Math.round(cpuMs / 1_000)} s of CPU.`);
 if (failed) {
   console.log(`Seed ${failed.seed} failed. ${failed.message}`);
   console.log(`Replay it: npm run simulate -- --seed ${failed.seed}${plant ? ` --plant ${plant}` : ""}`);

@@ -1,27 +1,42 @@
 import { createHash } from "node:crypto";
-import { agentInboxTopic } from "@drasi-agent-router/contracts";
-import { agentNames, queryIds, routerId, subscriberOf } from "./cast.ts";
-import { NothingLost, OneAtATime, OwnIncarnation, Violation, WithinBudget } from "./checkers.ts";
+import { DeadLettersHaveCauses } from "./checkers/causes.ts";
+import { NothingLost } from "./checkers/loss.ts";
+import { HealthyLanesProgress } from "./checkers/progress.ts";
+import { OneAtATime, OwnIdempotencyKey, OwnIncarnation, WithinBudget } from "./checkers/safety.ts";
+import { agentsByInbox, laneOf, numbersIn, queryIds, rowOf } from "./names.ts";
+import { StoreHistory } from "./store-history.ts";
+import { StoredSubscriptions } from "./stored-subscriptions.ts";
 
-const agentsByInbox = new Map(agentNames.map((name) => [agentInboxTopic(routerId, subscriberOf(name)), name]));
-export const inboxes = [...agentsByInbox.keys()];
-const rowOf = ({ before, after }) => after ?? before;
-const isLive = ({ status }) => status !== "unavailable" && status !== "pending_unsubscribe";
-const numbersIn = (text) => Array.from(text.matchAll(/"n":(\d+)/g), ([, n]) => Number(n));
+/** Past these, a merged change and a wake count earlier event IDs without listing them. */
+const mergedIdsListed = { perChange: 1_000, perWake: 4_000 };
+const queueKey =
+  /:(?<inbox>[\w-]+):(?<queue>journal|dead)(:|$)|:(?<routerQueue>outbox|dead):\w+:(?<routerInbox>[\w-]+)/;
 
 /** Tells the checkers what happens, and keeps the first violation, since the product would swallow a throw. */
 export class Observer {
   violation = undefined;
+  hasDeadLetters = false;
   loss = new NothingLost();
+  subscriptions = new StoredSubscriptions();
+  /** By number: `{ n, id, op, queryId }`. */
+  changes = new Map();
+  /** By incarnation: from when on the store lost the writes that named it. */
+  lostIncarnations = new Map();
   #incarnations = new OwnIncarnation();
+  #idempotencyKeys = new OwnIdempotencyKey();
   #keys = new OneAtATime();
-  #buckets = new Map();
-  #intents = new Map();
+  #numbersByEventId = new Map();
+  /** By side, agent and change: the write that first stored it. The sides are the router and the agent. */
+  #firstStored = new Map();
   #trace = createHash("sha256");
 
-  constructor({ clock, world, counts, pacing }) {
-    Object.assign(this, { clock, world, counts });
+  constructor({ clock, world, counts, scenario, faults }) {
+    Object.assign(this, { clock, counts, scenario });
+    const { pacing } = scenario.agent;
     this.budget = new WithinBudget(pacing);
+    this.causes = new DeadLettersHaveCauses({ scenario, disturbed: faults.disturbed });
+    this.progress = new HealthyLanesProgress({ loss: this.loss, pacing });
+    this.history = new StoreHistory(world.state);
   }
 
   /** Of every write, publish and wake, with its time. Two runs of one seed have the same. */
@@ -29,100 +44,146 @@ export class Observer {
     return this.#trace.digest("hex");
   }
 
-  /** Call for what has really reached the store or the broker. */
-  landed({ kind, key, value = "" }) {
-    if (kind === "get") return;
-    this.#trace.update(`${this.clock.now()} ${kind} ${key} ${value.length}\n`);
+  /** Call for each put, delete and publish that has really reached the store or the broker. */
+  landed({ kind, key, value }) {
+    const at = this.clock.monotonic();
+    this.#trace.update(`${at} ${kind} ${key} ${value?.length}\n`);
     if (kind === "publish") {
-      const { subscriptionIncarnation, event } = JSON.parse(value).data;
-      this.#incarnations.published(rowOf(event.payload).n, subscriptionIncarnation);
-    } else if (/:rules:\w+:\d+$/.test(key)) {
-      this.#buckets.set(key, JSON.parse(value).content.subscribers);
-      for (const agent of agentNames)
-        for (const id of queryIds) this.loss.stored("rule", `${agent} ${id}`, this.#rule(agent, id));
-    } else if (key.endsWith(":intents")) {
-      const [agent, { intents }] = [agentsByInbox.get(key.split(":")[1]), JSON.parse(value).content];
-      this.#intents.set(agent, intents);
-      for (const intent of intents) this.#incarnations.intentStored(intent);
-      for (const id of queryIds) {
-        this.loss.stored(
-          "intent",
-          `${agent} ${id}`,
-          intents.find((intent) => intent.queryId === id && isLive(intent)),
-        );
+      const { subscriptionIncarnation, eventId, event } = JSON.parse(value).data;
+      const { n } = rowOf(event.payload);
+      this.#numbersByEventId.set(eventId, n);
+      this.#incarnations.published(n, subscriptionIncarnation);
+      return;
+    }
+    const write = this.history.wrote({ at, key, value });
+    if (this.subscriptions.note(key, value)) this.#subscriptionsChanged();
+    else if (value) this.#noteChangesIn(key, value, write);
+  }
+
+  /** Has the store lose every write from this time on, and excuses what those writes held and nothing else. */
+  async storeLostSince(since) {
+    const named = this.subscriptions.namedIncarnations();
+    const { firstLost, restored } = await this.history.loseSince(since);
+    for (const [key, value] of restored) {
+      this.subscriptions.note(key, value);
+      if (!key.endsWith(":journal")) continue;
+      const agent = agentsByInbox.get(key.split(":")[1]);
+      this.budget.recordLost(agent, since);
+      this.#keys.leaseLost(agent, this.clock.monotonic() + this.scenario.agent.leaseMs);
+    }
+    for (const each of named)
+      if (!this.subscriptions.namedIncarnations().has(each)) this.lostIncarnations.set(each, since);
+    for (const [place, { write, lane, n }] of this.#firstStored) {
+      if (write < firstLost) continue;
+      this.#firstStored.delete(place);
+      if (this.loss.settled(lane, n)) this.counts.add("change lost by the store");
+    }
+    this.#subscriptionsChanged();
+  }
+
+  ruleConfirmed({ query_id, subscriber: { agent_name }, operations, subscription_incarnation: incarnation }) {
+    const lane = laneOf(agent_name, query_id);
+    this.loss.ruleConfirmed(lane, { incarnation, operations });
+    // A later change may have landed while the answer was on its way.
+    this.loss.stored("rule", lane, this.subscriptions.rule(agent_name, query_id));
+  }
+
+  /** At rest the routers list a rule for each intent, so they must route by it, whether or not they confirmed it. */
+  confirmListedRules() {
+    for (const agent of this.scenario.agents)
+      for (const id of queryIds) this.loss.ruleConfirmed(laneOf(agent, id), this.subscriptions.liveIntent(agent, id));
+  }
+
+  accepted(queryId, changes) {
+    for (const change of changes) {
+      this.changes.set(change.n, { ...change, queryId });
+      for (const agent of this.scenario.agents) this.loss.accepted(laneOf(agent, queryId), change);
+    }
+  }
+
+  /** Returns `{ end }`, to call with how the call ended. Only the first `end` counts. */
+  wakeBegan(agent, wake) {
+    const { queryId, changes, idempotencyKey } = wake;
+    const [lane, numbers] = [laneOf(agent, queryId), this.#numbersOf(wake)];
+    this.counts.add("wake");
+    this.#trace.update(`${this.clock.monotonic()} wake ${idempotencyKey}\n`);
+    let [release, hasEnded] = [() => {}, false];
+    try {
+      release = this.#checkStart(agent, wake);
+    } catch (error) {
+      this.violation ??= error;
+    }
+    const end = (ending) => {
+      if (hasEnded) return;
+      hasEnded = true;
+      release();
+      this.causes.callEnded(lane, { numbers, ending, size: changes.length });
+      if (ending !== "finished") return;
+      for (const n of numbers) this.loss.settled(lane, n);
+      this.progress.wakeFinished(this.scenario.handling[queryId].priority, this.clock.monotonic());
+    };
+    return { end };
+  }
+
+  #checkStart(agent, { queryId, changes, instructions }) {
+    const [lane, now] = [laneOf(agent, queryId), this.clock.monotonic()];
+    for (const { eventId, mergedEventIds, idempotencyKey, ...rows } of changes) {
+      const n = mergedEventIds ? this.#numbersByEventId.get(eventId) : rowOf(rows).n;
+      const incarnation = this.#incarnations.woke(n, instructions);
+      if (mergedEventIds) this.counts.add("merged change");
+      else this.#idempotencyKeys.woke(`${lane} ${incarnation} ${n}`, idempotencyKey);
+    }
+    const ids = [...new Set(changes.map((change) => rowOf(change).id))];
+    for (const id of ids) this.causes.woke(lane, id);
+    this.budget.woke(agent, now);
+    return this.#keys.began(
+      agent,
+      ids.map((id) => `${queryId} ${id}`),
+      now,
+    );
+  }
+
+  /** The changes that a wake stands for, those merged into its own included. */
+  #numbersOf({ queryId, changes }) {
+    const listedMax = Math.min(mergedIdsListed.perChange, Math.floor(mergedIdsListed.perWake / changes.length));
+    return changes.flatMap((change) => {
+      const { eventId, mergedEventIds } = change;
+      if (!mergedEventIds) return [rowOf(change).n];
+      const listed = [...mergedEventIds, eventId].map((id) => this.#numbersByEventId.get(id));
+      if (listed.length < listedMax) return listed;
+      this.counts.add("merge past its listed IDs");
+      const isEarlier = (each) => each.queryId === queryId && each.id === rowOf(change).id && each.n < listed.at(-1);
+      return [...[...this.changes.values()].filter(isEarlier).map(({ n }) => n), ...listed];
+    });
+  }
+
+  #subscriptionsChanged() {
+    for (const agent of this.scenario.agents) {
+      for (const intent of this.subscriptions.intentsOf(agent)) {
+        this.#incarnations.intentStored(intent);
+        if (intent.status === "unavailable") this.counts.add("unavailable subscription");
+      }
+      for (const queryId of queryIds) {
+        this.loss.stored("rule", laneOf(agent, queryId), this.subscriptions.rule(agent, queryId));
+        this.loss.stored("intent", laneOf(agent, queryId), this.subscriptions.liveIntent(agent, queryId));
       }
     }
   }
 
-  ruleConfirmed({ query_id, subscriber: { agent_name }, operations, subscription_incarnation: incarnation }) {
-    const subscription = `${agent_name} ${query_id}`;
-    this.loss.ruleConfirmed(subscription, { incarnation, operations });
-    // A later change may have landed while the answer was on its way.
-    this.loss.stored("rule", subscription, this.#rule(agent_name, query_id));
-  }
-
-  accepted(queryId, changes) {
-    for (const agent of agentNames) for (const change of changes) this.loss.accepted(`${agent} ${queryId}`, change);
-  }
-
-  wakeBegan(agent, { queryId, changes, instructions, idempotencyKey }) {
-    this.counts.add("wake");
-    this.#trace.update(`${this.clock.now()} wake ${idempotencyKey}\n`);
-    try {
-      for (const change of changes) this.#incarnations.woke(rowOf(change).n, instructions);
-      this.budget.woke(agent, this.clock.now());
-      return this.#keys.began([...new Set(changes.map((change) => `${agent} ${queryId} ${rowOf(change).id}`))]);
-    } catch (error) {
-      this.violation ??= error;
-      return () => {};
+  #noteChangesIn(key, value, write) {
+    const { inbox, queue, routerInbox, routerQueue } = queueKey.exec(key)?.groups ?? {};
+    if (!queue && !routerQueue) return;
+    this.hasDeadLetters ||= (queue ?? routerQueue) === "dead";
+    // A packed event that is a dead letter has no one recipient.
+    const owner = agentsByInbox.get(inbox ?? routerInbox);
+    for (const n of numbersIn(value)) {
+      for (const agent of owner ? [owner] : this.scenario.agents) {
+        const place = `${queue ? "agent" : "router"} ${agent} ${n}`;
+        if (this.#firstStored.has(place)) continue;
+        const { queryId, id } = this.changes.get(n);
+        this.#firstStored.set(place, { write, lane: laneOf(agent, queryId), n });
+        if (queue === "journal") this.causes.admitted(laneOf(agent, queryId), id);
+      }
     }
-  }
-
-  wakeFinished(agent, { queryId, changes }) {
-    for (const change of changes) this.loss.settled(`${agent} ${queryId}`, rowOf(change).n);
-  }
-
-  /** Asks as an operator would. A packed event that is a dead letter has no one recipient. */
-  async readDeadLetters(cast) {
-    const settle = (agents, { queryId, original }) => {
-      this.counts.add("dead letter");
-      for (const agent of agents) for (const n of numbersIn(original)) this.loss.settled(`${agent} ${queryId}`, n);
-    };
-    for (const agent of agentNames) {
-      for await (const letter of cast.up(agent)[0].service.deadLetters()) settle([agent], letter);
-    }
-    const get = async (url) => JSON.parse((await cast.up("router")[0].backend.request({ method: "GET", url })).body);
-    for (const { id } of (await get("/admin/dead-letters?limit=1000")).dead_letters) {
-      const { agent, query_id, original } = await get(`/admin/dead-letters/show?id=${id}`);
-      settle(agent ? [agent.split("/")[2]] : agentNames, { queryId: query_id, original });
-    }
-  }
-
-  /** Resolves with what has yet to come to rest, if anything. */
-  async unrest(cast) {
-    for (const key of this.world.state.keys().filter((each) => /:outbox:\w+:[\w-]+$|:journal$/.test(each))) {
-      const { items } = JSON.parse((await this.world.state.get(key)).value).content;
-      if (items > 0) return new Violation("queues", `${key} still holds ${items}`);
-    }
-    const intents: string[] = agentNames.flatMap((agent) =>
-      (this.#intents.get(agent) ?? []).flatMap(({ queryId, incarnation, operations, status }) =>
-        status === "active" ? `${queryId} ${agent} ${incarnation} ${operations}` : `${queryId} ${agent} is ${status}`,
-      ),
-    );
-    for (const { backend } of cast.up("router")) {
-      const { rules } = JSON.parse((await backend.request({ method: "GET", url: "/admin/rules" })).body);
-      const held = rules.map(
-        (rule) => `${rule.query_id} ${rule.subscriber.agent_name} ${rule.subscription_incarnation} ${rule.operations}`,
-      );
-      if (held.join() !== intents.sort().join())
-        return new Violation("rules", `[${held.join("; ")}] differ from [${intents.join("; ")}]`);
-    }
-    return undefined;
-  }
-
-  #rule(agent, queryId) {
-    const entry = [...this.#buckets.values()].flat().find(({ id }) => id[2] === agent);
-    const [, operations, incarnation] = entry?.rules.find(([id]) => id === queryId) ?? [];
-    return incarnation && { incarnation, operations: operations.split("") };
   }
 }

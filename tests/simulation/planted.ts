@@ -3,8 +3,8 @@ export const plantedFaults = {
   "acknowledge-before-write": {
     checker: "loss",
     file: "packages/consumer/src/journal/admission.ts",
-    find: /await (journal\.append\(.*?, bounds\))/,
-    replace: "($1.catch(() => {}), 1)",
+    find: /await (journal\.append\(encodeRecord\(message\)\))/,
+    replace: "($1.catch(() => {}), true)",
   },
   "skip-incarnation-check": {
     checker: "incarnation",
@@ -26,9 +26,33 @@ export const plantedFaults = {
   },
   "forget-budget-on-restart": {
     checker: "budget",
-    file: "packages/consumer/src/wakes/shift.ts",
-    find: "await this.#finish([], (state) => {",
-    replace: "$& state.spent = [];",
+    file: "packages/consumer/src/run/journal-writer.ts",
+    find: "const { wakes } = journal.snapshot.state;",
+    replace: "await this.write([], (state) => void (state.spent = [])); $&",
+  },
+  "count-backlog-as-loop": {
+    checker: "cause",
+    file: "packages/consumer/src/schedule/key-caps.ts",
+    find: /return change\.id > newest\.id && .*;/,
+    replace: "return true;",
+  },
+  "discard-unavailable-journal": {
+    checker: "loss",
+    file: "packages/consumer/src/run/journal-index.ts",
+    find: 'if (standing === "stale_incarnation" ||',
+    replace: 'if (standing === "suspended") return outcomes.stale_incarnation; $&',
+  },
+  "use-attempts-in-outage": {
+    checker: "cause",
+    file: "packages/consumer/src/schedule/retries.ts",
+    find: "(isInOutage && wake.members.length === 1)",
+    replace: "false",
+  },
+  "let-stuck-lane-block-others": {
+    checker: "progress",
+    file: "packages/consumer/src/schedule/plan.ts",
+    find: "else contenders.shift();",
+    replace: "else if (next.wakes.length > 0) break; $&",
   },
 };
 

@@ -10,19 +10,22 @@ export async function runSeeds(
   { first = 1, count, workers = 1, plant, isVerbose = false, onSeed = (_done) => {} },
 ) {
   const program = await bundle(scope, "tests/simulation/worker.ts", plant ? [planting(plant)] : []);
-  const outcome = { passed: 0, failed: undefined, counts: {}, digests: new Map() };
+  const outcome = { passed: 0, failed: undefined, counts: {}, cpuMs: 0, digests: new Map() };
 
   async function work(index) {
     const share = { first: first + index, last: first + count - 1, stride: workers, isVerbose };
-    const child = spawn(process.execPath, [program, JSON.stringify(share)], { stdio: ["ignore", "pipe", "inherit"] });
+    const child = spawn(process.execPath, ["--max-semi-space-size=32", program, JSON.stringify(share)], {
+      stdio: ["ignore", "pipe", "inherit"],
+    });
     const exited = once(child, "exit");
     scope.defer(() => void child.kill());
     for await (const line of createInterface(child.stdout)) {
-      const { seed, failure, counts, digest } = JSON.parse(line);
+      const { seed, failure, counts, digest, cpuMs } = JSON.parse(line);
       outcome.digests.set(seed, digest);
       if (failure) outcome.failed ??= { seed, ...failure };
       if (outcome.failed) return void child.kill();
       for (const [name, each] of Object.entries(counts)) outcome.counts[name] = (outcome.counts[name] ?? 0) + each;
+      outcome.cpuMs += cpuMs;
       onSeed(++outcome.passed);
     }
     const [code] = await exited;

@@ -5,32 +5,23 @@ import { runSeeds } from "./run-seeds.ts";
 
 const slow = { timeout: 600_000 };
 
+const kindsOfTrouble = [
+  ["ETag conflict", "duplicate", "failure", "hang", "late call", "lost reply", "reorder", "stall"],
+  ["crash", "rollout", "hanging inbox", "refused inbox", "reused sequence", "subscribe or update", "unsubscribe"],
+  ["catalog flap", "unavailable subscription", "rollback", "emptied store", "change lost by the store", "clock step"],
+  ["outage: plain", "outage: 429", "outage: 503", "outage: postponed", "stuck key", "failed wake"],
+  ["bad row", "fatal row", "loop", "backlog", "merged change", "merge past its listed IDs", "progress probe"],
+  ["handler_failed", "gave_up", "interrupted", "key_cap", "outbox_full"].map((reason) => `dead letter: ${reason}`),
+].flat();
+
 test("no checker fails in 200 seeds, which meet every kind of fault", slow, async () => {
   const { passed, failed, counts } = await runSeeds(testScope(), { count: 200, workers: 2 });
   expect(failed, `Replay it: npm run simulate -- --seed ${failed?.seed}`).toBeUndefined();
   expect(passed).toBe(200);
-  expect(Object.keys(counts).sort()).toEqual([
-    "ETag conflict",
-    "change owed",
-    "crash",
-    "dead letter",
-    "duplicate",
-    "failed wake",
-    "failure",
-    "hang",
-    "hanging inbox",
-    "late call",
-    "lost reply",
-    "refused inbox",
-    "reorder",
-    "reused sequence",
-    "rollout",
-    "stall",
-    "subscribe or update",
-    "unsubscribe",
-    "wake",
-  ]);
-  expect(counts["change owed"]).toBeGreaterThan(10 * counts["dead letter"]);
+  expect(kindsOfTrouble.filter((kind) => !counts[kind])).toEqual([]);
+  expect(counts["large backlog"]).toBe(5);
+  const deadCount = Object.keys(counts).reduce((sum, name) => sum + (name.startsWith("dead") ? counts[name] : 0), 0);
+  expect(counts["change owed"]).toBeGreaterThan(10 * deadCount);
 });
 
 test("a seed replays exactly, whatever ran before it", slow, async () => {

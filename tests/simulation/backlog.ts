@@ -1,0 +1,61 @@
+import { laneOf, queryIds } from "./names.ts";
+
+const eventRowsMax = 100;
+
+/**
+ * The second part of some runs, with no faults. Agent A's parcels get a backlog and are stuck, and every other lane must
+ * go on meanwhile. The backlog arrives while the agents are paused, since a key that keeps changing as it is handled
+ * cannot be told from a loop.
+ */
+export async function workOffBacklog(simulation) {
+  const { clock, dice, cast, counts, scenario, handler, commands, observer } = simulation;
+  const { changes, stuck } = scenario.backlog;
+  counts.add(changes > 1_000 ? "large backlog" : "backlog");
+  const forEachAgent = (command) =>
+    clock.until(Promise.all(scenario.agents.map((each) => command(cast.up(each)[0].service))));
+  for (const agent of scenario.agents) {
+    for (const queryId of queryIds) {
+      const operations = observer.subscriptions.liveIntent(agent, queryId)?.operations;
+      if (!operations?.includes("u")) await clock.until(commands.subscribe(agent, queryId, ["i", "u", "d"]));
+    }
+  }
+  await forEachAgent((agent) => agent.pause());
+  await emitBacklog(simulation);
+  await clock.advance(2_000);
+  if (stuck !== "none") handler.outages.set(laneOf("A", "parcels"), stuck);
+  await forEachAgent((agent) => agent.resume());
+
+  // A large backlog is given time to fill the budget and the list of waiting wakes.
+  await clock.advance(changes > 1_000 ? 30_000 : 0);
+  for (let round = 0; round < 2 && !observer.violation; round++) {
+    await clock.advance(dice.below(4_000));
+    await expectProgress(simulation, ["vans"]);
+  }
+  // Whoever takes over must read the backlog for itself.
+  if (dice.chance(0.3)) cast.crash(dice.pick(cast.up("A")).backend);
+  handler.outages.clear();
+}
+
+async function emitBacklog({ scenario, source }) {
+  const { changes, keys, noteLength } = scenario.backlog;
+  for (let from = 0; from < changes; from += eventRowsMax) {
+    const length = Math.min(eventRowsMax, changes - from);
+    const rows = Array.from({ length }, (_, index) => ({
+      id: `backlog ${(from + index) % keys}`,
+      op: "u",
+      noteLength,
+    }));
+    await source.emit("parcels", rows);
+  }
+}
+
+/** Sends a change of a new key to each of these queries, and waits for every lane that is owed it. */
+export async function expectProgress({ clock, counts, scenario, source, observer }, healthyQueryIds) {
+  for (const queryId of healthyQueryIds) {
+    const [n] = await source.emit(queryId, [{ id: `probe ${counts.add("progress probe")}`, op: "u" }]);
+    const { priority } = scenario.handling[queryId];
+    for (const agent of scenario.agents)
+      observer.progress.watch({ lane: laneOf(agent, queryId), n, priority }, clock.monotonic());
+  }
+  while (observer.progress.check(clock.monotonic())) await clock.advance(500);
+}

@@ -1,0 +1,65 @@
+import { GiveUp, RetryAfter } from "@drasi-agent-router/consumer";
+import { sleep } from "@drasi-agent-router/runtime";
+import { laneOf, rowOf } from "./names.ts";
+
+const errorOf = {
+  plain: () => new Error("failed"),
+  429: () => Object.assign(new Error("too many requests"), { status: 429 }),
+  503: () => Object.assign(new Error("unavailable"), { statusCode: 503 }),
+  postponed: () => new RetryAfter(15_000),
+  "briefly postponed": (dice) => new RetryAfter(dice.below(2_000)),
+  "gave up": () => new GiveUp("no"),
+};
+
+const hasKey = (wake, matches) => wake.changes.some((change) => matches(rowOf(change).id));
+const isStuckKey = (id) => /^backlog (\d*0|\d*5)$/.test(id);
+
+/** The agents' handler. It tells the observer of every failure that it injects. */
+export class Handler {
+  /** By lane: how every wake fails just now. It is `some keys`, or else one of `errorOf`. */
+  outages = new Map();
+  /** Wakes fail and run long at random. */
+  isFlaky = false;
+
+  constructor(simulation) {
+    this.simulation = simulation;
+  }
+
+  async handle(member, wake) {
+    const { dice, observer, counts, cast, source } = this.simulation;
+    const call = observer.wakeBegan(member.name, wake);
+    const interrupt = () => call.end(wake.signal.reason?.name === "TimeoutError" ? "timeout" : "interrupted");
+    member.onEnd.add(interrupt);
+    wake.signal.addEventListener("abort", interrupt);
+    try {
+      await sleep(member.backend.clock, dice.below(this.isFlaky && dice.chance(0.1) ? 6_000 : 300), wake.signal);
+      wake.signal.throwIfAborted();
+      if (hasKey(wake, (id) => id === "fatal") && counts.add("fatal row")) {
+        cast.crash(member.backend);
+        await new Promise(() => {});
+      }
+      const failure = this.#failureOf(member.name, wake);
+      if (failure) {
+        call.end(failure);
+        throw errorOf[failure](dice);
+      }
+      call.end("finished");
+      const loopKey = `loop of ${member.name}`;
+      if (hasKey(wake, (id) => id === loopKey) && counts.add("loop"))
+        await source.emit(wake.queryId, [{ id: loopKey, op: "u" }]);
+    } finally {
+      member.onEnd.delete(interrupt);
+      interrupt();
+    }
+  }
+
+  #failureOf(agent, wake) {
+    const { dice, counts } = this.simulation;
+    const outage = this.outages.get(laneOf(agent, wake.queryId));
+    if (outage === "some keys") return hasKey(wake, isStuckKey) && counts.add("stuck key") && "postponed";
+    if (outage) return counts.add(`outage: ${outage}`) && outage;
+    if (hasKey(wake, (id) => id === "bad")) return counts.add("bad row") && "plain";
+    if (!this.isFlaky || !dice.chance(0.2)) return undefined;
+    return counts.add("failed wake") && dice.pick(["plain", "briefly postponed", "gave up"]);
+  }
+}

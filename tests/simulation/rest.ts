@@ -1,0 +1,104 @@
+import { Violation } from "./checkers/violation.ts";
+import { laneOf, numbersIn } from "./names.ts";
+
+const restingMsMax = 10 * 60_000;
+/** With every queue empty, a change that is owed can only be with the broker, which offers it again well within this. */
+const stillMsMax = 120_000;
+
+/** Waits until rules equal intents and every queue is empty, then checks the dead letters and the debts. */
+export async function comeToRest(simulation) {
+  const { clock, cast, faults, observer } = simulation;
+  const giveUpAt = clock.monotonic() + restingMsMax;
+  let [unrest, restlessAt] = [undefined, clock.monotonic()];
+  while (clock.monotonic() < Math.min(giveUpAt, restlessAt + stillMsMax) && !observer.violation) {
+    await clock.advance(2_000);
+    cast.rollOutCatalog();
+    const isCalm = faults.lateCalls === 0 && cast.isAllUp;
+    // A question can queue behind a call that hung before the healing, and that only its timeout will end.
+    unrest = isCalm ? await clock.until(unrestOf(simulation)) : new Violation("processes", "some never came up");
+    if (unrest) {
+      restlessAt = clock.monotonic();
+      if (unrest.checker === "rules") await clock.until(removeOrphanedRules(simulation));
+      continue;
+    }
+    if (observer.hasDeadLetters) await clock.until(readDeadLetters(simulation));
+    excuseCancelled(simulation);
+    if (observer.loss.debts.length === 0) return;
+  }
+  if (unrest) throw unrest;
+  observer.loss.check();
+}
+
+const getJson = async ({ backend }, url) => JSON.parse((await backend.request({ method: "GET", url })).body);
+
+/** Resolves with what has yet to come to rest, if anything. */
+async function unrestOf({ world, cast, observer, scenario }) {
+  for (const key of world.state.keys().filter((each) => /:outbox:\w+:[\w-]+$|:journal$/.test(each))) {
+    const { items } = JSON.parse((await world.state.get(key)).value).content;
+    if (items > 0) return new Violation("queues", `${key} still holds ${items}`);
+  }
+  const intents: string[] = scenario.agents.flatMap((agent) =>
+    observer.subscriptions
+      .intentsOf(agent)
+      .map(({ queryId, incarnation, operations, status }) =>
+        status === "active" ? `${queryId} ${agent} ${incarnation} ${operations}` : `${queryId} ${agent} is ${status}`,
+      ),
+  );
+  for (const router of cast.up("router")) {
+    const { rules } = await getJson(router, "/admin/rules");
+    const held = rules.map(
+      (rule) => `${rule.query_id} ${rule.subscriber.agent_name} ${rule.subscription_incarnation} ${rule.operations}`,
+    );
+    if (held.join() !== intents.sort().join())
+      return new Violation("rules", `[${held.join("; ")}] differ from [${intents.join("; ")}]`);
+  }
+  return undefined;
+}
+
+/**
+ * If the store loses an intent and the process that knew it dies, a router may be left with a rule that no agent can name.
+ * The manual has an operator remove it, and the agent then ends the subscription that was refused because of it.
+ */
+async function removeOrphanedRules({ cast, observer, counts }) {
+  const [router] = cast.up("router");
+  for (const { query_id, subscriber, subscription_incarnation } of (await getJson(router, "/admin/rules")).rules) {
+    const lostSince = observer.lostIncarnations.get(subscription_incarnation) ?? Number.POSITIVE_INFINITY;
+    const isForgotten = cast.endedAt.get(subscriber.agent_name) >= lostSince;
+    if (!isForgotten || observer.subscriptions.namedIncarnations().has(subscription_incarnation)) continue;
+    counts.add("orphaned rule");
+    await router.service.callTool("unsubscribe", { query_id, subscriber, subscription_incarnation });
+    const [{ service }] = cast.up(subscriber.agent_name);
+    const intent = observer.subscriptions.intentsOf(subscriber.agent_name).find(({ queryId }) => queryId === query_id);
+    if (intent?.status === "unavailable") await service.unsubscribe(query_id);
+  }
+}
+
+/** Asks as an operator would. A packed event that is a dead letter has no one recipient. */
+async function readDeadLetters({ cast, observer, scenario, counts }) {
+  const settle = (agents, { reason, original }) => {
+    for (const change of numbersIn(original).map((n) => observer.changes.get(n))) {
+      for (const lane of agents.map((agent) => laneOf(agent, change.queryId))) {
+        observer.causes.check(lane, change, reason);
+        if (observer.loss.settled(lane, change.n)) counts.add(`dead letter: ${reason}`);
+      }
+    }
+  };
+  for (const agent of scenario.agents) {
+    for await (const letter of cast.up(agent)[0].service.deadLetters()) settle([agent], letter);
+  }
+  const [router] = cast.up("router");
+  for (const { id } of (await getJson(router, "/admin/dead-letters?limit=1000")).dead_letters) {
+    const letter = await getJson(router, `/admin/dead-letters/show?id=${id}`);
+    settle(letter.agent ? [letter.agent.split("/")[2]] : scenario.agents, letter);
+  }
+}
+
+/** With `coalesce`, a row that came and went while it waited wakes no one. */
+function excuseCancelled({ observer, scenario }) {
+  for (const { lane, n } of observer.loss.debts) {
+    const { id, queryId } = observer.changes.get(n);
+    if (!scenario.handling[queryId].coalesce) continue;
+    const ofKey = [...observer.changes.values()].filter((each) => each.queryId === queryId && each.id === id);
+    if (["i", "d"].every((op) => ofKey.some((each) => each.op === op))) observer.loss.settled(lane, n);
+  }
+}

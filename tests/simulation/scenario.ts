@@ -1,0 +1,96 @@
+import { queryIds } from "./names.ts";
+
+/** The share of seeds that have each kind of trouble. A seed has few of them, so that it is quick and each goes deep. */
+const troubleOdds = {
+  "catalog flap": 0.15,
+  rollback: 0.15,
+  "emptied store": 0.04,
+  outage: 0.3,
+  "clock step": 0.1,
+  "broken inbox": 0.4,
+  "flaky handler": 0.4,
+  "bad row": 0.2,
+  "fatal row": 0.02,
+  loop: 0.08,
+};
+
+/** How the lane with the backlog fails while the others must go on. */
+const stuckKinds = ["none", "plain", "429", "503", "postponed", "some keys"];
+
+/** Each passes one or more of the bounds inside the scheduler and the queue, at their real size. */
+const largeBacklogs = [
+  // The event IDs that one merged change lists, and that one wake does.
+  { changes: 5_500, keys: 5, coalesces: true, stuck: "none" },
+  // The wakes that may wait for a retry.
+  { changes: 1_200, keys: 1_200, coalesces: false, stuck: "postponed" },
+  // The segments that a few stuck changes may pin before the queue compacts.
+  { changes: 1_500, keys: 1_500, coalesces: false, stuck: "some keys", noteLength: 4_000 },
+  // One key's backlog, longer than a page of the journal.
+  { changes: 1_100, keys: 1, coalesces: false, stuck: "none" },
+  { changes: 2_500, keys: 2_500, coalesces: false, stuck: "503" },
+];
+
+/** Passes the keys that the loop guard remembers, and the fingerprints that are. */
+const largestBacklog = { changes: 21_000, keys: 21_000, coalesces: false, stuck: "none" };
+
+function largeBacklogOf(seed) {
+  if (seed % 2_000 === 1_000) return largestBacklog;
+  // All of them are in the first 200 seeds, which `npm test` runs.
+  const place = seed % 2_000;
+  return place % 40 === 39 ? largeBacklogs[Math.floor(place / 40)] : undefined;
+}
+
+function smallBacklog(dice) {
+  const stuck = dice.pick(stuckKinds);
+  // More changes of one key than the default `keyCap` allows wakes.
+  if (stuck === "none" && dice.chance(0.7)) return { changes: 34, keys: 1, stuck };
+  return { changes: 30, keys: 30, stuck };
+}
+
+/** Everything that a seed decides before it starts. */
+export function scenarioOf(seed, dice) {
+  const large = largeBacklogOf(seed);
+  const backlog = large ?? (dice.chance(0.15) ? smallBacklog(dice) : undefined);
+  const troubles = new Set(Object.keys(troubleOdds).filter((name) => dice.chance(troubleOdds[name])));
+  const agents = !backlog && dice.chance(0.25) ? ["A", "B"] : ["A"];
+  const replicas = Object.fromEntries(
+    ["router", ...agents].map((name) => [name, dice.chance(name === "router" ? 0.35 : 0.55) ? 2 : 1]),
+  );
+  const handling = Object.fromEntries(queryIds.map((queryId) => [queryId, handlingOf(dice)]));
+  if (large) handling.parcels.coalesce = large.coalesces && { quietMs: 300 };
+  // A coalesced key waits for its cap instead, and so its loop never ends.
+  if (troubles.has("loop")) handling.vans = { ...handling.vans, coalesce: false, keyCap: { wakesMax: 6 } };
+  const isSmall = () => !backlog && dice.chance(0.2);
+  const keepsRecords = dice.chance(0.1);
+  return {
+    steps: backlog ? 6 : 20,
+    troubles,
+    backlog,
+    agents,
+    replicas,
+    handling,
+    router: { replicas: replicas.router > 1, outbox: isSmall() ? { itemsMax: 5 } : {}, metrics: keepsRecords },
+    agent: {
+      pacing: {
+        concurrency: 1 + dice.below(3),
+        batchSize: large ? (large.keys > 10_000 ? 200 : 8) : 1 + dice.below(5),
+        wakesMax: large ? 100 : 3 + dice.below(12),
+        wakesPeriodMs: 8_000,
+      },
+      leaseMs: 4_000,
+      timeoutMs: 5_000,
+      retry: { attemptsMax: 3, initialMs: 200, maxMs: 2_000, ...(dice.chance(0.7) && { outageMsMax: 3_600_000 }) },
+      journal: isSmall() ? { itemsMax: 10 } : {},
+      metrics: keepsRecords,
+      decisions: keepsRecords,
+    },
+  };
+}
+
+function handlingOf(dice) {
+  return {
+    key: ["id"],
+    coalesce: dice.chance(0.25) && { quietMs: dice.pick([0, 300, 1_000]), waitMsMax: 2_000 },
+    priority: dice.chance(0.3) ? 1 + dice.below(2) : 0,
+  };
+}
