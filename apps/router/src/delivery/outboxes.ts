@@ -1,6 +1,6 @@
 import { setMaxListeners } from "node:events";
 import type { Subscriber } from "@drasi-agent-router/contracts";
-import { backoffMs, describeError, LeaseLost, randomToken, sleep } from "@drasi-agent-router/runtime";
+import { backoffMs, describeError, LeaseLost, randomToken, StorageError, sleep } from "@drasi-agent-router/runtime";
 import pLimit from "p-limit";
 import { reportRollback } from "../rollback-report.ts";
 import { subscriberKey } from "../rules/rule.ts";
@@ -102,7 +102,9 @@ export class Outboxes {
         result = await this.#slots[failures === 0 ? "fresh" : "failing"](() => this.#turn(outbox));
       } catch (error) {
         result = error instanceof LeaseLost ? "elsewhere" : "blocked";
+        const isRepeat = outbox.lastError === describeError(error);
         outbox.lastError = describeError(error);
+        if (isRepeat && error instanceof StorageError && error.code === "corrupt") await this.#repair(outbox);
       }
       outbox.count();
       if (outbox.queue.rollbacks > rollbacks) reportRollback(log, "outbox", about);
@@ -117,6 +119,12 @@ export class Outboxes {
       }
     }
     log.info(about, "An outbox is empty again.");
+  }
+
+  /** A document can go missing if the store goes back just as it is deleted. One that is damaged is left as it is. */
+  async #repair({ queue, subscriber, inbox }: Outbox): Promise<void> {
+    const count = await queue.repair().catch(() => 0);
+    if (count > 0) reportRollback(this.#parts.log, "outbox", { subscriber: subscriberKey(subscriber), inbox, count });
   }
 
   async #turn(outbox: Outbox): Promise<DrainResult | "closed"> {

@@ -178,6 +178,19 @@ describe("an outbox", () => {
     expect(got("A")).toEqual([1]);
   });
 
+  test("that has lost a segment says how many deliveries it held, and sends the rest", async () => {
+    const { clock, world, log, start, got, router, heal } = await withHeldDelivery();
+    for (let n = 1; n < 60; n++) await router.send();
+    router.backend.crash();
+    await emptyStore(world, (key) => /:outbox:.*:s0$/.test(key));
+    heal();
+    await start();
+    await clock.advance(20_000);
+    const { count } = log.lines.find(({ fields }) => fields.reason === "store_rollback").fields;
+    expect(count).toBeLessThan(60);
+    expect(got("A")).toEqual(Array.from({ length: 60 - count }, (_, n) => count + 1 + n));
+  });
+
   test("is drained when the clock steps back an hour", async () => {
     const { clock, got, heal } = await withHeldDelivery();
     clock.stepTimeOfDay(-3_600_000);

@@ -56,7 +56,8 @@ export class RuleTable {
   entriesOf(index: number): SubscriberEntry[] {
     return Array.from(this.#buckets.get(index) ?? [], ([key, rules]) => {
       const retired = this.#retired.get(key);
-      const { namespace, app_id, agent_name } = rules[0]?.subscriber ?? (retired?.subscriber as Subscriber);
+      const subscriber = rules[0]?.subscriber ?? retired?.subscriber;
+      const { namespace, app_id, agent_name } = subscriber as Subscriber;
       return {
         id: [namespace, app_id, agent_name],
         rules: rules.map(({ queryId, operations, incarnation }) => [queryId, operations, incarnation]),
