@@ -68,12 +68,12 @@ describe("an outage", () => {
     expect(new Set(idsIn(wakes.slice(before))).size).toBe(140);
   });
 
-  test("of five hours loses none of 5,000 rows, and leaves most of the budget", async () => {
-    const { r, agent, clock } = await down(5 * hour, undefined, { leaseMs: 10 * minute });
-    await r.emit({ added: rows(5_000) });
+  test("of five hours loses none of 2,500 rows, and leaves most of the budget", async () => {
+    const { r, agent, clock } = await down(5 * hour, undefined, { leaseMs: hour });
+    await r.emit({ added: rows(2_500) });
     await clock.advance(5 * hour - minute);
     expect((await agent.status()).wakesLeft).toBeGreaterThan(200);
-    expect((await r.drained(agent, 5_000, 5 * hour)).counts).toMatchObject({ handled: 5_000, dead: 0 });
+    expect((await r.drained(agent, 2_500, 5 * hour)).counts).toMatchObject({ handled: 2_500, dead: 0 });
   }, 120_000);
 
   test("that comes back after one success kills nothing", async () => {

@@ -40,6 +40,8 @@ export const limits = {
   /** The size of all stored wakes, in members. A wake's other fields take as much room as `wakeWeight` of them. */
   storedWeightMax: 40_000,
   wakeWeight: 25,
+  /** Once an outage is `afterMs` old, a probe with no new change waits longer, by this share of the time since then. */
+  repeatProbeDelay: { afterMs: 600_000, share: 0.1, msMax: 240_000 },
   /** A provider's errors begin an outage, whatever went before, once this many of a lane's wakes have failed in a row. */
   relapsedWakesMin: 10,
   /** A wake that was running at this many crashes in a row runs alone in its agent. */

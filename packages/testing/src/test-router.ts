@@ -2,7 +2,7 @@ import { type Agent, type AgentOptions, createAgent } from "@drasi-agent-router/
 import { encodeJson } from "@drasi-agent-router/contracts";
 import { packChanges, readPackedEvent, resultsTopic, wrapPackedEvent } from "@drasi-agent-router/reaction";
 import { createRouter, type QueryConfig, type Router } from "@drasi-agent-router/router";
-import { type Clock, CodedError, ConfigError } from "@drasi-agent-router/runtime";
+import { type Backend, type Clock, CodedError, ConfigError } from "@drasi-agent-router/runtime";
 import { manualClock, memoryWorld, recordingLogger } from "@drasi-agent-router/runtime/testing";
 import { type RunningAgent, whyNotWoken, whyWaiting } from "./diagnosis.ts";
 import { Receipts } from "./receipts.ts";
@@ -72,6 +72,14 @@ const settleMsDefault = 600_000;
 const outageStepMs = 60_000;
 const defaultSubscriber = { namespace: "test", app_id: "test", agent_name: "TestAgent" };
 
+/** A router looks for a store that has lost data every few seconds. This store loses none, and hours may be stepped through. */
+function seldomPolling(backend: Backend): Backend {
+  const { clock } = backend;
+  const setTimer = clock.setTimer.bind(clock);
+  clock.setTimer = (delayMs, callback) => setTimer(delayMs < 5_000 ? delayMs : Math.max(delayMs, 600_000), callback);
+  return backend;
+}
+
 class Stage {
   readonly clock = manualClock();
   readonly router: Router;
@@ -91,7 +99,7 @@ class Stage {
       : (queries as Record<string, QueryConfig>);
     this.#routerId = routerId;
     this.#handlerMsMax = handlerMsMax;
-    this.router = createRouter({ routerId, backend: this.#world.backend(), queries: this.#queries });
+    this.router = createRouter({ routerId, backend: seldomPolling(this.#world.backend()), queries: this.#queries });
   }
 
   async startAgent<Fixed, Defaults>(options: TestAgentOptions<Fixed, Defaults>): Promise<Agent> {

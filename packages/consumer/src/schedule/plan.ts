@@ -1,5 +1,5 @@
 import { deadLetter, type Outcome, outcomes } from "../journal/outcomes.ts";
-import { type JournalState, laneRecordOf, type StoredWake } from "../journal/state.ts";
+import { type JournalState, laneRecordOf, type Outage, type StoredWake } from "../journal/state.ts";
 import { limits } from "../limits.ts";
 import { type Intent, wasLeaving } from "../subscriptions/intent.ts";
 import type { Policy } from "../subscriptions/policy.ts";
@@ -16,7 +16,7 @@ import {
 import { nextBatch } from "./next-batch.ts";
 import type { Retry } from "./options.ts";
 import type { MergedChange } from "./pending-change.ts";
-import { isSuspect } from "./retries.ts";
+import { isSuspect, repeatProbeAt } from "./retries.ts";
 import { freeWakes, membersOf, weightOf, withinMemberLimit } from "./stored-wakes.ts";
 
 export interface PlanInput extends BatchTerms {
@@ -58,6 +58,9 @@ interface Contender {
   /** Its stored wakes, and those among them that could run now. */
   readonly wakes: readonly StoredWake[];
   readonly due: StoredWake[];
+  /** The keys of the wakes that failed last, and its place in the order. */
+  readonly failing: readonly string[];
+  readonly priority: number;
   /** The number of its last call. The lowest is next. */
   turn: number;
 }
@@ -70,6 +73,7 @@ export class Planner {
   readonly #plan: Plan;
   readonly #openCalls: OpenCall[];
   readonly #facts: AgentFacts;
+  readonly #lowestPriority: number;
   #weight: number;
 
   constructor(input: PlanInput, plan: Plan) {
@@ -77,6 +81,7 @@ export class Planner {
     this.#plan = plan;
     this.#openCalls = [...input.openCalls];
     this.#facts = { ...input, openCalls: this.#openCalls };
+    this.#lowestPriority = Math.min(...Array.from(input.lanes.values(), ({ policy }) => policy?.priority ?? 0));
     this.#weight = weightOf(input.state.wakes);
   }
 
@@ -118,7 +123,14 @@ export class Planner {
     const untilOf = ({ status }: StoredWake): number => (status.is === "waiting" ? status.until : now);
     for (const wake of free) this.#lookAgainAt(untilOf(wake));
     const due = free.filter((wake) => untilOf(wake) <= now);
-    return { lane, intent, policy, wakes, due, turn: laneRecordOf(state, queryId).lastCall };
+    const { failing, outage, lastCall, lastSuccess } = laneRecordOf(state, queryId);
+    // A lane that keeps failing, or asking to wait, must not starve those below it.
+    const isFailing =
+      outage !== null ||
+      failing.length > 0 ||
+      wakes.some(({ postponements, call }) => postponements > 0 && call > lastSuccess);
+    const priority = isFailing ? this.#lowestPriority : policy.priority;
+    return { lane, intent, policy, wakes, due, failing, priority, turn: lastCall };
   }
 
   /** A suspect runs with no other wake, so that the next crash has one cause. */
@@ -140,7 +152,7 @@ export class Planner {
     const { state, pacing } = this.#input;
     const contenders = [...all];
     for (let turn = state.calls + 1; contenders.length > 0 && this.#openCalls.length < pacing.concurrency; turn++) {
-      const [next] = contenders.sort((a, b) => b.policy.priority - a.policy.priority || a.turn - b.turn) as [Contender];
+      const [next] = contenders.sort((a, b) => b.priority - a.priority || a.turn - b.turn) as [Contender];
       if (await this.#startOne(next)) next.turn = turn;
       else contenders.shift();
     }
@@ -149,10 +161,20 @@ export class Planner {
   async #startOne(contender: Contender): Promise<boolean> {
     const laneState = this.#stateIfMayCall(contender);
     if (!laneState) return false;
-    if (laneState.is === "ready") return this.#retry(contender, contender.due[0]) || this.#startNew(contender, false);
-    // A probe is of new changes if there are any, since the ones that failed may be to blame.
+    if (laneState.is === "outage") return this.#probe(contender, laneState.outage);
+    // The wake that failed last goes last, since only another can show whether the fault is its own.
+    const { due, failing } = contender;
+    const other = due.find(({ key }) => !failing.includes(key));
+    return this.#retry(contender, other) || (await this.#startNew(contender, false)) || this.#retry(contender, due[0]);
+  }
+
+  /** A probe is of new changes if there are any, since the ones that failed may be to blame. */
+  async #probe(contender: Contender, outage: Outage): Promise<boolean> {
+    if (await this.#startNew(contender, true)) return true;
+    const repeatAt = repeatProbeAt(outage);
+    this.#lookAgainAt(repeatAt);
     const [longestUntried] = contender.due.toSorted((a, b) => a.call - b.call);
-    return (await this.#startNew(contender, true)) || this.#retry(contender, longestUntried);
+    return repeatAt <= this.#input.now && this.#retry(contender, longestUntried);
   }
 
   /** Gives nothing while the lane must wait for its budget, or for its next probe. */

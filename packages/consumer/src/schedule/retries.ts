@@ -128,6 +128,12 @@ function afterProbe(outage: Outage, wake: StoredWake, retryAfterMs: number, term
   return { ...outage, failedProbes, probeAt: Math.max(outage.probeAt, terms.now + waitMs) };
 }
 
+/** A long outage tries the same failed changes less and less often, which spares the budget. */
+export function repeatProbeAt({ since, probeAt }: Outage): number {
+  const { afterMs, share, msMax } = limits.repeatProbeDelay;
+  return probeAt + Math.min(msMax, Math.max(0, probeAt - since - afterMs) * share);
+}
+
 /** These waits end no attempt, so even `retry: { maxMs: 0 }` must not make them spin. */
 function probeBackoff({ initialMs, maxMs }: Retry): Backoff {
   return { initialMs: Math.max(initialMs, 100), maxMs: Math.max(maxMs, 1_000) };

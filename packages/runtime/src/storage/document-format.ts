@@ -42,12 +42,16 @@ export function storedBytes(text: string): number {
   return JSON.stringify(asciiJson(text)).length;
 }
 
+/** By schema, the text that was encoded last. A busy document is mostly read back as it was written, and needs no check. */
+const lastEncoded = new WeakMap<z.ZodType, string>();
+
 export function encodeDocument<Content extends object>(format: DocumentFormat<Content>, content: Content): string {
   const text = asciiJson({ format_version: format.version, ...content });
   // Escaping at most doubles ASCII JSON, so most documents need no second look.
   if (text.length * 2 >= documentBytesMax && JSON.stringify(text).length >= documentBytesMax) {
     throw new StorageError("too_large", `The ${format.name} would pass the limit of ${documentBytesMax} bytes.`);
   }
+  lastEncoded.set(format.schema, text);
   return text;
 }
 
@@ -70,6 +74,7 @@ export function decodeDocument<Content>(format: DocumentFormat<Content>, key: st
         "It was left as it is: run the release that wrote it, or a later one.",
     );
   }
+  if (version === format.version && text === lastEncoded.get(format.schema)) return content as Content;
   const result = format.schema.safeParse(upgraded(format, content, version));
   if (result.success) return result.data;
   const field = String(result.error.issues[0]?.path[0] ?? "its top level");
