@@ -99,6 +99,15 @@ test("when the clock steps back an hour, admitted changes, retries and the budge
   expect((await agent.status()).counts.handled).toBe(2);
 });
 
+test("when the clock steps back an hour, a long quiet time still ends", async () => {
+  const { r, wakes, clock } = await subscribed({}, { key: ["id"], coalesce: { quietMs: 2 * minute } });
+  await r.emit({ added: rows(1) });
+  await clock.advance(1_000);
+  clock.stepTimeOfDay(-hour);
+  await clock.advance(3 * minute + 1_000);
+  expect(wakes).toHaveLength(1);
+});
+
 test("when the clock steps back between a crash and a restart, the wake runs again", async () => {
   const { r, agent, wakes, clock } = await subscribed({ onWake: never });
   await r.emit({ added: rows(1) });

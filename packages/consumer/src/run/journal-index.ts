@@ -37,6 +37,8 @@ interface Read {
 export class JournalIndex {
   readonly lanes: Map<string, IndexedLane> = new Map();
   readonly #sources: IndexSources;
+  /** The latest time of admission among the changes that were read. */
+  latestAt: number = Number.NEGATIVE_INFINITY;
   #lastId = -1;
 
   constructor(sources: IndexSources) {
@@ -82,6 +84,7 @@ export class JournalIndex {
     duplicates: ReadonlySet<number>,
     view: SubscriptionView,
   ): Promise<Completion[]> {
+    if (reads.length === 0) return [];
     const { journal, screener, observer } = this.#sources;
     const members = new Set(journal.snapshot.state.wakes.flatMap((wake) => wake.members.flat()));
     const completions: Completion[] = [];
@@ -90,6 +93,7 @@ export class JournalIndex {
       const lane = this.#laneOf(event.payload.source.queryId, view);
       const { queryId, intent, policy } = lane;
       const change = pendingChangeOf({ entry, record }, lane.epochAt, view);
+      this.latestAt = Math.max(this.latestAt, entry.at);
       const rows = rowChangeOf(record, record);
       if (policy) screener.setKeys(change, rows, { queryId, policy });
       if (members.has(change.id)) {

@@ -19,17 +19,24 @@ export interface WriterOptions extends CompleterSources {
   readonly onCompleted: (completion: Completion) => void;
 }
 
+const clockJitterMs = 2;
+
 /** Makes the holder's writes. Each method may be called again after a rejection. */
 export class JournalWriter {
   readonly #options: WriterOptions;
+  #offsetMs = Number.POSITIVE_INFINITY;
 
   constructor(options: WriterOptions) {
     this.#options = options;
   }
 
+  /** The two clocks keep one distance unless one is set, so that a time converted and back is the same time. */
   moment(): Moment {
     const { clock } = this.#options.context.backend;
-    return { now: clock.now(), nowMs: monotonicMs(clock) };
+    const now = clock.now();
+    const offsetMs = Math.round(now - monotonicMs(clock));
+    if (Math.abs(offsetMs - this.#offsetMs) > clockJitterMs) this.#offsetMs = offsetMs;
+    return { now, nowMs: now - this.#offsetMs };
   }
 
   /** Picks up from the last holder, which may have died, or have been an earlier release. */

@@ -153,7 +153,8 @@ export class LeaseSession {
     this.#emptySinceMs = waiting === 0 ? (this.#emptySinceMs ?? nowMs) : undefined;
     if (this.#emptySinceMs !== undefined) return this.#emptySinceMs + limits.leaseLingerMs - nowMs;
     const mayRelease = this.#running.size === 0 && waiting <= limits.unheldChangesMax && waitMs > idleMsMax;
-    return mayRelease ? 0 : Number.POSITIVE_INFINITY;
+    // After the clock is set back, only this index knows how long a change has waited.
+    return mayRelease && this.#scheduler.index.latestAt <= context.backend.clock.now() ? 0 : Number.POSITIVE_INFINITY;
   }
 
   /** Entries that are about to finish are not worth moving, so it waits a little. Gives how long is left. */

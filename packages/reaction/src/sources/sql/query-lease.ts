@@ -11,13 +11,16 @@ export function newHolderName(random: Random): string {
   return `${hostname()} ${process.pid} ${randomToken(random)}`;
 }
 
-/** The sole right to read a query for one owner. Resolves with nothing while another process has it. */
-export function takeQueryLease(
+/**
+ * Gives a function that takes the sole right to read a query for one owner, or resolves with nothing while another
+ * process has it. Its calls share one view of the lease, by which they see that a holder has stopped renewing it.
+ */
+export function queryLeaseTaker(
   storage: Storage,
   { key, holder, stopping }: { key: string; holder: string; stopping: AbortSignal },
-): Promise<Lease<null> | undefined> {
+): () => Promise<Lease<null> | undefined> {
   const queue = new DurableQueue({ storage, key: `${key}:lease`, kind: leaseKind });
-  return Lease.take(queue, { holder, durationMs, stopping, hasDied });
+  return () => Lease.take(queue, { holder, durationMs, stopping, hasDied });
 }
 
 /** Spares a restart the wait for its own old lease. A wrong guess is safe, since `StoredResult` shuts out a writer. */

@@ -7,7 +7,7 @@ import { type ResultTaker, reportGap, routeUntilTaken } from "../result-taker.ts
 import { Comparison, type Difference } from "./comparison.ts";
 import type { PacedReader } from "./paced-reader.ts";
 import type { QueryHealth } from "./query-health.ts";
-import { takeQueryLease } from "./query-lease.ts";
+import { queryLeaseTaker } from "./query-lease.ts";
 import { StoredResult } from "./stored-result.ts";
 import { VolatileColumns } from "./volatile-columns.ts";
 
@@ -27,6 +27,7 @@ export interface QueryPollerOptions {
 }
 
 const standbyWaitMs = 1_000;
+const markDelayMs = 4;
 const storeBackoff = { initialMs: 250, maxMs: 5_000 };
 
 /** Follows one SQL query: read, compare, store, route, and again. Only the process that has its lease does so. */
@@ -37,6 +38,8 @@ export class QueryPoller {
   readonly #volatile = new VolatileColumns();
   readonly #running: Promise<void>;
   #result: StoredResult | undefined;
+  /** Kept after a failure, in case the store has gone back. Dropped once another process has the query. */
+  #lastClaim: StoredResult | undefined;
   #storeFailures = 0;
 
   /** Starts at once. */
@@ -64,14 +67,17 @@ export class QueryPoller {
   async #run(): Promise<void> {
     const { queryId, storage, key, holder, health, onStatus } = this.#options;
     const stopping = this.#stopping.signal;
+    const takeLease = queryLeaseTaker(storage, { key, holder, stopping });
     while (!stopping.aborted) {
       let waitMs = standbyWaitMs;
       try {
-        const lease = await takeQueryLease(storage, { key, holder, stopping });
+        const lease = await takeLease();
         if (lease) {
           await this.#follow(AbortSignal.any([lease.ended, stopping])).finally(() => lease.release());
           continue;
         }
+        if (await this.#lastClaim?.wasRolledBack()) this.#reportRollback();
+        this.#lastClaim = undefined;
         health.standsBy(queryId);
       } catch (error) {
         health.failed(queryId, error);
@@ -84,7 +90,9 @@ export class QueryPoller {
 
   async #follow(signal: AbortSignal): Promise<void> {
     const { storage, key, reader } = this.#options;
-    const result = (this.#result = await StoredResult.claim(storage, key));
+    const result = await StoredResult.claim(storage, key, this.#lastClaim);
+    this.#result = this.#lastClaim = result;
+    if (result.followsRollback) this.#reportRollback();
     reader.readSoon();
     try {
       while (await this.#routeAll(result, signal)) {
@@ -97,9 +105,15 @@ export class QueryPoller {
     }
   }
 
+  #reportRollback(): void {
+    const { queryId, taker } = this.#options;
+    taker.log.error({ reason: "store_rollback", document: "SQL result", queryId }, "The state store went back.");
+    reportGap(taker, queryId, "The state store went back.");
+  }
+
   /** Resolves with false if the signal has aborted. */
   async #routeAll(result: StoredResult, signal: AbortSignal): Promise<boolean> {
-    const { queryId, taker } = this.#options;
+    const { queryId, taker, health } = this.#options;
     for (let event = result.nextUnrouted; event && !signal.aborted; event = result.nextUnrouted) {
       const json = packChanges({ queryId, ...event });
       const body = Buffer.from(wrapPackedEvent({ id: `${queryId}-${event.sequence}`, queryId, json }));
@@ -107,6 +121,8 @@ export class QueryPoller {
       // A query whose file has just gone is refused. Its event is kept for when it is back.
       if (outcome.kind === "deferred" || (outcome.kind === "refused" && signal.aborted)) return false;
       if (outcome.kind === "refused") await taker.onRefusal(queryId, outcome, body);
+      // Agents go first: the mark only spares a copy after a crash, and the embedded store has one writer at a time.
+      if (health.statusOf(queryId).state === "ok") await sleep(taker.clock, markDelayMs, signal);
       await result.markRouted(event);
       // The embedded store never waits, so a long run of events would keep the process from all else.
       if (result.nextUnrouted) await sleep(taker.clock, 0, signal);
@@ -145,7 +161,7 @@ export class QueryPoller {
         "Read a SQL query for the first time. These rows wake nobody.",
       );
     }
-    if (difference.isBaseline && wasRead) reportGap(taker, queryId, "The query's sql or key was edited.");
+    if (difference.isBaseline && wasRead) reportGap(taker, queryId, "Its sql, key or database was changed.");
     else if (difference.isBaseline || difference.refreshed.length > 0) onRowsReplaced();
   }
 }
