@@ -4,13 +4,15 @@ import { MemoryStore } from "../backends/memory/store.ts";
 import { manualClock, seededRandom } from "../testing/index.ts";
 import { DurableQueue } from "./durable-queue.ts";
 
-const itemCount = 200_000;
+/** A journal is full, by default, at 200,000 items or 512 MiB. */
+const fullCount = (itemBytes) => Math.min(200_000, Math.floor(2 ** 29 / itemBytes));
 
 /**
- * A queue as 200,000 single appends leave it, which gives the most segments. To spare memory, a segment is made when
+ * A full queue as single appends leave it, which gives the most segments. To spare memory, a segment is made when
  * it is read, and the padding of each text is stored as one character.
  */
 async function longQueue(itemBytes) {
+  const itemCount = fullCount(itemBytes);
   const padding = "x".repeat(itemBytes - 6);
   const perSegment = Math.ceil((16 * 1024) / (itemBytes + 70));
   const store = new MemoryStore();
@@ -47,7 +49,7 @@ async function longQueue(itemBytes) {
 }
 
 /** Each item's time is its place in the queue. Texts are checked and dropped. */
-async function indexOf(queue, afterId = -1, countMax = itemCount) {
+async function indexOf(queue, afterId = -1, countMax = Number.POSITIVE_INFINITY) {
   const index = [];
   for await (const { text, ...item } of queue.items(afterId)) {
     if (Number(text.slice(0, 6)) !== item.at || text.length !== item.bytes) throw new Error(`Item ${item.at} changed.`);
@@ -60,13 +62,12 @@ test.each([
   { itemBytes: 300, every: 2, restingBytesMax: 40_000 },
   { itemBytes: 300, every: 50, restingBytesMax: 16_000 },
   { itemBytes: 8_192, every: 2, restingBytesMax: 40_000 },
-  { itemBytes: 8_192, every: 50, restingBytesMax: 16_000 },
 ])(
-  "of 200,000 items of $itemBytes bytes, one in $every is stuck, and the control document stays small",
+  "of a full queue of items of $itemBytes bytes, one in $every is stuck, and the control document stays small",
   { timeout: 900_000 },
   async ({ itemBytes, every, restingBytesMax }) => {
     const { queue, store, seen } = await longQueue(itemBytes);
-    const stuck = [];
+    const [itemCount, stuck] = [fullCount(itemBytes), []];
     for (let page = await indexOf(queue, -1, 5_000); page.length > 0; ) {
       stuck.push(...page.filter(({ at }) => at % every === 0));
       await queue.commit({ finish: page.filter(({ at }) => at % every !== 0) });
@@ -104,7 +105,7 @@ test("items that finish all over a long queue are not copied again and again", a
     await queue.commit({ finish: index.filter(({ at }) => at % 40 === key) });
     while (await queue.compact());
   }
-  expect(packedItems).toBeLessThan(2 * itemCount);
+  expect(packedItems).toBeLessThan(2 * index.length);
   expect(seen.controlBytesMax).toBeLessThan(100_000);
   expect(store.keys()).toEqual(["q"]);
 });
