@@ -1,4 +1,5 @@
 import { join } from "node:path";
+import { unprivilegedProgram } from "../support/programs.ts";
 import { startOutside } from "./folder.ts";
 
 /** A shown line may leave things out with "…", and columns may be of any width. */
@@ -41,7 +42,9 @@ export function openTerminals(scope, { home, own, port }) {
       } else if (line.startsWith("node ")) {
         await startService("agent", line, "Waiting for");
       } else {
-        const child = start(line);
+        // psql comes with the tests' own server, which may be off the PATH.
+        const psql = line.startsWith("psql ") && (await unprivilegedProgram("psql", "postgresql"));
+        const child = start(psql ? `'${psql}'${line.slice("psql".length)}` : line);
         if ((await child.exited).code !== 0) throw new Error(`This failed: ${line}\n${child.output}`);
         self.cwd = join(self.cwd, line.match(/\bcd (\S+)/)?.[1] ?? ".");
       }

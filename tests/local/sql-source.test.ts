@@ -157,6 +157,43 @@ test("editing sql reports a gap and wakes nobody, and a file that was gone catch
   expect(await next(1)).toEqual([{ op: "d", before: { id: 2, v: "other" } }]);
 });
 
+test("a database of another name is a gap that wakes nobody, and one that has only moved is not", async () => {
+  const scope = testScope();
+  const fileOf = (rows, name) => sqliteFile(scope, `CREATE TABLE t (id); INSERT INTO t VALUES ${rows}`, name);
+  const [first, moved, other] = [fileOf("(1)"), fileOf("(1), (2)"), fileOf("(7)", "staging.db")];
+  const rig = await sqlRig(scope, { database: first.path, queries: { q: sqlQuery("SELECT * FROM t") } });
+  await rig.router.stop();
+  const { router } = await rig.startRouter({ database: moved.path });
+  expect(await rig.next(1)).toEqual([{ op: "i", after: { id: 2 } }]);
+  await router.stop();
+  await rig.startRouter({ database: other.path });
+  await eventually(() => rig.logged("A gap").length === 1);
+  other.exec("INSERT INTO t VALUES (8)");
+  expect(await rig.next(1)).toEqual([{ op: "i", after: { id: 8 } }]);
+});
+
+test("text that is not UTF-8 fails the read, and can be read as a blob", async () => {
+  const scope = testScope();
+  const { path } = sqliteFile(scope, "CREATE TABLE t AS SELECT 1 AS id, CAST(x'e9' AS TEXT) AS v");
+  const queries = { q: sqlQuery("SELECT * FROM t"), cast: sqlQuery("SELECT id, CAST(v AS BLOB) AS v FROM t") };
+  const { failure, status } = await sqlRig(scope, { database: path, queries });
+  expect(await failure()).toMatchObject({ code: "query_failed", message: expect.stringContaining("UTF-8") });
+  await eventually(async () => (await status("cast")).rows === 1);
+});
+
+test("a parameter fails the query, where SQLite would take it for null", async () => {
+  const { failure } = await onTable("SELECT * FROM t WHERE id = :id");
+  expect(await failure()).toMatchObject({ message: expect.stringContaining("takes no parameters") });
+});
+
+test("the log says so if no query uses the database", async () => {
+  const { logged } = await sqlRig(testScope(), {
+    database: "shop.db",
+    queries: { q: { title: "T", description: "D" } },
+  });
+  expect(logged("no query has sql")).toHaveLength(1);
+});
+
 test("a database is looked at only if a query has sql", () => {
   const create = (q, database) =>
     createRouter({ routerId: "a/b", backend: memoryWorld().backend(), queries: { q }, database });

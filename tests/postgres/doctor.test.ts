@@ -49,3 +49,20 @@ test("doctor --json prints only JSON", async () => {
   expect(code).toBe(0);
   expect(JSON.stringify(JSON.parse(stdout))).toContain("subject");
 });
+
+test("doctor warns of row-level security only if it applies to the role", async () => {
+  const { url } = await create(`${tickets}; ALTER TABLE tickets ENABLE ROW LEVEL SECURITY;
+    CREATE ROLE limited LOGIN PASSWORD 'secret'; GRANT SELECT ON tickets TO limited`);
+  const limited = Object.assign(new URL(url), { username: "limited", password: "secret" }).href;
+  expect((await doctor(limited, { open })).output).toMatch(/0 rows.*warning.*row-level security.*"tickets"/s);
+  expect((await doctor(url, { open })).output).not.toContain("row-level security");
+});
+
+test("doctor --database with no query that has sql says so, and nothing of Dapr", async () => {
+  const [scope, database] = [testScope(), "shop.db"];
+  const noFolder = await runCommand(scope, ["doctor", "--database", database]);
+  expect(noFolder).toMatchObject({ code: 1, output: expect.stringContaining("--database needs --queries") });
+  const noSql = await doctor(database, { plain: { every: undefined } });
+  expect(noSql).toMatchObject({ code: 0, output: expect.stringContaining("No query has sql") });
+  expect(noFolder.output + noSql.output).not.toMatch(/routerId|Dapr|Reaction/);
+});

@@ -32,6 +32,8 @@ test("a failing query keeps its last result, shows as failing everywhere, and re
   expect(await served.metric("drasi_sql_rows", "open")).toBe(2);
   expect(await status()).toMatchObject({ code: 5, output: expect.stringContaining("open") });
   expect((await runCommand(scope, ["queries", "--url", served.url])).stdout).toMatch(/open.*failing/);
+  const explain = ["explain", "--query", "open", "--key", "id=1", "--agent", "a/b/c", "--url", served.url];
+  expect((await runCommand(scope, explain)).stdout).toMatch(/failing since.*42P01/);
   expect(await served.reading("other")).toMatchObject({ state: "ok" });
 
   await database.query(`ALTER TABLE moved RENAME TO tickets; ${addThree}`);

@@ -51,7 +51,8 @@ test.each([
   const [{ after }] = await plain.heard("all", 1);
   const got = Object.keys(values).map((name) => [name, encodeJson(after[name])]);
   expect(got).toEqual(Object.entries(values).map(([name, [, json]]) => [name, json]));
-  expect([after.plain, after.zoned]).toEqual([local + offset, local + offset]);
+  const inUtc = new Date(local + offset).toISOString().replace("Z", "456+00:00");
+  expect([after.plain, after.zoned]).toEqual([local + offset, inUtc]);
   expect(await filtering.heard("all", 1)).toHaveLength(1);
 });
 

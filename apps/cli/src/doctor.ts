@@ -22,6 +22,7 @@ export async function doctor(flags: DoctorFlags): Promise<number> {
     environment: process.env,
     queries: flags.queries ?? (flags.embedded && !process.env.QueryConfigPath ? samplePath("queries") : undefined),
     database: flags.database ?? (process.env.DATABASE_URL || undefined),
+    expectsSql: flags.database !== undefined,
     isEmbedded: flags.embedded !== undefined,
     namespace: process.env.NAMESPACE || (await podNamespace()),
     sendsCanary: flags.canary,

@@ -34,7 +34,8 @@ function addLooking(program: Command, finish: Finish): void {
     does: "show each inbox's backlog and last error, or one agent's journal",
     of: "either",
     notes:
-      "Exits with 5 for an outbox, dead letters, a pause, a spent budget, a lost rule or an inactive subscription.",
+      "Exits with 5 for a failing query, an outbox, dead letters, a pause, a spent budget, a lost rule or an inactive\n" +
+      "subscription.",
     examples: ["status", `status ${agentUrl}`],
   })
     .option("--agent <name>", agentHelp)

@@ -22,6 +22,7 @@ const agentAnswer = fate.extend({
   unknown_before: z.number(),
 });
 const routerAnswer = agentAnswer.extend({
+  query_error: z.object({ code: z.string(), message: z.string(), since: z.number() }).optional(),
   is_replica: z.boolean(),
   is_retired: z.boolean(),
   operations_now: z.array(z.string()),
@@ -76,8 +77,12 @@ export async function explain(flags: ExplainFlags): Promise<number> {
     operationsNow: atRouter?.operations_now,
   });
   const unknown_before = { router: atRouter?.unknown_before, agent: atAgent?.unknown_before };
-  if (flags.json) printJson({ query_id: flags.query, agent, stage, reason, detail, next, changes, unknown_before });
-  else {
+  const query_error = atRouter?.query_error;
+  if (flags.json) {
+    printJson({ query_id: flags.query, agent, stage, reason, detail, next, changes, unknown_before, query_error });
+  } else {
+    if (query_error)
+      print(`Query:  failing since ${timeText(query_error.since)}, so no new change is seen. ${query_error.message}`);
     print(`Agent:  ${agent}`);
     print(`Stage:  ${stage}`);
     print(`Reason: ${reason}. ${detail ?? ""}`);

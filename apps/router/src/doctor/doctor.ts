@@ -14,7 +14,9 @@ export interface DoctorOptions {
   /** The folder of query files, if not the environment's. */
   readonly queries: string | undefined;
   readonly database?: string | undefined;
-  /** There is no sidecar. That is also assumed if a query has `sql` and `PubsubName` is not set. */
+  /** The database was given for this router, unlike a `DATABASE_URL` that may be meant for another program. */
+  readonly expectsSql?: boolean | undefined;
+  /** There is no sidecar. That is also assumed if a query has `sql`, or is expected to, and `PubsubName` is not set. */
   readonly isEmbedded?: boolean | undefined;
   /** Where the sidecar really runs, if that is known. */
   readonly namespace: string | undefined;
@@ -36,7 +38,8 @@ export async function* examine(options: DoctorOptions): AsyncGenerator<Finding> 
     target = configureEmbedded(options) ?? configure(options);
   } catch (error) {
     if (!(error instanceof ConfigError)) throw error;
-    const isLocal = options.isEmbedded || (options.queries !== undefined && !options.environment.PubsubName);
+    const isLocal =
+      options.isEmbedded || ((options.queries !== undefined || options.expectsSql) && !options.environment.PubsubName);
     const place = isLocal ? "" : " in the Reaction's properties or queries";
     yield failed("configuration", error.message, `Correct it${place}, then run doctor again for the other checks.`);
     return;
@@ -48,6 +51,9 @@ export async function* examine(options: DoctorOptions): AsyncGenerator<Finding> 
     yield catalog.size > 0
       ? ok("configuration", `The variables and the query files (${catalog.size}) are valid.`)
       : warning("configuration", "There are no queries, so no agent can subscribe.", addQuery);
+    if (options.expectsSql && ![...catalog.values()].some(sqlQueryOf)) {
+      yield warning("database", "No query has sql, so the database is not used.", "Add sql and key to a query's file.");
+    }
     yield* examineSql(options.database, catalog);
     if (!onDapr) return;
     yield* checkAccess(onDapr.serving, options.environment);
@@ -62,13 +68,17 @@ function configureEmbedded({
   environment,
   queries,
   database,
+  expectsSql,
   isEmbedded,
 }: DoctorOptions): { catalog: Catalog } | undefined {
   const queryConfigPath = queries ?? environment.QueryConfigPath;
-  if (!queryConfigPath || (environment.PubsubName && !isEmbedded)) return undefined;
+  if (environment.PubsubName && !isEmbedded) return undefined;
+  if (!queryConfigPath && expectsSql)
+    throw new ConfigError("--database needs --queries DIR, the folder of query files.");
+  if (!queryConfigPath) return undefined;
   const { configs: catalog } = loadCatalog({ queryConfigPath });
   const hasSql = [...catalog.values()].some(sqlQueryOf);
-  if (!hasSql && !isEmbedded) return undefined;
+  if (!hasSql && !expectsSql && !isEmbedded) return undefined;
   if (hasSql) parseDatabaseAddress(database);
   readServeSettings(environment);
   return { catalog };

@@ -27,7 +27,7 @@ export async function* examineSql(given: string | undefined, catalog: Catalog): 
     if (connection.result === "failed") return;
     for (const [queryId, config] of catalog) {
       const query = sqlQueryOf(config);
-      if (query) yield await checkQuery(database, queryId, query);
+      if (query) yield* checkQuery(database, queryId, query);
     }
   } finally {
     await database.close();
@@ -47,15 +47,22 @@ async function checkConnection(database: Database, kind: keyof typeof probes): P
   }
 }
 
-async function checkQuery(database: Database, queryId: string, query: SqlQuery): Promise<Finding> {
+async function* checkQuery(database: Database, queryId: string, query: SqlQuery): AsyncGenerator<Finding> {
   try {
-    const { columns, rows, readMs, unknownIgnored } = await tryQuery(database, query);
+    const { columns, rows, readMs, unknownIgnored, tablesWithRowSecurity } = await tryQuery(database, query);
     const count = `${rows.length} ${rows.length === 1 ? "row" : "rows"}`;
     const detail = `${queryId}: ${count} in ${readMs} ms. Columns: ${columns.join(", ")}.`;
-    if (unknownIgnored.length === 0) return ok("query", detail);
-    return warning("query", `${detail} None is named ${unknownIgnored.join(" or ")}.`, "Correct ignore in its file.");
+    yield unknownIgnored.length === 0
+      ? ok("query", detail)
+      : warning("query", `${detail} None is named ${unknownIgnored.join(" or ")}.`, "Correct ignore in its file.");
+    if (tablesWithRowSecurity.length === 0) return;
+    yield warning(
+      "row_security",
+      `${queryId}: row-level security may hide rows of ${tablesWithRowSecurity.join(", ")} from this role.`,
+      "If the count is too low, add a policy that lets the role select those rows, or give it BYPASSRLS.",
+    );
   } catch (error) {
-    return failure("query", `${queryId}: `, error);
+    yield failure("query", `${queryId}: `, error);
   }
 }
 

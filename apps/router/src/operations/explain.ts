@@ -66,6 +66,7 @@ export async function explain(question: Question, parts: RouterParts, sql: SqlSo
     unknown_before: decisions.knownSince,
     dropped_events: dropped,
     gaps,
+    query_error: sql.statusOf(queryId)?.error ?? undefined,
     is_replica: replicas,
     is_retired: rules.table.isRetired(subscriber),
     operations_now: ruleNow ? unpackOperations(ruleNow.operations) : [],
@@ -80,7 +81,7 @@ function neverReceived(
   knownSince: number,
   { dropped, gaps, isSql }: { dropped: number; gaps: number; isSql: boolean },
 ): Fate {
-  const gap = isSql ? "when the query was edited" : "in a gap in Drasi Server's stream";
+  const gap = isSql ? "when the query or its database was changed" : "in a gap in Drasi Server's stream";
   const lead =
     (dropped > 0 ? ` It may be in an event of this query that was dropped whole (${dropped} since then).` : "") +
     (gaps > 0 ? ` It may have been missed ${gap} (${gaps} since then).` : "") +

@@ -5,7 +5,11 @@ import { expect, onTestFinished, test } from "vitest";
 import { z } from "zod";
 import { readQueryFiles } from "./query-files.ts";
 
-const schema = z.object({ title: z.string().optional(), skipBootstrap: z.boolean().optional() });
+const schema = z.object({
+  sql: z.string().optional(),
+  title: z.string().optional(),
+  skipBootstrap: z.boolean().optional(),
+});
 
 function folderWith(content) {
   const folder = mkdtempSync(join(tmpdir(), "queries-"));
@@ -64,3 +68,33 @@ test("takes a file of 1 MiB, and no more", () => {
 test("names a missing folder", () => {
   expect(() => readQueryFiles(join(folderWith(), "gone"), schema)).toThrow(/query folder ".*gone" does not exist/);
 });
+
+test.each([
+  ["sql: SELECT id FROM t -- open ones\n  WHERE open", "hides the lines after it"],
+  ['SQL: "SELECT id FROM t -- open ones\n  WHERE open"', "hides the lines after it"],
+  ["sql: 'SELECT id FROM t -- it''s open\n  WHERE open'", "hides the lines after it"],
+  ["sql: >-\r\n  SELECT id FROM t -- open ones\r\n  WHERE open\r\ntitle: T", "hides the lines after it"],
+  ["sql: SELECT id, meta #>> '{a}' AS a FROM t", "drops the SQL after it"],
+  ["sql: SELECT id FROM t WHERE meta\n  #> '{a}' IS NULL", "drops the SQL after it"],
+  ["sql: SELECT id, meta #- '{a}' AS rest FROM t", "drops the SQL after it"],
+  ["sql: SELECT id FROM t WHERE name = 'issue #4'", "drops the SQL after it"],
+  ["sql: SELECT id FROM t WHERE (flags # 4) > 0", "drops the SQL after it"],
+  ["sql: SELECT id FROM t WHERE name = 'a: b'", "not valid YAML"],
+])("%j is refused, since YAML would change the SQL", (content, cause) => {
+  expect(() => readQueryFiles(folderWith(content), schema)).toThrow(new RegExp(`${cause}.*"sql: \\|"`));
+});
+
+test.each([
+  ["sql: SELECT 'a' # it's all (for now\n#----\n", "SELECT 'a'"],
+  ["sql: SELECT '--'\n  FROM t -- all\ntitle: T", "SELECT '--' FROM t -- all"],
+  ["sql: >\n  SELECT 1 -- one\n\n  FROM t\n", "SELECT 1 -- one\nFROM t\n"],
+  ["sql: |\n  SELECT a #> b -- one\n  FROM t\n", "SELECT a #> b -- one\nFROM t\n"],
+  ['{\n"sql": "SELECT 1 -- one\\nFROM t"\n}', "SELECT 1 -- one\nFROM t"],
+])("%j keeps its SQL", (content, sql) => {
+  expect(readQueryFiles(folderWith(content), schema).get("vans").sql).toBe(sql);
+});
+
+test.each(["sql: |\nSELECT 1", "sql: |\n  SELECT 1\nFROM t\ntitle: T\n", "sql: |\n    SELECT 1\n  FROM t\n"])(
+  "%j is told to indent",
+  (content) => expect(() => readQueryFiles(folderWith(content), schema)).toThrow("Indent every line"),
+);

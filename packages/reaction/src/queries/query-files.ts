@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { ConfigError } from "@drasi-agent-router/runtime";
 import { parseDocument } from "yaml";
 import type { z } from "zod";
+import { blockAdvice, yamlDamageToSql } from "./sql-in-yaml.ts";
 
 /** As much as a whole ConfigMap holds. */
 export const queryFileBytesMax: number = 1024 * 1024;
@@ -61,20 +62,30 @@ function parseYaml(what: string, bytes: Buffer): unknown {
   if (!isUtf8(bytes) || bytes.includes(0)) throw new ConfigError(`${what} is not UTF-8 text. Save it as UTF-8.`);
   const text = new TextDecoder().decode(bytes).replace(/\r\n?/g, "\n");
   const document = parseDocument(text);
+  let settings: unknown;
   try {
     const fault = document.errors[0] ?? document.warnings[0];
     if (fault) throw fault;
-    return document.toJS() ?? {};
+    settings = document.toJS() ?? {};
   } catch (error) {
     const cause = (error as Error).message.replace(/:?\n.*/s, "");
     throw new ConfigError(`${what} is not valid YAML: ${cause}. ${likelyFix(text)}`);
   }
+  const damage = yamlDamageToSql(text, document);
+  if (damage) throw new ConfigError(`${what} has sql that would not run as written: ${damage}. ${blockAdvice}`);
+  return settings;
 }
 
 function likelyFix(text: string): string {
   if (/^```/m.test(text)) return "Remove the Markdown fence (```).";
   if (/:\u00a0/.test(text)) return "A colon is followed by a no-break space: type a plain one.";
-  return 'Text that holds ": " or starts with a sign needs quotes.';
+  const [, block = ""] = /^sql: *[|>].*\n([^]*?)(?=^\w+:\s|(?![^]))/im.exec(text) ?? [];
+  const indents = (block.match(/^ *(?=[^\s#])/gm) ?? []).map(({ length }) => length);
+  if (indents.some((indent) => indent === 0 || indent < (indents[0] ?? 0))) {
+    return 'Indent every line under "sql:", each at least as far as the first.';
+  }
+  const quoting = 'Text that holds ": " or starts with a sign needs quotes.';
+  return /^sql:\s*[^|>\s]/im.test(text) ? `${quoting} For SQL there is a safer way. ${blockAdvice}` : quoting;
 }
 
 const diskFaults: Record<string, string> = {

@@ -16,6 +16,8 @@ test.each([
   ["500ms", 500],
   ["1.5s", 1_500],
   [" 2 Minutes ", 120_000],
+  ["1m30s", 90_000],
+  ["1 h 30 min", 5_400_000],
   ["1H", 3_600_000],
   ["1d", 86_400_000],
 ])("every: %s", (every, everyMs) => {
@@ -25,6 +27,7 @@ test.each([
 test.each([
   [{ ...least, every: 5 }, "every must be a number and a unit"],
   [{ ...least, every: "5" }, "every must be a number and a unit"],
+  [{ ...least, every: "1m30" }, "every must be a number and a unit"],
   [{ ...least, every: "9ms" }, "every must be from 10ms to 24h"],
   [{ ...least, timeout: "25h" }, "timeout must be from 10ms to 24h"],
   [{ sql: "SELECT 1" }, "sql needs key"],

@@ -32,10 +32,14 @@ const units: readonly (readonly [RegExp, number])[] = [
   [/^(d|days?)$/i, 86_400_000],
 ];
 
-/** NaN unless the text is a number and a unit. */
+const durationPart = /(\d+(?:\.\d+)?) *([a-z]+) */giy;
+
+/** NaN unless the text is one or more numbers, each with a unit, such as `1m30s`. */
 function durationMs(text: string): number {
-  const [, amount, unit = ""] = /^(\d+(?:\.\d+)?) *([a-z]+)$/i.exec(text.trim()) ?? [];
-  return Math.round(Number(amount) * Number(units.find(([names]) => names.test(unit))?.[1]));
+  const parts = [...text.trim().matchAll(durationPart)];
+  if (parts.length === 0 || parts.map(([whole]) => whole).join("") !== text.trim()) return Number.NaN;
+  const unitMs = (unit = ""): number => Number(units.find(([names]) => names.test(unit))?.[1]);
+  return Math.round(parts.reduce((sum, [, amount, unit]) => sum + Number(amount) * unitMs(unit), 0));
 }
 
 const needsUnit = "must be a number and a unit, such as 500ms, 1s or 2m";

@@ -20,10 +20,10 @@ function reader() {
   return { read, warnings, last };
 }
 
-test("white space around sql is no edit, and line breaks in a row are no change and are not stored", () => {
+test("a comment or white space in sql is no edit, and line breaks in a row are no change and are not stored", () => {
   const { read, last } = reader();
   read([{ id: 1, v: ["a\n"] }]);
-  expect(read([{ id: 1, v: ["a\n"] }, { id: 2 }], { sql: "S\n" })).toEqual(["2"]);
+  expect(read([{ id: 1, v: ["a\n"] }, { id: 2 }], { sql: "-- Why\n  S;\n" })).toEqual(["2"]);
   expect(last.rows.get("1")).not.toMatch(/[\t\n]/);
 });
 

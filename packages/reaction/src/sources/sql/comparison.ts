@@ -7,10 +7,11 @@ import { KeyedRows } from "../../rows/keyed-rows.ts";
 import type { ResultSink } from "./database.ts";
 import { ResultCheck } from "./result-check.ts";
 import { SqlError } from "./sql-error.ts";
+import { tokensOf } from "./statement.ts";
 
 /** How a result was read. */
 export interface Shape {
-  /** A hash of `sql` and `key`. Results of different definitions are never compared. */
+  /** A hash of the tokens of `sql`, `key` and the database's name. Results of different definitions are never compared. */
   readonly definition: string;
   readonly columns: readonly string[];
   /** Those of the columns that `ignore` names. */
@@ -31,33 +32,43 @@ export interface Difference {
   readonly stayed: number;
 }
 
+interface LastResult {
+  readonly rows: KeyedRows;
+  readonly shape: Shape | null;
+}
+
 /** Compares a result with the last one as it arrives, and keeps only the rows that differ. */
 export class Comparison implements ResultSink {
   readonly #query: SqlQuery;
   readonly #check: ResultCheck;
-  readonly #lastRows: KeyedRows;
-  readonly #lastShape: Shape | undefined;
+  readonly #last: LastResult;
   readonly #changed: RowWrite[] = [];
   readonly #refreshed: RowWrite[] = [];
-  #shape: Shape;
+  /** These two are of the last result, if it can be compared with this one. */
+  #lastRows = new KeyedRows();
+  #lastShape: Shape | undefined;
+  #shape: Shape = { definition: "", columns: [], ignored: [] };
   #isReshaped = false;
   /** The columns that count, if some do not. */
   #compared: readonly string[] | undefined;
   #stayed = 0;
 
-  constructor(query: SqlQuery, last: { readonly rows: KeyedRows; readonly shape: Shape | null }) {
+  constructor(query: SqlQuery, last: LastResult) {
     this.#query = query;
     this.#check = new ResultCheck(query.key);
-    const definition = hash("sha256", JSON.stringify([query.sql.trim(), query.key]), "base64url");
-    this.#shape = { definition, columns: [], ignored: [] };
-    this.#lastShape = last.shape?.definition === definition ? last.shape : undefined;
-    this.#lastRows = this.#lastShape ? last.rows : new KeyedRows();
+    this.#last = last;
   }
 
-  columns(names: readonly string[]): void {
+  columns(names: readonly string[], databaseName: string): void {
     this.#check.checkColumns(names);
+    const { sql, key } = this.#query;
+    const definition = hash("sha256", JSON.stringify([tokensOf(sql), key, databaseName]), "base64url");
+    if (this.#last.shape?.definition === definition) {
+      this.#lastShape = this.#last.shape;
+      this.#lastRows = this.#last.rows;
+    }
     const ignored = names.filter((name) => this.#query.ignore.some((given) => isNamed(name, given, names)));
-    this.#shape = { ...this.#shape, columns: names, ignored };
+    this.#shape = { definition, columns: names, ignored };
     const last = this.#lastShape ?? this.#shape;
     this.#isReshaped = !isDeepStrictEqual(last, this.#shape);
     if (!this.#isReshaped && ignored.length === 0) return;

@@ -3,13 +3,13 @@ import { sqlLimits } from "./limits.ts";
 import { connectionError, lostConnection } from "./postgres-errors.ts";
 import { SqlError, timedOut } from "./sql-error.ts";
 
-export interface TransactionOptions {
+export interface LoanOptions {
   readonly timeoutMs: number;
   readonly signal: AbortSignal;
   readonly onStart?: () => void;
 }
 
-/** Ends the transaction's work at once with this error, and drops the connection. */
+/** Ends the work at once with this error, and drops the connection. */
 export type Abandon = (error: unknown) => void;
 
 /** How long past a statement's timeout we wait for a server that may have vanished. */
@@ -25,8 +25,8 @@ export function clientConfig(url: string): pg.ClientConfig {
   };
 }
 
-/** Lends connections for read-only transactions. It sets nothing outside one, so a transaction pooler will do. */
-export class ReadOnlyPool {
+/** Lends connections for read-only transactions. Nothing is set outside one, so a transaction pooler will do. */
+export class ConnectionPool {
   readonly #pool: pg.Pool;
 
   constructor(url: string) {
@@ -35,9 +35,9 @@ export class ReadOnlyPool {
     this.#pool.on("error", () => {}).on("connect", (client) => client.on("error", () => {}));
   }
 
-  /** `work` turns the errors of its own statements into `SqlError`s. */
-  async transaction<Result>(
-    { timeoutMs, signal, onStart }: TransactionOptions,
+  /** Unless `work` rejects, it must end its transactions. It turns its own statements' errors into `SqlError`s. */
+  async lend<Result>(
+    { timeoutMs, signal, onStart }: LoanOptions,
     work: (client: pg.PoolClient, abandon: Abandon) => Promise<Result>,
   ): Promise<Result> {
     const client = await this.#connect();
@@ -55,17 +55,16 @@ export class ReadOnlyPool {
     const run = async (): Promise<Result> => {
       signal.throwIfAborted();
       onStart?.();
-      await client.query(beginning(timeoutMs));
       return work(client, abandon);
     };
+    let ending: Promise<unknown> = Promise.resolve();
     try {
       return await Promise.race([run(), abandoned]);
     } catch (error) {
+      ending = isAbandoned ? abandoned : Promise.race([client.query("ROLLBACK"), abandoned]);
       throw error instanceof SqlError ? error : lostConnection(error);
     } finally {
       signal.removeEventListener("abort", onAbort);
-      // The result need not wait for the rollback.
-      const ending = isAbandoned ? abandoned : Promise.race([client.query("ROLLBACK"), abandoned]);
       void ending
         .then(
           () => client.release(),
@@ -88,9 +87,16 @@ export class ReadOnlyPool {
   }
 }
 
-/** The time zone stays the database's own, since it decides what `current_date` means in the user's query. */
-function beginning(timeoutMs: number): string {
-  return `BEGIN READ ONLY; SET LOCAL statement_timeout = ${timeoutMs};
-    SET LOCAL idle_in_transaction_session_timeout = ${timeoutMs + graceMs};
-    SET LOCAL extra_float_digits = 3; SET LOCAL bytea_output = hex`;
+/**
+ * The statements that begin a transaction. They give one row, which starts with the database's name. The time zone stays
+ * the database's own, since it decides what `current_date` means in the user's query.
+ */
+export function beginning(timeoutMs: number): string[] {
+  return [
+    // At a stricter level the snapshot would be older than our locks, and a table rewritten in between would look empty.
+    "BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY",
+    `SELECT current_database(), set_config('statement_timeout', '${timeoutMs}', true),
+      set_config('idle_in_transaction_session_timeout', '${timeoutMs + graceMs}', true),
+      set_config('extra_float_digits', '3', true), set_config('bytea_output', 'hex', true)`,
+  ];
 }

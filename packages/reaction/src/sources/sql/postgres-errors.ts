@@ -6,6 +6,9 @@ type Meaning = readonly [code: SqlErrorCode, problem: string, fix: string];
 const checkLogin = "Check the user and password in the URL, or PGPASSWORD.";
 const checkServer = "Check the host and port in the URL, and that PostgreSQL is running.";
 const checkTls = "Check sslmode in the URL, and give sslrootcert if the server has its own authority.";
+const trustServer =
+  "Give its authority's certificate as sslrootcert in the URL. To encrypt without checking the server, " +
+  "use sslmode=no-verify, or sslmode=require&uselibpqcompat=true.";
 
 /** By SQLSTATE, or by Node's code. */
 const ofConnection: Readonly<Record<string, Meaning>> = {
@@ -17,7 +20,18 @@ const ofConnection: Readonly<Record<string, Meaning>> = {
   "57P03": ["unreachable", "PostgreSQL is starting or stopping", "Wait for it."],
   ECONNREFUSED: ["unreachable", "The connection to PostgreSQL was refused", checkServer],
   ENOTFOUND: ["unreachable", "The host in the database URL was not found", "Check its name."],
+  ERR_TLS_CERT_ALTNAME_INVALID: [
+    "tls_failed",
+    "The server's certificate is for another host name",
+    "Use a host in the URL that the certificate names.",
+  ],
 };
+
+const unreadFile: Meaning = [
+  "tls_failed",
+  "A file that the database URL names cannot be read",
+  "Check the paths in sslrootcert, sslcert and sslkey.",
+];
 
 const ofQuery: Readonly<Record<string, Meaning>> = {
   "42601": ["syntax_error", "The query has a syntax error", fixes.syntax_error],
@@ -30,14 +44,18 @@ const ofQuery: Readonly<Record<string, Meaning>> = {
 };
 
 export function connectionError(error: unknown): SqlError {
-  const { code, message } = error as { code?: string; message?: string };
-  const [ours, problem, fix] = ofConnection[code ?? ""] ?? guessMeaning(`${code} ${message}`);
+  const { code, message, syscall } = error as NodeJS.ErrnoException;
+  const isOfFile = syscall === "open" || code === "EISDIR";
+  const [ours, problem, fix] = isOfFile ? unreadFile : (ofConnection[code ?? ""] ?? guessMeaning(`${code} ${message}`));
   return new SqlError(ours, { problem: `${problem}${code ? ` (${code})` : ""}.`, fix, databaseText: message });
 }
 
 /** `pg` and poolers give these failures no code of their own. */
 function guessMeaning(words: string): Meaning {
   if (/SASL|password|authentication/i.test(words)) return ["login_refused", "The login failed", checkLogin];
+  if (/SELF_SIGNED|UNABLE_TO_(VERIFY|GET_ISSUER)/.test(words)) {
+    return ["tls_failed", "The server's certificate is self-signed, or from an unknown authority", trustServer];
+  }
   if (/SSL|TLS|CERT/i.test(words)) return ["tls_failed", "A secure connection could not be made", checkTls];
   return ["unreachable", "PostgreSQL could not be reached", checkServer];
 }
@@ -61,19 +79,28 @@ export function queryError(error: unknown, sent: SentStatement): SqlError {
   const { code = "", position, message, hint } = error;
   if (code === "57014") return timedOut(sent.timeoutMs);
   const [ours, problem, fix] = ofQuery[code] ?? ["query_failed", "The query failed", fixes.query_failed];
-  const place = position === undefined ? "" : placeOf(Number(position), sent, ours.startsWith("no_such"));
+  const { place, name } = placeOf(Number(position ?? 0), sent);
+  const missing = ours.startsWith("no_such") ? name : undefined;
+  const hasBareCapital = /\p{Lu}/u.test(missing?.replace(/"[^"]*"/g, "") ?? "");
   const databaseText = hint ? `${message}. ${hint}` : message;
-  return new SqlError(ours, { problem: `${problem}${place} (SQLSTATE ${code}).`, fix, databaseText });
+  return new SqlError(ours, {
+    problem: `${problem}${missing ? `: ${missing}` : ""}${place} (SQLSTATE ${code}).`,
+    fix: hasBareCapital ? `${fix} PostgreSQL reads a name as lower case unless it is in double quotes.` : fix,
+    databaseText,
+  });
 }
 
 /** PostgreSQL counts characters from 1. A name is quoted from the query's file, never from the error. */
-function placeOf(position: number, { statement, prefixLength }: SentStatement, isName: boolean): string {
+function placeOf(
+  position: number,
+  { statement, prefixLength }: SentStatement,
+): { place: string; name?: string | undefined } {
   const characters = Array.from(statement);
   const offset = position - 1 - prefixLength;
-  if (offset < 0) return "";
-  if (offset >= characters.length) return ", at the end of sql";
+  if (offset < 0) return { place: "" };
+  if (offset >= characters.length) return { place: ", at the end of sql" };
   const lines = characters.slice(0, offset).join("").split("\n");
-  const name = isName ? /^(?:"[^"\n]*"|[\p{L}\p{N}_$.])+/u.exec(characters.slice(offset, offset + 200).join("")) : null;
+  const name = /^(?:"[^"\n]*"|[\p{L}\p{N}_$.])+/u.exec(characters.slice(offset, offset + 200).join(""))?.[0];
   const column = Array.from(lines.at(-1) ?? "").length + 1;
-  return `${name ? `: ${name[0]}` : ""}, at line ${lines.length}, column ${column} of sql`;
+  return { place: `, at line ${lines.length}, column ${column} of sql`, name };
 }

@@ -1,37 +1,48 @@
-import pg from "pg";
-import type { Database, ReadRequest, ResultSink } from "./database.ts";
+import { isDeepStrictEqual } from "node:util";
+import type pg from "pg";
+import type { Database, ReadRequest, ResultSink, Statement } from "./database.ts";
 import { sqlLimits } from "./limits.ts";
-import { type Abandon, ReadOnlyPool } from "./postgres-connection.ts";
+import { type Abandon, ConnectionPool } from "./postgres-connection.ts";
 import { queryError } from "./postgres-errors.ts";
+import { type Column, exchange } from "./postgres-exchange.ts";
+import { jsonWrapper } from "./postgres-json.ts";
 import { type ListenerOptions, listenForHints } from "./postgres-listener.ts";
-import { resultTooLarge } from "./sql-error.ts";
+import { relationsOf } from "./postgres-relations.ts";
+import { notASelect, resultTooLarge } from "./sql-error.ts";
 
-type Statement = Pick<ReadRequest, "statement" | "timeoutMs">;
-
-/** By type ID, the casts that give a zone to `timestamp` and `timestamp[]`, whose JSON would have none. */
-const zoneCasts: Readonly<Record<number, string>> = { 1114: "timestamptz", 1115: "timestamptz[]" };
+const rememberedStatementsMax = 10_000;
 
 /** PostgreSQL writes each row's JSON itself, so no value passes through a JavaScript number or date. */
 export class PostgresDatabase implements Database {
   readonly #url: string;
   readonly #options: ListenerOptions;
-  readonly #pool: ReadOnlyPool;
+  readonly #pool: ConnectionPool;
   readonly #closing = new AbortController();
+  /** Asking for rows takes knowing the columns. Remembering them, by statement, saves a round trip. */
+  readonly #lastColumns = new Map<string, readonly Column[]>();
   #listening: Promise<void> | undefined;
 
   constructor(url: string, options: ListenerOptions) {
     this.#url = url;
     this.#options = options;
-    this.#pool = new ReadOnlyPool(url);
+    this.#pool = new ConnectionPool(url);
   }
 
   read(request: ReadRequest, sink: ResultSink): Promise<void> {
-    return this.#pool.transaction(request, async (client, abandon) => {
-      // This also locks the tables against `ALTER`, so the rows have just these columns.
-      const fields = await describe(client, request);
-      sink.columns(fields.map(({ name }) => name));
-      await streamRows(client, { request, fields, sink, abandon });
+    return this.#pool.lend(request, async (client, abandon) => {
+      for (;;) {
+        const expected = this.#lastColumns.get(request.statement);
+        const outcome = await readExpecting(client, { expected, request, sink, abandon });
+        if (outcome.kind === "read") return;
+        if (this.#lastColumns.size >= rememberedStatementsMax) this.#lastColumns.clear();
+        this.#lastColumns.set(request.statement, outcome.columns);
+      }
     });
+  }
+
+  async tablesWithRowSecurity(statement: Statement): Promise<string[]> {
+    const relations = await relationsOf(this.#pool, statement);
+    return relations.filter(({ hasRowSecurity }) => hasRowSecurity).map(({ name }) => name);
   }
 
   listen(onHint: () => void): void {
@@ -44,43 +55,39 @@ export class PostgresDatabase implements Database {
   }
 }
 
-/** The extended protocol refuses a second statement, whatever the text holds. */
-function oneStatement(text: string): pg.QueryArrayConfig {
-  return { text, rowMode: "array", queryMode: "extended" } as pg.QueryArrayConfig;
-}
-
-/** Plans the statement, and reads no row. */
-export async function describe(client: pg.ClientBase, request: Statement): Promise<pg.FieldDef[]> {
-  const prefix = "SELECT * FROM (\n";
-  try {
-    return (await client.query(oneStatement(`${prefix}${request.statement}\n) q LIMIT 0`))).fields;
-  } catch (error) {
-    throw queryError(error, { ...request, prefixLength: prefix.length });
-  }
-}
-
-interface Streaming {
+interface Reading {
+  readonly expected: readonly Column[] | undefined;
   readonly request: ReadRequest;
-  readonly fields: readonly pg.FieldDef[];
   readonly sink: ResultSink;
   readonly abandon: Abandon;
 }
 
-async function streamRows(client: pg.PoolClient, { request, fields, sink, abandon }: Streaming): Promise<void> {
-  const keyCells = request.key.map((name) => `to_json(r.${pg.escapeIdentifier(name)})::text`);
-  const columns = fields.map(({ name, dataTypeID }) => {
-    const [quoted, cast] = [pg.escapeIdentifier(name), zoneCasts[dataTypeID]];
-    return cast ? `q.${quoted}::${cast} AS ${quoted}` : `q.${quoted}`;
-  });
-  const prefix = `SELECT ${keyCells.join()}, row_to_json(r.*)::text FROM (SELECT ${columns.join()} FROM (\n`;
-  const query = new pg.Query(oneStatement(`${prefix}${request.statement}\n) q) r`));
-  query.on("row", (cells: (string | null)[]) => {
+type Outcome =
+  | { readonly kind: "read" }
+  /** They are not those that were expected, so the sink was given nothing. */
+  | { readonly kind: "other_columns"; readonly columns: readonly Column[] };
+
+async function readExpecting(client: pg.PoolClient, { expected, request, sink, abandon }: Reading): Promise<Outcome> {
+  const { statement, key, timeoutMs } = request;
+  const wrapper = expected && jsonWrapper(expected, key);
+  let outcome = undefined as Outcome | undefined;
+  let columnFault: unknown;
+  function onColumns(columns: readonly Column[], databaseName: string): void {
+    outcome = isDeepStrictEqual(columns, expected) ? { kind: "read" } : { kind: "other_columns", columns };
+    const names = columns.map(({ name }) => name);
     try {
-      sink.row(cells.pop() as string, cells);
+      if (outcome.kind === "read") sink.columns(names, `postgres:${databaseName}`);
+    } catch (error) {
+      columnFault = error;
+    }
+  }
+  function onRow(cells: (string | null)[]): void {
+    try {
+      if (outcome?.kind === "read" && !columnFault) sink.row(cells.pop() as string, cells);
     } catch (error) {
       abandon(error);
     }
-  });
+  }
   // The sink counts whole rows, and `pg` would hold all of a huge one first. Keys come twice, hence the margin.
   const { stream } = client.connection;
   let bytes = 0;
@@ -89,10 +96,21 @@ async function streamRows(client: pg.PoolClient, { request, fields, sink, abando
   };
   stream.on("data", onData);
   try {
-    await new Promise((resolve, reject) => client.query(query).on("end", resolve).on("error", reject));
+    const rowsStatement = wrapper && wrapper.prefix + statement + wrapper.suffix;
+    await exchange(client, { statement, rowsStatement, timeoutMs, onColumns, onRow });
   } catch (error) {
-    throw queryError(error, { ...request, prefixLength: Array.from(prefix).length });
+    if (outcome?.kind !== "other_columns") {
+      const prefixLength = outcome && wrapper ? Array.from(wrapper.prefix).length : 0;
+      const failure = queryError(error, { statement, timeoutMs, prefixLength });
+      // What parses alone, and not as a subquery, is a write with RETURNING or a command such as EXPLAIN.
+      const isOtherCommand = outcome && failure.code === "syntax_error" && (error as pg.DatabaseError).position;
+      throw columnFault ?? (isOtherCommand ? notASelect() : failure);
+    }
+    await client.query("ROLLBACK");
   } finally {
     stream.off("data", onData);
   }
+  if (columnFault) throw columnFault;
+  if (!outcome) throw notASelect();
+  return outcome;
 }

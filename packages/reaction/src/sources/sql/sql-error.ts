@@ -56,6 +56,17 @@ export const fixes = {
   query_failed: 'Run "drasi-agent-router doctor" with the same flags to see what the database said.',
 } as const;
 
+export function notASelect(): SqlError {
+  return new SqlError("not_a_select", { problem: "The query is not a SELECT.", fix: fixes.not_a_select });
+}
+
+export function takesNoParameters(parameter: string): SqlError {
+  return new SqlError("syntax_error", {
+    problem: `sql takes no parameters, and has ${parameter.slice(0, 60)}.`,
+    fix: "Write the value itself in its place.",
+  });
+}
+
 export function timedOut(timeoutMs: number): SqlError {
   return new SqlError("timeout", {
     problem: `The query did not finish within ${timeoutMs} ms.`,

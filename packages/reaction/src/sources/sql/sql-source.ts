@@ -64,7 +64,14 @@ export class SqlSource {
 
   /** Waits a few seconds at most for each query's first read, so that a change made after a start is a change. */
   async firstReads(): Promise<void> {
-    const { clock } = this.#options.storage;
+    const {
+      storage: { clock },
+      taker,
+      database,
+    } = this.#options;
+    if (database !== undefined && this.#pollers.size === 0) {
+      taker.log.info({}, "A database is given, but no query has sql, so it is not used yet.");
+    }
     const deadlineMs = monotonicMs(clock) + firstReadsWaitMs;
     const isStarting = (queryId: string): boolean => this.#health.statusOf(queryId).state === "starting";
     while ([...this.#pollers.keys()].some(isStarting)) {

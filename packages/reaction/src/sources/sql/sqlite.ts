@@ -1,12 +1,13 @@
 import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
 import { createRequire } from "node:module";
-import { resolve as resolvePath } from "node:path";
+import { basename, resolve as resolvePath } from "node:path";
 import { pathToFileURL } from "node:url";
 import type { Database, ReadRequest, ResultSink } from "./database.ts";
 import { sqlLimits } from "./limits.ts";
 import { fixes, SqlError, timedOut } from "./sql-error.ts";
 import { type ReaderFailure, type ReaderMessage, type ReaderSettings, readerMain } from "./sqlite-reader.ts";
+import { refuseSqliteParameters } from "./statement.ts";
 
 /**
  * Reads a SQLite file in child processes, one for each read in flight. The library runs a query on the calling thread
@@ -22,11 +23,12 @@ export class SqliteDatabase implements Database {
   }
 
   async read(request: ReadRequest, sink: ResultSink): Promise<void> {
+    refuseSqliteParameters(request.statement);
     const [idle] = this.#idle;
     const reader = idle ?? (await this.#startReader());
     this.#idle.delete(reader);
     try {
-      const failure = await runOn(reader, request, sink);
+      const failure = await runOn(reader, { request, sink, databaseName: `sqlite:${basename(this.#path)}` });
       this.#idle.add(reader);
       if (failure) throw sqliteError(failure);
     } finally {
@@ -35,7 +37,8 @@ export class SqliteDatabase implements Database {
   }
 
   async close(): Promise<void> {
-    await Promise.all(Array.from(this.#all, (reader) => reader.kill("SIGKILL") && once(reader, "exit")));
+    const killed = [...this.#all].filter((reader) => reader.kill("SIGKILL"));
+    await Promise.all(killed.map((reader) => once(reader, "exit")));
   }
 
   #startReader(): Promise<ChildProcess> {
@@ -66,14 +69,17 @@ export class SqliteDatabase implements Database {
 }
 
 /** After a rejection, the reader may still be running the query. */
-async function runOn(reader: ChildProcess, request: ReadRequest, sink: ResultSink): Promise<ReaderFailure | undefined> {
+async function runOn(
+  reader: ChildProcess,
+  { request, sink, databaseName }: { request: ReadRequest; sink: ResultSink; databaseName: string },
+): Promise<ReaderFailure | undefined> {
   const { statement, key, timeoutMs, signal } = request;
   signal.throwIfAborted();
   let stopWatching = (): void => {};
   const outcome = new Promise<ReaderFailure | undefined>((resolve, reject) => {
     const onMessage = (message: ReaderMessage): void => {
       try {
-        if (message.kind === "columns") sink.columns(message.names);
+        if (message.kind === "columns") sink.columns(message.names, databaseName);
         else if (message.kind === "rows") for (const cells of message.rows) sink.row(cells.pop() as string, cells);
         else resolve(message.kind === "failed" ? message : undefined);
       } catch (error) {

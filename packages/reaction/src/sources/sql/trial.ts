@@ -10,6 +10,7 @@ export interface Trial {
   readonly readMs: number;
   /** The names in `ignore` that match no column. */
   readonly unknownIgnored: readonly string[];
+  readonly tablesWithRowSecurity: readonly string[];
 }
 
 /** Reads a query once, with every check of a real read, and stores nothing. Rejects with a `SqlError`. */
@@ -18,10 +19,12 @@ export async function tryQuery(database: Database, query: SqlQuery): Promise<Tri
   let startMs = 0;
   const onStart = (): void => void (startMs = performance.now());
   const { signal } = new AbortController();
-  await database.read({ ...query, statement: singleStatement(query.sql), signal, onStart }, comparison);
+  const request = { ...query, statement: singleStatement(query.sql), signal, onStart };
+  await database.read(request, comparison);
   const readMs = Math.ceil(performance.now() - startMs);
   const { shape, refreshed } = comparison.finish();
   const { columns } = shape;
   const unknownIgnored = query.ignore.filter((given) => !columns.some((name) => isNamed(name, given, columns)));
-  return { columns, rows: refreshed.map(([, row]) => row as string), readMs, unknownIgnored };
+  const tablesWithRowSecurity = (await database.tablesWithRowSecurity?.(request)) ?? [];
+  return { columns, rows: refreshed.map(([, row]) => row as string), readMs, unknownIgnored, tablesWithRowSecurity };
 }

@@ -19,12 +19,12 @@ export async function planTriggers(
   if (address.kind === "sqlite") {
     throw new ConfigError("SQLite cannot announce a write. For quicker wakes, lower every in the query's file.");
   }
-  const { relationsOf, triggerScript } = await import("./postgres-triggers.ts");
+  const { relationsOfQuery, triggerScript } = await import("./postgres-triggers.ts");
   const [tables, notes] = [new Set<string>(), [] as string[]];
   for (const [queryId, settings] of queries) {
     const [query, what] = [sqlQueryOf(settings), `The query ${JSON.stringify(queryId)}`];
     if (!query) continue;
-    const relations = await relationsOf(address.url, query).catch((error: unknown) => {
+    const relations = await relationsOfQuery(address.url, query).catch((error: unknown) => {
       throw new CodedError("failed", `${what} cannot be read. ${describeError(error)}`);
     });
     if (relations.length === 0) notes.push(`${what} reads no table directly, so it is read only on its timer.`);
