@@ -14,7 +14,10 @@ interface Turn {
   readonly cpuUs: number;
 }
 
-/** Each turn admits some changes and finishes as many, so an agent's backlog keeps its length. */
+/**
+ * Changes with no key, through a sidecar. Each turn admits some and finishes as many, so a backlog keeps its length.
+ * The target for memory is in `coalescing`, which tells the index from the caches.
+ */
 export async function run(scope: Scope, report: Report): Promise<void> {
   const start = await receivers(scope, await startRedis(scope));
   const agents = { short: await start("held"), long: await start("held") };
@@ -24,7 +27,6 @@ export async function run(scope: Scope, report: Report): Promise<void> {
   const turns = { short: () => takeTurn(agents.short), long: () => takeTurn(agents.long) };
   await interleave(rounds, turns);
   const results = await interleave(rounds, turns);
-  const heapMiB = async (name: keyof typeof agents): Promise<number> => (await agents[name].ask("/heap")) / 2 ** 20;
   const figures = (name: keyof typeof agents, figure: keyof Turn): number[] =>
     results[name].map((each) => each[figure]);
   const lines = [];
@@ -33,14 +35,12 @@ export async function run(scope: Scope, report: Report): Promise<void> {
       Waiting: await agents[name].ask("/waiting"),
       "µs a change": median(figures(name, "us")),
       "CPU µs": median(figures(name, "cpuUs")),
-      "Live MiB": await heapMiB(name),
+      "Live MiB": (await agents[name].ask("/heap")) / 2 ** 20,
     });
   }
   report.table("From the inbox to a finished wake, by the length of the journal.", lines);
   const ratio = medianRatio(figures("long", "us"), figures("short", "us"));
   report.target("Time a change, 100,000 waiting over 1,000", ratio, { atMost: 1.5 });
-  const growth = (await heapMiB("long")) / (await heapMiB("short"));
-  report.target("Live memory, 100,000 waiting over 1,000", growth, { atMost: 1.1 });
 }
 
 async function takeTurn(agent: Receiver): Promise<Turn> {
