@@ -13,6 +13,7 @@ import { decodeDocument } from "../../packages/runtime/src/storage/document-form
 import { eventually, repositoryRoot, testScope } from "../support/index.ts";
 import { sqliteFile } from "../support/sqlite-source.ts";
 import { absent, notes, packedEvent, queries, routerId, sqlScene, subscriber } from "./scene.ts";
+import { openInMemory } from "./wake-checks.ts";
 
 vi.mock("../../packages/runtime/src/storage/document-format.ts", { spy: true });
 
@@ -168,7 +169,7 @@ test("an embedded file gives up the change in its journal, and the event in its 
   ]);
 });
 
-/** Each format's name and version. A bounded log's owner gives its name, and all such logs share one version. */
+/** Each format's name with each of its versions. A bounded log's owner gives its name, and all such logs share one version. */
 function formatsInSource() {
   const sources = ["apps", "packages"]
     .flatMap((group) =>
@@ -183,17 +184,23 @@ function formatsInSource() {
   const logs = found(/new BoundedLog\(\{[^}]*\bname: "([^"]+)"/g).map((name) => `${name} ${logVersion}`);
   expect(found(/\bversion: \d/g), "A format is declared in a way that is not read here").toHaveLength(named.length + 1);
   expect(found(/new BoundedLog\(/g)).toHaveLength(logs.length);
-  return [...named, ...logs].sort();
+  const withEarlier = (format) => {
+    const [, name, version] = /(.*) (\d+)/.exec(format);
+    return Array.from({ length: Number(version) }, (_, index) => `${name} ${index + 1}`);
+  };
+  return [...named, ...logs].flatMap(withEarlier).sort();
 }
 
 test("every format in the source is read from a sample", async () => {
   decodeDocument.mockClear();
   for (const open of [routerKeepsAll, agentKeepsAll, liveResultsKeepAll, sqlSourceKeepsAll]) await open();
+  const { clock, sample: lanes } = await openInMemory("lanes/outage-memory.json.gz", {});
+  await clock.advance(1_000);
   // What today's code wrote and then read back does not count. A dead letter's heading is a line inside a document.
   const stored = ["router-and-agent.json", "mcp-reaction.json", sqlSample].flatMap((name) =>
     Object.values(JSON.parse(readFileSync(sample(name), "utf8")).documents),
   );
-  stored.push(readFileSync(sample("mcp-client.json"), "utf8").trim());
+  stored.push(...Object.values(lanes.documents), readFileSync(sample("mcp-client.json"), "utf8").trim());
   const isSampled = (text) => stored.some((each) => each === text || each.includes(JSON.stringify(text).slice(1, -1)));
   const read = decodeDocument.mock.calls
     .filter(([, , text]) => isSampled(text))
