@@ -1,6 +1,7 @@
 import { laneOf, queryIds } from "./names.ts";
 
 const eventRowsMax = 100;
+const segmentBytes = 16 * 1024;
 
 /**
  * The second part of some runs, with no faults. Agent A's parcels get a backlog and are stuck, and every other lane must
@@ -9,8 +10,8 @@ const eventRowsMax = 100;
  */
 export async function workOffBacklog(simulation) {
   const { clock, dice, cast, counts, scenario, handler, commands, observer } = simulation;
-  const { changes, stuck } = scenario.backlog;
-  counts.add(changes > 1_000 ? "large backlog" : "backlog");
+  const { isLarge, stuck } = scenario.backlog;
+  counts.add(isLarge ? "large backlog" : "backlog");
   const forEachAgent = (command) =>
     clock.until(Promise.all(scenario.agents.map((each) => command(cast.up(each)[0].service))));
   for (const agent of scenario.agents) {
@@ -26,7 +27,7 @@ export async function workOffBacklog(simulation) {
   await forEachAgent((agent) => agent.resume());
 
   // A large backlog is given time to fill the budget and the list of waiting wakes.
-  await clock.advance(changes > 1_000 ? 30_000 : 0);
+  await clock.advance(isLarge ? 30_000 : 0);
   for (let round = 0; round < 2 && !observer.violation; round++) {
     await clock.advance(dice.below(4_000));
     await expectProgress(simulation, ["vans"]);
@@ -36,16 +37,18 @@ export async function workOffBacklog(simulation) {
   handler.outages.clear();
 }
 
-async function emitBacklog({ scenario, source }) {
-  const { changes, keys, noteLength } = scenario.backlog;
-  for (let from = 0; from < changes; from += eventRowsMax) {
-    const length = Math.min(eventRowsMax, changes - from);
-    const rows = Array.from({ length }, (_, index) => ({
-      id: `backlog ${(from + index) % keys}`,
-      op: "u",
-      noteLength,
-    }));
-    await source.emit("parcels", rows);
+async function emitBacklog({ clock, scenario, source }) {
+  const { changes, keys, isScattered } = scenario.backlog;
+  const rowsMax = isScattered ? 1 : eventRowsMax;
+  for (let from = 0; from < changes; from += rowsMax) {
+    const ids = Array.from({ length: Math.min(rowsMax, changes - from) }, (_, index) => (from + index) % keys);
+    await source.emit(
+      "parcels",
+      ids.map((id) => ({ id: `backlog ${id}`, op: "u" })),
+    );
+    if (!isScattered) continue;
+    await source.emit("vans", [{ id: `filler ${from}`, op: "u", noteLength: segmentBytes }]);
+    await clock.settle();
   }
 }
 

@@ -44,7 +44,10 @@ export class Cast {
     this.members.add(member);
     member.service.start().then(
       () => (member.isUp = true),
-      () => this.crash(member.backend),
+      (error) => {
+        shared.log.error({ error: error.message }, "Could not start.");
+        this.crash(member.backend);
+      },
     );
   }
 

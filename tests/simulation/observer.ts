@@ -173,6 +173,7 @@ export class Observer {
   #noteChangesIn(key, value, write) {
     const { inbox, queue, routerInbox, routerQueue } = queueKey.exec(key)?.groups ?? {};
     if (!queue && !routerQueue) return;
+    if (/:o\d+\.0$/.test(key) && JSON.parse(value).ids) this.counts.add("packed segments");
     this.hasDeadLetters ||= (queue ?? routerQueue) === "dead";
     // A packed event that is a dead letter has no one recipient.
     const owner = agentsByInbox.get(inbox ?? routerInbox);

@@ -56,20 +56,31 @@ export const plantedFaults = {
   },
 };
 
-/** A bundler plugin. The build fails if the source no longer has the place. */
-export function planting(name) {
-  const { file, find, replace } = plantedFaults[name];
-  let isPlanted = false;
+/** A router reads every bucket at each start, and the usual 1,024 would take most of a run's time. */
+const fewBuckets = {
+  file: "apps/router/src/rules/rule-format.ts",
+  find: /(?<=const newBucketCount\b[^=]*= )[\d_]+/,
+  replace: "2",
+};
+
+/** The bundler plugins for a run, with a planted fault or without. */
+export function sourceEdits(plant) {
+  return [editing("few buckets", fewBuckets), ...(plant ? [editing(plant, plantedFaults[plant])] : [])];
+}
+
+/** The build fails if the source no longer has the place. */
+function editing(name, { file, find, replace }) {
+  let isEdited = false;
   return {
-    name: "plant",
+    name,
     transform(code, id) {
       if (!id.endsWith(file)) return undefined;
       const changed = code.replace(find, replace);
-      isPlanted = changed !== code;
+      isEdited = changed !== code;
       return changed;
     },
     buildEnd() {
-      if (!isPlanted) throw new Error(`${file} has no place for the fault ${name}.`);
+      if (!isEdited) throw new Error(`${file} has no place for "${name}".`);
     },
   };
 }

@@ -2,14 +2,14 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { createInterface } from "node:readline";
 import { bundle } from "../support/bundle.ts";
-import { planting } from "./planted.ts";
+import { sourceEdits } from "./planted.ts";
 
 /** Runs the seeds in processes of their own, and stops at the first that fails. */
 export async function runSeeds(
   scope,
   { first = 1, count, workers = 1, plant, isVerbose = false, onSeed = (_done) => {} },
 ) {
-  const program = await bundle(scope, "tests/simulation/worker.ts", plant ? [planting(plant)] : []);
+  const program = await bundle(scope, "tests/simulation/worker.ts", sourceEdits(plant));
   const outcome = { passed: 0, failed: undefined, counts: {}, cpuMs: 0, digests: new Map() };
 
   async function work(index) {

@@ -23,8 +23,8 @@ const largeBacklogs = [
   { changes: 5_500, keys: 5, coalesces: true, stuck: "none" },
   // The wakes that may wait for a retry.
   { changes: 1_200, keys: 1_200, coalesces: false, stuck: "postponed" },
-  // The segments that a few stuck changes may pin before the queue compacts.
-  { changes: 1_500, keys: 1_500, coalesces: false, stuck: "some keys", noteLength: 4_000 },
+  // The segments that stuck changes may pin before the queue compacts.
+  { changes: 600, keys: 600, coalesces: false, stuck: "429", isScattered: true },
   // One key's backlog, longer than a page of the journal.
   { changes: 1_100, keys: 1, coalesces: false, stuck: "none" },
   { changes: 2_500, keys: 2_500, coalesces: false, stuck: "503" },
@@ -50,7 +50,7 @@ function smallBacklog(dice) {
 /** Everything that a seed decides before it starts. */
 export function scenarioOf(seed, dice) {
   const large = largeBacklogOf(seed);
-  const backlog = large ?? (dice.chance(0.15) ? smallBacklog(dice) : undefined);
+  const backlog = large ? { ...large, isLarge: true } : dice.chance(0.15) && smallBacklog(dice);
   const troubles = new Set(Object.keys(troubleOdds).filter((name) => dice.chance(troubleOdds[name])));
   const agents = !backlog && dice.chance(0.25) ? ["A", "B"] : ["A"];
   const replicas = Object.fromEntries(

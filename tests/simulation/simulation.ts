@@ -1,13 +1,11 @@
-import { SharedDocument } from "@drasi-agent-router/runtime";
 import { manualClock, memoryWorld } from "@drasi-agent-router/runtime/testing";
-import { manifestFormat, ruleKey } from "../../apps/router/src/rules/rule-format.ts";
 import { expectProgress, workOffBacklog } from "./backlog.ts";
 import { Cast } from "./cast.ts";
 import { Commands } from "./commands.ts";
 import { diceOf, fastRandom } from "./dice.ts";
 import { Faults } from "./faults.ts";
 import { Handler } from "./handler.ts";
-import { queryIds, routerId } from "./names.ts";
+import { queryIds } from "./names.ts";
 import { Observer } from "./observer.ts";
 import { comeToRest } from "./rest.ts";
 import { scenarioOf } from "./scenario.ts";
@@ -58,8 +56,6 @@ class Simulation {
 
   async run() {
     const { clock, cast, commands, scenario, observer } = this;
-    await this.#layOutFewBuckets();
-    await clock.advance(1);
     for (const [name, count] of Object.entries(scenario.replicas))
       for (let each = 0; each < count; each++) cast.start(name);
     await clock.until(() => cast.isAllUp);
@@ -86,14 +82,5 @@ class Simulation {
       () => this.observer.landed(call),
       (error) => Promise.reject((this.counts.add("ETag conflict"), error)),
     );
-  }
-
-  /** A router reads every bucket at each start, and the usual 1,024 would take most of a run's time. */
-  async #layOutFewBuckets() {
-    const storage = this.world.backend();
-    const place = { storage, key: ruleKey(routerId, "manifest"), format: manifestFormat };
-    await new SharedDocument({ ...place, initial: () => ({ layout: null }) }).update((manifest) => {
-      manifest.layout = { router_id: routerId, bucket_count: 2 };
-    });
   }
 }

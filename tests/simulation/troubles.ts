@@ -58,7 +58,7 @@ const troubles = {
     Array.from({ length: 1 + dice.below(2) }, () => async () => {
       counts.add("rollback");
       await clock.advance(dice.below(300));
-      await observer.storeLostSince(Math.max(1, clock.monotonic() - dice.pick([50, 500, 2_000])));
+      await observer.storeLostSince(clock.monotonic() - dice.pick([50, 500, 2_000]));
     }),
 
   "emptied store": ({ counts, observer, commands, scenario }) => [
