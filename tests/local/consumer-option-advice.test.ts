@@ -37,7 +37,7 @@ test("a schema failure names the side and the column, and the update that repair
     `The before row does not match the subscription's schema at the column "kg".`,
   ]);
   expect(r.wakes.flatMap(({ changes }) => changes)).toEqual([
-    { eventId: "drasi:v1:parcels:2:u:0", op: "i", after: good },
+    { eventId: "drasi:v1:parcels:2:u:0", idempotencyKey: expect.any(String), op: "i", after: good },
   ]);
 });
 

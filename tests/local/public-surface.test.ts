@@ -54,9 +54,9 @@ test("each subpath's values and types", () => {
     ./runtime: CodedError ConfigError PublishError StorageError dapr embedded memory
       types: Backend Clock DaprOptions EmbeddedOptions Logger
     ./consumer: GiveUp RetryAfter SubscriptionError createAgent wakePrompt
-      types: Agent AgentDeadLetter AgentOptions AgentStatus AuditRecord Change ColumnOptions DataPrompt
-        DeadLetterFilter DeadLetterResult Explanation Pacing QueryOptions SubscribeOptions Subscription
-        SubscriptionRequest Tool ToolOptions ToolResult Wake WakeHandler
+      types: Agent AgentDeadLetter AgentOptions AgentStatus AgentWake AuditRecord Change ColumnOptions
+        DataPrompt DeadLetterFilter DeadLetterResult Explanation LaneStatus Pacing QueryOptions SubscribeOptions
+        Subscription SubscriptionRequest Tool ToolOptions ToolResult Wake WakeHandler
     ./mcp-client: LiveClientError createLiveClient markAsData
       types: Alert ChangeHandler ChangeInfo ColumnOptions Drained GapReason HandlerFailures Limits LiveChange
         LiveClient LiveClientErrorCode LiveClientOptions LiveQuery LiveRows LiveStatus LiveToolOptions
