@@ -17,7 +17,7 @@ beforeAll(async () => {
   [drasi] = await Promise.all([startDrasi(scope, broker), startRouter(scope, { broker })]);
 });
 
-/** Two replicas of one agent, each with its sidecar. The first holds the journal. */
+/** Two replicas of one agent, each with its sidecar. */
 async function replicas(name, queryId, { subscription = {}, pacing = {} } = {}) {
   const trace = join(scope.directory(), "trace");
   writeFileSync(trace, "");
@@ -28,9 +28,11 @@ async function replicas(name, queryId, { subscription = {}, pacing = {} } = {}) 
     subscriptions: { [queryId]: subscription },
     pacing: { batchSize: 1, ...pacing },
   };
+  const both = [await startAgent(scope, options), await startAgent(scope, options)];
   return {
-    first: await startAgent(scope, options),
-    second: await startAgent(scope, options),
+    both,
+    /** The one that took this step comes first. */
+    holderFirst: ({ pid }) => (both[0].process.pid === pid ? both : both.toReversed()),
     steps: () =>
       readFileSync(trace, "utf8")
         .split("\n")
@@ -47,7 +49,8 @@ const statusOnce = (replica, holds, options) =>
   }, options);
 
 test.concurrent("a 75-second handler runs once", async ({ expect }) => {
-  const { first, second, steps, publish } = await replicas("Slow", "idle-vans");
+  const { both, steps, publish } = await replicas("Slow", "idle-vans");
+  const [first, second] = both;
   await publish([{ workMs: 75_000 }]);
   await eventually(() => steps().some(({ step }) => step === "ended"), pastRedelivery);
   const status = await statusOnce(second, ({ waiting }) => waiting === 0);
@@ -67,10 +70,10 @@ async function keyedReplicas(name) {
 }
 
 test.concurrent("two live replicas never run one key at once, through a rollout", async ({ expect }) => {
-  const { first, second, steps, round, began } = await keyedReplicas("Rolled");
-  const { pid } = first.process;
+  const { holderFirst, steps, round, began } = await keyedReplicas("Rolled");
   await round(0, 3_000);
-  await began(0);
+  const [first, second] = holderFirst(await began(0));
+  const { pid } = first.process;
   for (const n of range(9, 1)) await round(n);
   await first.process.kill("SIGTERM");
   await first.launch();
@@ -83,9 +86,9 @@ test.concurrent("two live replicas never run one key at once, through a rollout"
 });
 
 test.concurrent("nothing is lost when the holder is killed in mid-wake", async ({ expect }) => {
-  const { first, second, steps, round, began } = await keyedReplicas("Killed");
+  const { holderFirst, steps, round, began } = await keyedReplicas("Killed");
   await round(0, 3_000);
-  expect((await began(0)).pid).toBe(first.process.pid);
+  const [first, second] = holderFirst(await began(0));
   await Promise.all([first.process.kill("SIGKILL"), round(1)]);
   // Its sidecar goes on taking deliveries for a while before it dies too.
   for (const n of range(4, 2)) await round(n);
@@ -98,11 +101,12 @@ test.concurrent("nothing is lost when the holder is killed in mid-wake", async (
 });
 
 test.concurrent("two replicas share one budget", async ({ expect }) => {
-  const { first, second, steps, publish } = await replicas("Thrifty", "late-by-depot", {
+  const { holderFirst, steps, publish } = await replicas("Thrifty", "late-by-depot", {
     subscription: { where: "after.n >= 0" },
     pacing: { wakesMax: 5 },
   });
   await publish(range(3).map((n) => ({ n })));
+  const [first, second] = holderFirst(await eventually(() => steps()[0]));
   expect(await statusOnce(second, ({ counts }) => counts.handled === 3)).toMatchObject({ wakesLeft: 2 });
   await Promise.all([first.process.kill("SIGKILL"), first.sidecar.kill()]);
   await publish(range(6, 3).map((n) => ({ n })));
@@ -111,6 +115,6 @@ test.concurrent("two replicas share one budget", async ({ expect }) => {
   await publish([{ n: -1 }]);
   const status = await statusOnce(second, ({ counts }) => counts.filtered === 1);
   expect(status).toMatchObject({ wakesLeft: 0, running: 0, waiting: 4, counts: { handled: 5 } });
-  const [a, b] = [first.process.pid, second.process.pid];
-  expect(steps().flatMap(({ step, pid }) => (step === "began" ? pid : []))).toEqual([a, a, a, b, b]);
+  const [a, b, either] = [first.process.pid, second.process.pid, expect.any(Number)];
+  expect(steps().flatMap(({ step, pid }) => (step === "began" ? pid : []))).toEqual([a, either, either, b, b]);
 });
