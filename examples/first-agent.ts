@@ -9,6 +9,7 @@ const agent = createAgent({
   async onWake({ instructions, changes }) {
     console.log(instructions, changes); // Call your model here. Return to finish; throw to be retried.
   },
+  onError: (error) => console.error("A wake failed:", error),
 });
 await agent.start();
 process.once("SIGINT", () => void agent.stop());

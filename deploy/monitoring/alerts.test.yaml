@@ -15,6 +15,8 @@ tests:
       - { series: 'drasi_agent_wakes_total{result="finished"}', values: 0+9x40 }
       - { series: drasi_agent_dead_letters_total, values: 2x40 }
       - { series: 'drasi_agent_subscriptions{status="active"}', values: 2x40 }
+      - { series: 'drasi_agent_lanes{state="ready"}', values: 2x40 }
+      - { series: 'drasi_agent_lanes{state="outage"}', values: 0x40 }
       - { series: 'drasi_mcp_reads_total{outcome="ok"}', values: 0+5x40 }
       - { series: drasi_attach_connected, values: 1x40 }
       - { series: drasi_sql_failing, values: 0x40 }
@@ -33,6 +35,7 @@ tests:
       - { series: 'drasi_agent_wakes_total{result="finished"}', values: 0+1x40 }
       - { series: drasi_agent_dead_letters_total, values: 0x25 1x15 }
       - { series: 'drasi_agent_subscriptions{status="unavailable"}', values: 1x40 }
+      - { series: 'drasi_agent_lanes{state="suspended"}', values: 1x40 }
       - { series: 'drasi_mcp_reads_total{outcome="unavailable"}', values: 0+5x40 }
       - { series: drasi_attach_connected, values: 0x40 }
       - { series: drasi_sql_failing, values: 1x40 }
@@ -50,6 +53,7 @@ tests:
           - { labels: '{alertname="DrasiAgentWakesFailing"}', value: 1 }
           - { labels: '{alertname="DrasiAgentDeadLetters"}', value: 1 }
           - { labels: '{alertname="DrasiAgentSubscriptionNotActive"}', value: 1 }
+          - { labels: '{alertname="DrasiAgentLaneStuck"}', value: 1 }
           - { labels: '{alertname="DrasiMcpReadsFailing"}', value: 1 }
           - { labels: '{alertname="DrasiServerDetached"}', value: 1 }
   - name: a SQL query that fails for a minute raises nothing, and one that goes on failing is named
@@ -66,3 +70,18 @@ tests:
               summary: The SQL query lasting cannot be read, so its changes wake nobody.
               description: '"drasi-agent-router doctor --queries DIR --database URL" shows the error and the fix.'
       - { alertname: DrasiSqlQueryFailing, eval_time: 5m, exp_alerts: [] }
+  - name: a short outage and a spent budget raise nothing, and an outage that lasts is named
+    interval: 1m
+    input_series:
+      - { series: 'drasi_agent_lanes{agent="Brief",state="outage"}', values: 0x5 1x7 0x6 }
+      - { series: 'drasi_agent_lanes{agent="Busy",state="over_budget"}', values: 1x20 }
+      - { series: 'drasi_agent_lanes{agent="Lasting",state="outage"}', values: 1x15 0x4 }
+    alert_rule_test:
+      - alertname: DrasiAgentLaneStuck
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { severity: warning, agent: Lasting, state: outage }
+            exp_annotations:
+              summary: A subscription of Lasting has made no progress for ten minutes (outage).
+              description: Its changes are kept. "drasi-agent-router status --agent-url URL" names the query and the cause.
+      - { alertname: DrasiAgentLaneStuck, eval_time: 18m, exp_alerts: [] }

@@ -78,6 +78,13 @@ groups:
         annotations:
           summary: The agent {{ $labels.agent }} has a subscription that is {{ $labels.status }}.
           description: It cannot reach the router, or the router refused. See the agent's log.
+      - alert: DrasiAgentLaneStuck
+        expr: drasi_agent_lanes{state=~"outage|suspended"} > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: A subscription of {{ $labels.agent }} has made no progress for ten minutes ({{ $labels.state }}).
+          description: Its changes are kept. "drasi-agent-router status --agent-url URL" names the query and the cause.
   - name: drasi-live
     rules:
       - alert: DrasiMcpReadsFailing

@@ -20,10 +20,38 @@ const mountsAdminHandler = {
   prints: "401",
 };
 
+/** The service is down for more calls than a wake has attempts, and then refuses one row of two. */
+const meetsAnOutage = {
+  before: `import { createServer } from "node:http";
+    import { json } from "node:stream/consumers";
+    import { startTestRouter } from "drasi-agent-router/testing";
+    const keys = new Set();
+    let calls = 0;
+    const service = createServer(async (request, response) => {
+      const { id } = await json(request);
+      keys.add(request.headers["idempotency-key"]);
+      response.writeHead(++calls <= 12 ? 503 : id === 2 ? 422 : 200).end();
+    });
+    await new Promise((resolve) => service.listen(0, "127.0.0.1", resolve));
+    process.env.NOTIFY_URL = "http://127.0.0.1:" + service.address().port;`,
+  after: `const router = await startTestRouter({ queries: ["q"], handlerMsMax: 30_000 });
+    const agent = await router.startAgent({ ...handlers, subscriptions: { q: {} } });
+    await router.emit("q", [{ after: { id: 1 } }, { after: { id: 2 } }]);
+    const { handled, dead } = (await agent.status()).counts;
+    console.log(JSON.stringify({ handled, dead, keys: keys.size }));`,
+  prints: '{"handled":1,"dead":1,"keys":2}',
+};
+
 const pages = {
   "docs/agent-operations.md": mountsAdminHandler,
   "docs/operations.md": mountsAdminHandler,
-  "docs/backends.md": { before: 'import { dapr, embedded } from "drasi-agent-router/runtime";', prints: "" },
+  "docs/guides/when-the-handler-fails.md": meetsAnOutage,
+  "docs/backends.md": {
+    before: `import { agentInboxTopic } from "drasi-agent-router/contracts";
+      import { dapr, embedded } from "drasi-agent-router/runtime";
+      const [routerId, subscriber] = ["local/router", { namespace: "local", app_id: "shop", agent_name: "Billing" }];`,
+    prints: "",
+  },
   "docs/deploy.md": { prints: "drasi-ai1-6yqocy32t35jddui3sl5mkfsse7eeigdr5vklfeskji77pe4hr2a" },
   "docs/router.md": { after: 'console.log((await import("node:fs")).existsSync("drasi.db"));', prints: "true" },
   "docs/protocol.md": { before: givenText, after: "console.log(again);", prints: "9007199254740993" },
