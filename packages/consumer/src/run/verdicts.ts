@@ -5,7 +5,7 @@ const giveUpBrand = Symbol.for("drasi-agent-router.GiveUp");
 const retryAfterMessage = "The wake asked to be run again later.";
 const giveUpMessage = "The wake gave up.";
 
-/** Throw it from a handler to have the wake run again after a wait, with no attempt used: for a provider's 429. */
+/** Throw it from a handler to have the wake run again after a wait, with no attempt used: for work that is not due yet. */
 export class RetryAfter extends Error {
   override readonly name: string = "RetryAfter";
   readonly delayMs: number;
