@@ -51,8 +51,9 @@ export const plantedFaults = {
   "let-stuck-lane-block-others": {
     checker: "progress",
     file: "packages/consumer/src/schedule/plan.ts",
-    find: "else contenders.shift();",
-    replace: "else if (next.wakes.length > 0) break; $&",
+    find: "const contenders = [...all];",
+    replace: `const stuck = all.filter(({ wakes }) => wakes.some(({ status }) => status.is === "waiting"));
+      const contenders = stuck.length > 0 ? stuck : [...all];`,
   },
 };
 

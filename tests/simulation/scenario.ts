@@ -41,16 +41,15 @@ function largeBacklogOf(seed) {
 }
 
 function smallBacklog(dice) {
-  const stuck = dice.pick(stuckKinds);
-  // More changes of one key than the default `keyCap` allows wakes.
-  if (stuck === "none" && dice.chance(0.7)) return { changes: 34, keys: 1, stuck };
-  return { changes: 30, keys: 30, stuck };
+  // Even in the largest batches, one key then needs more wakes than its cap allows.
+  if (dice.chance(0.25)) return { changes: 65, keys: 1, stuck: "none", keyCap: { wakesMax: 12 } };
+  return { changes: 30, keys: 30, stuck: dice.pick(stuckKinds) };
 }
 
 /** Everything that a seed decides before it starts. */
 export function scenarioOf(seed, dice) {
   const large = largeBacklogOf(seed);
-  const backlog = large ? { ...large, isLarge: true } : dice.chance(0.15) && smallBacklog(dice);
+  const backlog = large ? { ...large, isLarge: true } : dice.chance(0.15) ? smallBacklog(dice) : undefined;
   const troubles = new Set(Object.keys(troubleOdds).filter((name) => dice.chance(troubleOdds[name])));
   const agents = !backlog && dice.chance(0.25) ? ["A", "B"] : ["A"];
   const replicas = Object.fromEntries(
@@ -58,6 +57,7 @@ export function scenarioOf(seed, dice) {
   );
   const handling = Object.fromEntries(queryIds.map((queryId) => [queryId, handlingOf(dice)]));
   if (large) handling.parcels.coalesce = large.coalesces && { quietMs: 300 };
+  if (backlog?.keyCap) handling.parcels = { ...handling.parcels, coalesce: false, keyCap: backlog.keyCap };
   // A coalesced key waits for its cap instead, and so its loop never ends.
   if (troubles.has("loop")) handling.vans = { ...handling.vans, coalesce: false, keyCap: { wakesMax: 6 } };
   const isSmall = () => !backlog && dice.chance(0.2);

@@ -34,15 +34,17 @@ export const optionsWithBudget = { ...agentOptions, pacing: { ...agentOptions.pa
 
 export const namesIn = ({ changes }) => changes.map(({ name }) => name).join(", ");
 
-/** The wakes that the samples hold, by their rows. */
-const storedWakes = ["running", "waiting", "half 1a, half 1b", "half 2a, half 2b", "merged 0 to merged 3"];
+/** The last call of each wake that a sample holds. One wake had finished, and the batch of four had been halved. */
+function storedWakesOf({ calls }) {
+  const lastCalls = [...new Map(calls.map((call) => [call.idempotencyKey, call])).values()];
+  return lastCalls.filter((call) => namesIn(call) !== "handled" && call.changes.length < 4);
+}
 
 /** Checks the calls made after a sample was opened against those made before it was saved. */
 export function expectFinished({ sample, calls, status }) {
-  for (const names of storedWakes) {
-    const before = sample.calls.findLast((call) => namesIn(call) === names);
-    expect(calls.filter((call) => namesIn(call) === names)).toEqual([before]);
-  }
+  const stored = storedWakesOf(sample);
+  expect(stored).toHaveLength(5);
+  for (const before of stored) expect(calls.filter((call) => namesIn(call) === namesIn(before))).toEqual([before]);
   const names = calls.flatMap(({ changes }) => changes.map(({ name }) => name));
   expect(names.filter((name) => name.startsWith("waiting"))).toEqual([
     "waiting",
