@@ -133,7 +133,7 @@ export class Observer {
       if (mergedEventIds) this.counts.add("merged change");
       else this.#idempotencyKeys.woke(`${lane} ${incarnation} ${n}`, idempotencyKey);
     }
-    const ids = [...new Set(changes.map((change) => rowOf(change).id))];
+    const ids = [...new Set<string>(changes.map((change) => rowOf(change).id))];
     for (const id of ids) this.causes.woke(lane, id);
     this.budget.woke(agent, now);
     return this.#keys.began(

@@ -45,7 +45,12 @@ class Simulation {
     this.cast = new Cast(this);
     this.handler = new Handler(this);
     this.commands = new Commands(this);
-    this.faults = new Faults({ ...this, crash: (backend) => this.cast.crash(backend) });
+    this.faults = new Faults({
+      clock,
+      dice: this.dice,
+      counts: this.counts,
+      crash: (backend) => this.cast.crash(backend),
+    });
     this.observer = new Observer(this);
     this.source = new Source(this);
     this.world.intercept((call, proceed) => {

@@ -89,7 +89,7 @@ async function redis() {
   const sidecar = await startSidecar(scope, { ...agentSidecarOptions({ broker, subscriber }), appPort: port });
   process.env.DAPR_HTTP_PORT = `${sidecar.httpPort}`;
   const backend = dapr({ pubsubName: "agent-pubsub", stateStoreName: "state", port, host: "127.0.0.1" });
-  const calls = await play({ backend, publish: (_, json) => drasi.publish(json), onStarted: sidecar.ready });
+  const calls = await play({ backend, publish: (_, json) => drasi.publish(json), onStarted: () => sidecar.ready() });
   // Dapr keeps each document in a hash. The other keys are topics, and all that they hold has been acknowledged.
   const hashes = {};
   for (const key of (await broker.command<string[]>("KEYS", "*")).sort())

@@ -31,7 +31,7 @@ test("a lane is still in its outage, keeps its options, and finishes the changes
   expect(await agent.listSubscriptions()).toContainEqual(expect.objectContaining(laneScene.vanOptions));
   expect((await agent.status()).lanes).toContainEqual(expect.objectContaining({ queryId: vans, state: "outage" }));
   await clock.advance(60_000);
-  const names = calls.flatMap(({ changes }) => changes.map(({ name }) => name));
+  const names: string[] = calls.flatMap(({ changes }) => changes.map(({ name }) => name));
   expect(names.sort()).toEqual(Array.from({ length: laneScene.vanCount }, (_, index) => `van ${index + 1}`).sort());
   expect(await agent.status()).toMatchObject({ waiting: 0, counts: { dead: 0 } });
 });
