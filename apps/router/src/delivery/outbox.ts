@@ -95,7 +95,9 @@ export class Outbox implements Recipient {
         if (over.length === 0) continue;
         const { itemsMax, bytesMax } = this.#parts.limits;
         const { items, bytes } = this.queue.latest;
-        const isOwn = items >= itemsMax || bytes + Buffer.byteLength(over[0] as string) > bytesMax;
+        // A drain may have made room since the append, so the totals alone cannot say which bound it met.
+        const hadAllRoom = bounds.itemsMax === itemsMax && bounds.bytesMax === bytesMax;
+        const isOwn = hadAllRoom || items >= itemsMax || bytes + Buffer.byteLength(over[0] as string) > bytesMax;
         const [reason, detail] = isOwn
           ? (["outbox_full", "The inbox's outbox was full."] as const)
           : (["outboxes_full", "All outboxes together were full."] as const);

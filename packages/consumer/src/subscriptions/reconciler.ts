@@ -236,6 +236,8 @@ function recheckAfter(
 ): number | undefined {
   const { status, recheckAt } = intent;
   if (answer.outcome !== "confirmed") return recheckAt;
-  if (status === "pending_update") return times.now + lateCallMs;
+  // Subscribing again to one that was unavailable keeps its incarnation, and so can change its operations too.
+  const isRevival = status === "pending_subscribe" && intent.lastOutcome !== null;
+  if (status === "pending_update" || isRevival) return times.now + lateCallMs;
   return recheckAt === times.rechecked ? undefined : recheckAt;
 }
