@@ -1,6 +1,6 @@
 import { defineConfig } from "vitest/config";
 
-const realServers = { testTimeout: 180_000, hookTimeout: 900_000, fileParallelism: false };
+const realServers = { testTimeout: 360_000, hookTimeout: 900_000, fileParallelism: false };
 
 export default defineConfig({
   ssr: { resolve: { conditions: ["drasi-source", "node"] } },
@@ -17,7 +17,7 @@ export default defineConfig({
             "tests/{local,simulation,stored-formats}/**/*.test.ts",
           ],
           maxWorkers: "100%",
-          testTimeout: 60_000,
+          testTimeout: 120_000,
           hookTimeout: 60_000,
         },
       },

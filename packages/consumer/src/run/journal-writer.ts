@@ -52,7 +52,7 @@ export class JournalWriter {
     await this.write([], (state, terms) => {
       state.wakes = state.wakes.map((wake) => ({ ...wake, queryId: queryIds.get(wake.key) ?? wake.queryId }));
       // When those calls began is not known, so the budget takes the latest time that it can have been.
-      for (const { key } of [...state.wakes]) {
+      for (const key of state.wakes.map((wake) => wake.key)) {
         endCall(state, { key, startedAt: terms.now, result: { is: "interrupted" } }, terms);
       }
     });
