@@ -10,7 +10,7 @@ const segmentBytes = 16 * 1024;
  */
 export async function workOffBacklog(simulation) {
   const { clock, dice, cast, counts, scenario, handler, commands, observer } = simulation;
-  const { isLarge, stuck } = scenario.backlog;
+  const { isLarge, stuck, stuckMs = 30_000 } = scenario.backlog;
   counts.add(isLarge ? "large backlog" : "backlog");
   const forEachAgent = (command) =>
     clock.until(Promise.all(scenario.agents.map((each) => command(cast.up(each)[0].service))));
@@ -27,7 +27,7 @@ export async function workOffBacklog(simulation) {
   await forEachAgent((agent) => agent.resume());
 
   // A large backlog is given time to fill the budget and the list of waiting wakes.
-  await clock.advance(isLarge ? 30_000 : 0);
+  await clock.advance(isLarge ? stuckMs : 0);
   for (let round = 0; round < 2 && !observer.violation; round++) {
     await clock.advance(dice.below(4_000));
     await expectProgress(simulation, ["vans"]);

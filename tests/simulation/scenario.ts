@@ -33,7 +33,16 @@ const largeBacklogs = [
 /** Passes the keys that the loop guard remembers, and the fingerprints that are. */
 const largestBacklog = { changes: 21_000, keys: 21_000, coalesces: false, stuck: "none" };
 
+/** By seed, the backlogs that are too slow to run often. */
+const rareBacklogs = {
+  // The changes that one lane's waiting wakes may hold.
+  1500: { changes: 24_000, keys: 48, coalesces: true, stuck: "postponed" },
+  // The probes that may wait in an outage.
+  2500: { changes: 3_400, keys: 3_400, coalesces: false, stuck: "429", stuckMs: 900_000 },
+};
+
 function largeBacklogOf(seed) {
+  if (seed % 10_000 in rareBacklogs) return rareBacklogs[seed % 10_000];
   if (seed % 2_000 === 1_000) return largestBacklog;
   // All of them are in the first 200 seeds, which `npm test` runs.
   const place = seed % 2_000;
