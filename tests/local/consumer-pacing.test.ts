@@ -127,8 +127,8 @@ describe("batches", () => {
     await r.drained(agent, 5);
     expect(wakes.map(({ queryId, changes }) => `${queryId}:${changes.length}`)).toEqual([
       "parcels:2",
-      "vans:1",
       "parcels:1",
+      "vans:1",
       "parcels:1",
     ]);
   });

@@ -122,7 +122,7 @@ test.each([
   ["parcels", { id: 1 }, "{ after: row }"],
   ["parcels", [], "{ after: row }"],
   ["parcels", { after: [1] }, "The router would drop these changes: addedResults[0]"],
-  ["parcels", { after: { at: new Date(Number.NaN) } }, '"at"'],
+  ["parcels", { after: { at: new Date(Number.NaN) } }, "/at holds an invalid Date"],
 ])("a bad change is refused at once (%#)", async (queryId, change, why) => {
   const { router } = await started();
   await expect(router.publish(queryId, change)).rejects.toThrow(why);

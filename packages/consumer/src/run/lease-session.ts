@@ -136,13 +136,20 @@ export class LeaseSession {
     this.#running.forget(ended);
   }
 
-  /** A result that cannot be stored is lost, and its wake runs again. */
+  /** A store that is down is waited for, unless the agent must stop. If a result is lost, its wake runs again. */
   async #finishCalls(): Promise<void> {
+    const { alarm, context } = this.#options;
+    const { interrupt } = this.#start.stopping;
     while (this.#running.size > 0) {
       const { ended } = this.#running;
-      if (ended.length === 0) await this.#options.alarm.wait(Number.POSITIVE_INFINITY);
-      else await this.#writer.storeResults(ended).catch(() => {});
-      this.#running.forget(ended);
+      try {
+        if (ended.length === 0) await alarm.wait(Number.POSITIVE_INFINITY);
+        else await this.#storeResults();
+      } catch (error) {
+        const mayPass = error instanceof StorageError && error.code === "unavailable" && !interrupt.aborted;
+        if (mayPass) await sleep(context.backend.clock, limits.peerPollMs, interrupt);
+        else this.#running.forget(ended);
+      }
     }
   }
 
