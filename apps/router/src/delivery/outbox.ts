@@ -57,6 +57,8 @@ export class Outbox implements Recipient {
   oldestAt: number | undefined;
   readonly #parts: OutboxParts;
   #enteredGeneration: number | undefined;
+  /** A store that goes back may lose the entry in the registry too, so it is then made again. */
+  #rollbacksAtEntry = 0;
   #holding = 0;
   #counted = { items: 0, bytes: 0 };
   #lastLap: AbortController | undefined;
@@ -151,14 +153,15 @@ export class Outbox implements Recipient {
   async #append(messages: readonly string[], bounds: QueueBounds): Promise<number> {
     if (this.#enteredGeneration === undefined) await this.queue.refresh();
     for (;;) {
-      const { generation } = this.queue.latest.state;
-      if (this.#enteredGeneration !== generation) {
+      const [{ generation }, { rollbacks }] = [this.queue.latest.state, this.queue];
+      if (this.#enteredGeneration !== generation || this.#rollbacksAtEntry !== rollbacks) {
         await this.#parts.registry.enter({ inbox: this.inbox, subscriber: this.subscriber, generation });
         this.#enteredGeneration = generation;
+        this.#rollbacksAtEntry = rollbacks;
       }
       try {
         return await this.queue.append(messages, bounds, (state) => {
-          if (state.generation !== generation) throw new Closed();
+          if (state.generation !== generation || this.queue.rollbacks !== rollbacks) throw new Closed();
         });
       } catch (error) {
         if (!(error instanceof Closed)) throw error;

@@ -167,6 +167,17 @@ describe("an outbox", () => {
     expect(got("A")).toEqual([2, 3]);
   });
 
+  test("is entered again before it takes a delivery, so that a crash just after a rollback strands nothing", async () => {
+    const { clock, start, got, router, restore, heal } = await withHeldDelivery();
+    await restore();
+    await router.send();
+    router.backend.crash();
+    heal();
+    await start();
+    await clock.advance(20_000);
+    expect(got("A")).toEqual([2]);
+  });
+
   test("is entered again in a registry that alone was lost", async () => {
     const { clock, world, start, got, router, heal } = await withHeldDelivery();
     await emptyStore(world, (key) => key.includes(":outboxes:"));
