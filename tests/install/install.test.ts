@@ -16,12 +16,12 @@ const subpaths = Object.keys(manifest.exports)
 const loads = {
   contracts: "zod",
   runtime: "undici zod",
-  consumer: "@opentelemetry/api pino prom-client zod",
+  consumer: "@opentelemetry/api flatqueue pino prom-client zod",
   "mcp-client": "@modelcontextprotocol/client eventsource-parser pino undici zod",
   router: "@modelcontextprotocol/server @opentelemetry/api eventsource-parser p-limit prom-client yaml zod",
   testing:
-    "@modelcontextprotocol/client @modelcontextprotocol/server @opentelemetry/api eventsource-parser p-limit pino " +
-    "prom-client yaml zod",
+    "@modelcontextprotocol/client @modelcontextprotocol/server @opentelemetry/api eventsource-parser flatqueue " +
+    "p-limit pino prom-client yaml zod",
   "adapters/dapr-workflow": "@dapr/dapr pino zod",
   "adapters/ai-sdk": "ai zod",
   "adapters/openai-agents": "@openai/agents zod",
