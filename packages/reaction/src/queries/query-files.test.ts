@@ -77,7 +77,7 @@ test.each([
   ["sql: SELECT id, meta #>> '{a}' AS a FROM t", "drops the SQL after it"],
   ["sql: SELECT id FROM t WHERE meta\n  #> '{a}' IS NULL", "drops the SQL after it"],
   ["sql: SELECT id, meta #- '{a}' AS rest FROM t", "drops the SQL after it"],
-  ["sql: SELECT id FROM t WHERE name = 'issue #4'", "drops the SQL after it"],
+  ["sql: SELECT id FROM t WHERE name = 'room #4'", "drops the SQL after it"],
   ["sql: SELECT id FROM t WHERE (flags # 4) > 0", "drops the SQL after it"],
   ["sql: SELECT id FROM t WHERE name = 'a: b'", "not valid YAML"],
 ])("%j is refused, since YAML would change the SQL", (content, cause) => {
