@@ -43,7 +43,6 @@ export { defaultReadLimits, type RowSource, type SourceRows, withinReadLimit } f
 export { serverResults } from "./sources/drasi-server/server-results.ts";
 export { type ViewServiceAddress, viewService } from "./rows/view-service.ts";
 export { checkSqlSettings, type SqlQuery, type SqlSettings, sqlQueryOf, sqlSettings } from "./queries/sql-settings.ts";
-export { type CurrentRows, keyOf } from "./rows/keyed-rows.ts";
 export { type DatabaseAddress, parseDatabaseAddress } from "./sources/sql/address.ts";
 export type { Database } from "./sources/sql/database.ts";
 export { openDatabase } from "./sources/sql/open-database.ts";

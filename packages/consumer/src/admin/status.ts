@@ -3,9 +3,15 @@ import type { AgentContext } from "../context.ts";
 import type { Journal } from "../journal/journal.ts";
 import { type Fate, fates } from "../journal/outcomes.ts";
 import { type JournalState, laneRecordOf } from "../journal/state.ts";
-import { type AgentFacts, agentBudget, laneStateOf, type SuspensionCause } from "../schedule/lane-state.ts";
+import {
+  type AgentFacts,
+  agentBudget,
+  intentsWithLanes,
+  laneStateOf,
+  type SuspensionCause,
+} from "../schedule/lane-state.ts";
 import type { Pacing, Retry } from "../schedule/options.ts";
-import { type Intent, wasLeaving } from "../subscriptions/intent.ts";
+import type { Intent } from "../subscriptions/intent.ts";
 import type { IntentStore, Intents } from "../subscriptions/intent-store.ts";
 import type { Policies } from "../subscriptions/policy.ts";
 
@@ -58,7 +64,7 @@ export function storedFacts(
   return {
     state,
     openCalls: running.map(({ queryId }) => ({ queryId, startedAt: now })),
-    laneCount: [...intents.values()].filter((intent) => !wasLeaving(intent)).length,
+    laneCount: intentsWithLanes(intents).length,
     now,
     pacing: settings.pacing,
     retry: settings.retry,
@@ -82,9 +88,7 @@ export async function statusOf(sources: StatusSources): Promise<AgentStatus> {
     wakesLeft: Math.max(0, agentBudget(facts).left),
     counts: Object.fromEntries(fates.map((fate) => [fate, state.counts[fate] ?? 0])) as Record<Fate, number>,
     deadLetters: { count, evicted },
-    lanes: [...intents.values()]
-      .filter((intent) => !wasLeaving(intent))
-      .map((intent) => laneStatusOf(intent, withCode.has(intent.queryId), facts)),
+    lanes: intentsWithLanes(intents).map((intent) => laneStatusOf(intent, withCode.has(intent.queryId), facts)),
   };
 }
 

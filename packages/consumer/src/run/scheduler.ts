@@ -6,11 +6,11 @@ import { laneRecordOf, putLaneRecord } from "../journal/state.ts";
 import { limits } from "../limits.ts";
 import type { KeyCaps } from "../schedule/key-caps.ts";
 import { type Lane, type Moment, wallTime } from "../schedule/lane.ts";
+import { intentsWithLanes } from "../schedule/lane-state.ts";
 import type { Pacing, Retry } from "../schedule/options.ts";
 import { lastOf, type MergedChange, type PendingChange } from "../schedule/pending-change.ts";
 import { emptyPlan, type Plan, Planner } from "../schedule/plan.ts";
 import { addWake, startWake } from "../schedule/state-changes.ts";
-import { wasLeaving } from "../subscriptions/intent.ts";
 import type { IntentStore } from "../subscriptions/intent-store.ts";
 import type { Policies, Policy } from "../subscriptions/policy.ts";
 import { loadEntries, rowChangeOf } from "./changes.ts";
@@ -123,7 +123,7 @@ export class Scheduler {
       retry: settings.retry,
       state,
       lanes,
-      laneCount: [...intents.values()].filter((intent) => !wasLeaving(intent)).length,
+      laneCount: intentsWithLanes(intents).length,
       openCalls: running.openCalls(moment),
       keyCaps,
       backlogBefore,

@@ -1,5 +1,6 @@
 import { type JournalState, laneRecordOf, type Outage } from "../journal/state.ts";
-import { type Intent, standingOf } from "../subscriptions/intent.ts";
+import { type Intent, standingOf, wasLeaving } from "../subscriptions/intent.ts";
+import type { Intents } from "../subscriptions/intent-store.ts";
 import { type Budget, budgetOf, mayCall } from "./budget.ts";
 import type { Pacing, Retry } from "./options.ts";
 
@@ -30,6 +31,11 @@ export interface AgentFacts {
   readonly now: number;
   readonly pacing: Pacing;
   readonly retry: Retry;
+}
+
+/** The subscriptions that have a lane, and so share the budget. */
+export function intentsWithLanes(intents: Intents): Intent[] {
+  return [...intents.values()].filter((intent) => !wasLeaving(intent));
 }
 
 export function laneStateOf(intent: Intent, hasCode: boolean, facts: AgentFacts): LaneState {
