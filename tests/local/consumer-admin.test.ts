@@ -22,6 +22,21 @@ test("every admin route refuses a missing or wrong token, and with none set only
   expect(open).toEqual(["GET /admin/status", "POST /admin/explain", "GET /admin/dead-letters"]);
 });
 
+test("a page on another site is refused even with the token, and the server's own page is not", async () => {
+  const { agent } = await subscribed();
+  const listener = agent.adminHandler({ token });
+  let ownOrigin = "";
+  const call = await serveAdmin((request, response) => {
+    ownOrigin = `http://${request.headers.host}`;
+    listener(request, response);
+  });
+  const pauseFrom = async (origin: string) =>
+    (await call("POST /admin/pause", {}, { authorization: `Bearer ${token}`, origin })).status;
+  expect([await pauseFrom("https://page.example"), await pauseFrom("null")]).toEqual([403, 403]);
+  expect((await agent.status()).paused).toBe(false);
+  expect(await pauseFrom(ownOrigin)).toBe(200);
+});
+
 test("status, explain and the metrics tell of one paused change and one dead letter", async () => {
   const { r, agent } = await subscribed({ onWake: () => Promise.reject(new GiveUp("SECRET")) }, { key: ["id"] });
   const call = await adminOf(agent);

@@ -1,5 +1,5 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
-import { describeError } from "@drasi-agent-router/runtime";
+import { describeError, readBody } from "@drasi-agent-router/runtime";
 import { localhostAllowedHostnames, validateHostHeader, validateOriginHeader } from "@modelcontextprotocol/server";
 import type { Auth, Principal } from "./auth.ts";
 import type { Hub } from "./hub.ts";
@@ -56,7 +56,9 @@ async function serve(exchange: Exchange, charge: (requests: number) => void): Pr
   if (request.method === "GET") return serveGet(exchange);
   if (request.method === "DELETE") return serveDelete(exchange);
   if (request.method !== "POST") throw new Refusal("bad_method", `Use one of ${methods}.`);
-  const bytes = await readBody(request, hub.settings.bodyBytesMax);
+  const { bodyBytesMax } = hub.settings;
+  const bytes = await readBody(request, bodyBytesMax);
+  if (!bytes) throw new Refusal("too_large", `A request may have ${bodyBytesMax} bytes.`);
   let body: unknown;
   try {
     body = JSON.parse(new TextDecoder("utf-8", { fatal: true }).decode(bytes));
@@ -96,18 +98,4 @@ function refuse(response: ServerResponse, { status, code: reason, message }: Ref
   if (status === 405) response.setHeader("allow", methods);
   const code = reason === "not_json" ? -32700 : reason === "unknown_session" ? -32001 : -32000;
   sendJson(response, status, { jsonrpc: "2.0", id: null, error: { code, message, data: { reason } } });
-}
-
-/** Refuses as soon as the body is too long. The rest is then read and thrown away. */
-function readBody(request: IncomingMessage, bytesMax: number): Promise<Buffer> {
-  return new Promise((resolve, reject) => {
-    const chunks: Buffer[] = [];
-    let bytes = 0;
-    request.on("data", (chunk: Buffer) => {
-      bytes += chunk.length;
-      if (bytes <= bytesMax) chunks.push(chunk);
-      else reject(new Refusal("too_large", `A request may have ${bytesMax} bytes.`));
-    });
-    request.on("end", () => resolve(Buffer.concat(chunks))).on("error", reject);
-  });
 }

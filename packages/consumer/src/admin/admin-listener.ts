@@ -1,5 +1,13 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
-import { describeError, type HttpResponse, jsonResponse, type Logger, type Route } from "@drasi-agent-router/runtime";
+import {
+  describeError,
+  type HttpResponse,
+  jsonResponse,
+  type Logger,
+  readBody,
+  refuseOtherSite,
+  type Route,
+} from "@drasi-agent-router/runtime";
 
 export type AdminListener = (request: IncomingMessage, response: ServerResponse) => void;
 
@@ -22,6 +30,8 @@ export function listenerOf(routes: readonly Route[], log: Logger): AdminListener
 
 async function answer(routes: readonly Route[], request: IncomingMessage): Promise<HttpResponse> {
   const { method = "GET", url = "/", headers } = request;
+  const refusal = refuseOtherSite(headers);
+  if (refusal) return refusal;
   const [path = ""] = url.split("?", 1);
   const route = routes.find((each) => each.path === path && each.method === method);
   if (!route) {
@@ -40,10 +50,5 @@ async function bodyOf(request: IncomingMessage & { body?: unknown }, bytesMax: n
     const { body = "" } = request;
     return Buffer.isBuffer(body) ? body : Buffer.from(typeof body === "string" ? body : JSON.stringify(body));
   }
-  if (Number(request.headers["content-length"]) > bytesMax) return undefined;
-  const chunks: Buffer[] = [];
-  let bytes = 0;
-  for await (const chunk of request as AsyncIterable<Buffer>)
-    if ((bytes += chunk.length) <= bytesMax) chunks.push(chunk);
-  return bytes > bytesMax ? undefined : Buffer.concat(chunks);
+  return readBody(request, bytesMax);
 }

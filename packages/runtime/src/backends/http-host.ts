@@ -1,15 +1,23 @@
-import type { IncomingHttpHeaders, IncomingMessage } from "node:http";
+import { lookup } from "node:dns/promises";
+import { once } from "node:events";
+import {
+  createServer,
+  type IncomingHttpHeaders,
+  type IncomingMessage,
+  type Server,
+  type ServerResponse,
+} from "node:http";
 import type { AddressInfo } from "node:net";
-import type { FastifyInstance } from "fastify";
 import { ConfigError } from "../errors.ts";
-import type { HttpResponse } from "../ports/http.ts";
+import { type HttpResponse, jsonResponse } from "../ports/http.ts";
+import { refuseForeignOrigin } from "./browser-guard.ts";
+import { readBody } from "./request-body.ts";
 import { decodedPath, queryOf, type RouteTable } from "./route-table.ts";
 
 /** Handlers have finished by the time that the host closes, so this is only for bytes still on their way. */
 const closeGraceMs = 1000;
 
-/** The most that Node reads from a socket at once. */
-const chunkBytesMax = 64 * 1024;
+const closing = jsonResponse(503, { status: "not_ready" });
 
 /** Answers a request that may not pass, before any of its body is read. */
 export type Guard = (path: string, headers: IncomingHttpHeaders) => HttpResponse | undefined;
@@ -18,6 +26,7 @@ export interface HttpHostOptions {
   readonly host: string;
   readonly port: number;
   readonly routes: RouteTable;
+  /** A foreign Origin is refused before this is asked. */
   readonly guard?: Guard | undefined;
 }
 
@@ -26,10 +35,11 @@ export function checkedPort(name: string, port: number, lowest: 0 | 1): number {
   throw new ConfigError(`${name} must be a whole number from ${lowest} to 65535.`);
 }
 
+/** Serves a route table. Its routes come and go while the port is open, which frameworks' routers do not allow. */
 export class HttpHost {
   url: string | undefined;
   readonly #options: HttpHostOptions;
-  #listening: Promise<FastifyInstance> | undefined;
+  #listening: Promise<Server[]> | undefined;
 
   constructor(options: HttpHostOptions) {
     this.#options = options;
@@ -53,43 +63,47 @@ export class HttpHost {
   async close(): Promise<void> {
     const listening = this.#listening;
     this.#listening = undefined;
-    const app = await listening?.catch(() => undefined);
+    const servers = (await listening?.catch(() => undefined)) ?? [];
     this.url = undefined;
-    if (!app) return;
-    const grace = setTimeout(() => app.server.closeAllConnections(), closeGraceMs);
-    await app.close();
-    clearTimeout(grace);
+    await Promise.all(servers.map(closeServer));
   }
 
-  async #open(): Promise<FastifyInstance> {
-    const { fastify } = await import("fastify");
-    const app = fastify({
-      // Routes come and go while the port is open, and hold any characters, so fastify sees only one.
-      rewriteUrl: () => "/",
-      forceCloseConnections: "idle",
-    });
-    // Closing an idle connection can race a sidecar's next delivery. Fastify's own option takes 0 for its default.
-    app.server.keepAliveTimeout = 0;
-    app.removeAllContentTypeParsers();
-    app.addContentTypeParser("*", (_request, _body, done) => done(null));
-    app.all("/", async (request, reply) => {
-      const { status, headers, body } = await this.#answer(request.raw, request.originalUrl);
-      if (!this.isListening) reply.header("connection", "close");
-      reply.code(status).header("content-type", "application/json");
-      if (headers) reply.headers(headers);
-      return body;
-    });
-    const { host, port } = this.#options;
-    await app.listen({ host, port });
+  async #open(): Promise<Server[]> {
+    const { host } = this.#options;
+    // A client may take `localhost` for either IP version, and a machine may lack one of them.
+    const aliases = host === "localhost" ? await lookup(host, { all: true }) : [];
+    const first = await this.#listenOn(host, this.#options.port);
+    const { address, port } = first.address() as AddressInfo;
+    const others = await Promise.allSettled(
+      aliases.filter((alias) => alias.address !== address).map((alias) => this.#listenOn(alias.address, port)),
+    );
     const shown = host === "0.0.0.0" || host === "::" ? "127.0.0.1" : host.includes(":") ? `[${host}]` : host;
-    this.url = `http://${shown}:${(app.server.address() as AddressInfo).port}`;
-    return app;
+    this.url = `http://${shown}:${port}`;
+    return [first, ...others.flatMap((other) => (other.status === "fulfilled" ? [other.value] : []))];
   }
 
-  async #answer(request: IncomingMessage, url: string): Promise<HttpResponse> {
-    const { method = "GET", headers } = request;
+  async #listenOn(host: string, port: number): Promise<Server> {
+    // Closing an idle connection can race a sidecar's next delivery.
+    const server = createServer({ keepAliveTimeout: 0 }, (request, response) => {
+      this.#serve(server, request, response).catch(() => response.destroy());
+    });
+    await once(server.listen({ host, port }), "listening");
+    return server;
+  }
+
+  async #serve(server: Server, request: IncomingMessage, response: ServerResponse): Promise<void> {
+    const { status, headers = {}, body } = server.listening ? await this.#answer(request) : closing;
+    response.statusCode = status;
+    response.setHeader("content-type", "application/json; charset=utf-8");
+    for (const [name, value] of Object.entries(headers)) response.setHeader(name, value);
+    if (!server.listening) response.setHeader("connection", "close");
+    response.end(body);
+  }
+
+  async #answer(request: IncomingMessage): Promise<HttpResponse> {
+    const { method = "GET", url = "/", headers } = request;
     const path = decodedPath(url);
-    const refusal = this.#options.guard?.(path, headers);
+    const refusal = refuseForeignOrigin(headers) ?? this.#options.guard?.(path, headers);
     if (refusal) return refusal;
     const endpoint = this.#options.routes.find(method, path);
     const body = await readBody(request, endpoint.bodyBytesMax);
@@ -97,32 +111,8 @@ export class HttpHost {
   }
 }
 
-/** Gives up as soon as the body is known to be too long. The rest is then read and thrown away. */
-function readBody(request: IncomingMessage, bytesMax: number): Promise<Buffer | undefined> {
-  const declaredBytes = Number(request.headers["content-length"]);
-  if (declaredBytes > bytesMax) return Promise.resolve(undefined);
-  if (declaredBytes > chunkBytesMax) return readInPlace(request, declaredBytes);
-  return new Promise((resolve, reject) => {
-    const chunks: Buffer[] = [];
-    let bytes = 0;
-    request.on("data", (chunk: Buffer) => {
-      bytes += chunk.length;
-      if (bytes <= bytesMax) return void chunks.push(chunk);
-      chunks.length = 0;
-      resolve(undefined);
-    });
-    request.on("end", () => resolve(chunks.length === 1 ? chunks[0] : Buffer.concat(chunks)));
-    request.on("error", reject);
-  });
-}
-
-/** Joining chunks at the end would hold a long body twice. Node ends a request only once all of its length has come. */
-function readInPlace(request: IncomingMessage, bytes: number): Promise<Buffer> {
-  return new Promise((resolve, reject) => {
-    const body = Buffer.allocUnsafeSlow(bytes);
-    let filled = 0;
-    request.on("data", (chunk: Buffer) => (filled += chunk.copy(body, filled)));
-    request.on("end", () => resolve(body.subarray(0, filled)));
-    request.on("error", reject);
-  });
+async function closeServer(server: Server): Promise<void> {
+  const grace = setTimeout(() => server.closeAllConnections(), closeGraceMs);
+  await once(server.close(), "close");
+  clearTimeout(grace);
 }
