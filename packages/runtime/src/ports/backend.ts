@@ -3,6 +3,7 @@ import type { Clock, Random } from "./clock.ts";
 import type { Route } from "./http.ts";
 import type { Publisher, Subscription } from "./messaging.ts";
 import type { StateStore } from "./state.ts";
+import type { Topics } from "./topics.ts";
 
 /** An MCP tool's result, unchecked. */
 export interface ToolResult {
@@ -59,6 +60,7 @@ export interface Tenancy {
 export interface Backend {
   readonly state: StateStore;
   readonly publisher: Publisher;
+  readonly topics?: Topics | undefined;
   readonly clock: Clock;
   readonly random: Random;
   /** The name of the broker that `publisher` uses unless told otherwise. */
