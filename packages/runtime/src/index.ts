@@ -1,4 +1,5 @@
 export { CodedError, ConfigError, describeError, describeIssue, StorageError } from "./errors.ts";
+export { holderHasDied, newHolderName } from "./holder-name.ts";
 export { KeyedTurns } from "./keyed-turns.ts";
 export { knownOptions } from "./known-options.ts";
 export type { Backend, RouterCall, Tenancy, Tenant, ToolResult } from "./ports/backend.ts";
@@ -23,6 +24,7 @@ export {
   type Subscription,
 } from "./ports/messaging.ts";
 export type { StateStore } from "./ports/state.ts";
+export type { TopicSummary, Topics } from "./ports/topics.ts";
 export { type DocumentFormat, decodeDocument, encodeDocument, parseStoredItem } from "./storage/document-format.ts";
 export { readKey, SharedDocument, type Storage } from "./storage/shared-document.ts";
 export { Alarm } from "./alarm.ts";
