@@ -1,13 +1,10 @@
-import { once } from "node:events";
-import { createServer } from "node:net";
 import { setImmediate } from "node:timers/promises";
 import { manualClock } from "@drasi-agent-router/runtime/testing";
 import fc from "fast-check";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, test } from "vitest";
 import { serverResults } from "../../packages/reaction/src/sources/drasi-server/server-results.ts";
 import { viewService } from "../../packages/reaction/src/rows/view-service.ts";
 import { readResultStream } from "../../packages/reaction/src/sources/drasi-server/result-stream.ts";
-import { ShortPosts } from "../../packages/runtime/src/backends/dapr/short-posts.ts";
 import { listen } from "../support/commands.ts";
 import { damaged, fuzzing, isRow, parsed } from "../support/fuzz.ts";
 
@@ -19,34 +16,6 @@ async function writeInPieces(stream, bytes, lengths) {
   for (const length of lengths) await setImmediate(stream.write(bytes.subarray(at, (at += length))));
   stream.end(bytes.subarray(at));
 }
-
-test("a sidecar's damaged answer is a success only if it is a whole 204, however it is cut up", async () => {
-  let answer;
-  const server = createServer({ noDelay: true }, (socket) => {
-    socket.on("error", () => {}).once("data", () => void writeInPieces(socket, ...answer));
-  }).listen(0, "127.0.0.1");
-  onTestFinished(() => void server.close());
-  await once(server, "listening");
-  const answers = fc.constantFrom(
-    "HTTP/1.1 204 No Content\r\ndate: x\r\n\r\n",
-    "HTTP/1.1 500 Oops\r\ncontent-length: 27\r\n\r\nHTTP/1.1 204 No Content\r\n\r\n",
-  );
-  const seen = new Set();
-  const texts = damaged(answers, ["", "\r\n", "\r\n\r\n", "\n", " ", "0", "204", "\0", "é"]);
-  const property = fc.asyncProperty(texts, cuts, async (text, lengths) => {
-    answer = [Buffer.from(text), lengths];
-    const posts = new ShortPosts(`http://127.0.0.1:${server.address().port}`, {});
-    const { status, code } = await posts.send("/p", "{}", 30_000).catch((error) => error);
-    posts.close();
-    seen.add(status ?? code);
-    const [protocol, given] = text.split(/ |\r\n/);
-    const isSuccess = /^HTTP\/1\.[01]$/.test(protocol) && given === "204" && text.includes("\r\n\r\n");
-    expect(status === 204).toBe(isSuccess);
-    if (status === undefined) expect(code).toBe("unreachable");
-  });
-  await fc.assert(property, { ...fuzzing(300), examples: [["HTTP/1.1 204204\r\n\r\n", []]] });
-  expect([...seen]).toEqual(expect.arrayContaining([204, 500, "unreachable"]));
-});
 
 test.each([
   {

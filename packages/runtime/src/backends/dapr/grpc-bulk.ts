@@ -1,79 +1,70 @@
-import { type ClientHttp2Session, connect, constants, type IncomingHttpHeaders } from "node:http2";
 import { PublishError } from "../../ports/messaging.ts";
-import { type BulkRequest, frameBytesMax, writeFrame } from "./bulk-frame.ts";
 import { timedOut, unreachable } from "./sidecar.ts";
+import { type GrpcMethod, grpcStatus, SidecarGrpc } from "./sidecar-grpc.ts";
 
-export interface BulkCall extends BulkRequest {
-  readonly timeoutMs: number;
+type Metadata = Readonly<Record<string, string>>;
+
+/** The same in Dapr's HTTP and gRPC APIs. */
+export interface BulkEntry {
+  readonly entryId: string;
+  readonly event: string;
+  readonly contentType: string;
+  readonly metadata: Metadata | undefined;
 }
 
-const path = "/dapr.proto.runtime.v1.Dapr/BulkPublishEventAlpha1";
-const resourceExhausted = "8";
-/** The frame around a response that lists no failed entry. */
-const emptyResponseBytes = 5;
-/** As many as the router has large calls in flight. */
-const spareBuffersMax = 4;
+export interface BulkRequest {
+  readonly pubsubName: string;
+  readonly topic: string;
+  readonly entries: readonly BulkEntry[];
+  readonly metadata: Metadata;
+}
 
-/** Raw bulk publish over gRPC, which spares a sidecar the parsing of JSON: about a third of its work. */
+/** Dapr declares `event` as bytes. A string is the same on the wire, and saves a copy of each message. */
+const bulkPublish: GrpcMethod = {
+  name: "BulkPublishEventAlpha1",
+  messages: `
+    message Request { string pubsub_name = 1; string topic = 2; repeated Entry entries = 3; map<string, string> metadata = 4; }
+    message Entry { string entry_id = 1; string event = 2; string content_type = 3; map<string, string> metadata = 4; }
+    message Response { repeated FailedEntry failed_entries = 1; }
+    message FailedEntry { string entry_id = 1; }`,
+};
+
+/** Bulk publish over gRPC, which spares a sidecar the parsing of JSON: about a third of its work. */
 export class GrpcBulk {
-  readonly #origin: string;
-  readonly #headers: Readonly<Record<string, string>>;
-  /** V8 counts new buffers toward its next full garbage collection, so they are used again. */
-  readonly #spareBuffers: Buffer[] = [];
-  #session: ClientHttp2Session | undefined;
+  readonly #grpc: SidecarGrpc;
 
   constructor(origin: string, apiToken: string | undefined) {
-    this.#origin = origin;
-    const token: Record<string, string> = apiToken === undefined ? {} : { "dapr-api-token": apiToken };
-    this.#headers = { ":method": "POST", ":path": path, "content-type": "application/grpc", te: "trailers", ...token };
+    this.#grpc = new SidecarGrpc(origin, apiToken);
   }
 
-  /** Rejects with a `PublishError` if any message failed: Dapr 1.14 does not say which over gRPC. */
-  send(call: BulkCall): Promise<void> {
-    return new Promise((resolve, reject) => {
-      const fail = ({ code, message }: { code: PublishError["code"]; message: string }): void =>
-        reject(new PublishError(code, message));
-      const buffer = this.#bufferOf(frameBytesMax(call));
-      const stream = this.#connected().request(this.#headers);
-      const timer = setTimeout(() => {
-        fail(timedOut(call.timeoutMs));
-        stream.close(constants.NGHTTP2_CANCEL);
-      }, call.timeoutMs);
-      let [status, bytes, cause] = ["", 0, "closed"];
-      const readStatus = (headers: IncomingHttpHeaders): void => void (status ||= String(headers["grpc-status"] ?? ""));
-      stream.on("response", readStatus).on("trailers", readStatus);
-      stream.on("data", (chunk: Buffer) => (bytes += chunk.length));
-      stream.on("error", (error: NodeJS.ErrnoException) => (cause = error.code ?? error.name));
-      stream.on("close", () => {
-        clearTimeout(timer);
-        if (status === "0" && bytes === emptyResponseBytes) {
-          // Only a success shows that no byte of it is still waiting to be sent.
-          if (this.#spareBuffers.length < spareBuffersMax) this.#spareBuffers.push(buffer);
-          return resolve();
-        }
-        if (status === "") return fail(unreachable(this.#origin, cause));
-        const code = status === resourceExhausted ? "too_large" : "refused";
-        fail({ code, message: `The broker ${JSON.stringify(call.broker)} refused (gRPC status ${Number(status)}).` });
-      });
-      stream.end(writeFrame(buffer, call));
-    });
+  /** Resolves with the IDs of the entries that failed. Dapr 1.14 lists none, and fails the whole call instead. */
+  async send(request: BulkRequest, timeoutMs: number): Promise<string[]> {
+    try {
+      const response = await this.#grpc.call<{ failedEntries: { entryId: string }[] }>(bulkPublish, request, timeoutMs);
+      return response.failedEntries.map(({ entryId }) => entryId);
+    } catch (error) {
+      const status = Number(Object(error).code);
+      const { code, message } = this.#failure(status, request.pubsubName, timeoutMs);
+      throw new PublishError(code, message);
+    }
   }
 
   /** Calls in flight finish. A later one connects again. */
   close(): void {
-    this.#session?.close();
+    this.#grpc.close();
   }
 
-  #bufferOf(bytes: number): Buffer {
-    const spare = this.#spareBuffers.pop();
-    return spare && spare.length >= bytes ? spare : Buffer.allocUnsafeSlow(2 ** Math.ceil(Math.log2(bytes)));
-  }
-
-  #connected(): ClientHttp2Session {
-    if (this.#session && !this.#session.closed && !this.#session.destroyed) return this.#session;
-    // Each call hears of an error through its own stream, and its timer keeps the process alive.
-    this.#session = connect(this.#origin, { maxSessionMemory: 256 }).on("error", () => {});
-    this.#session.unref();
-    return this.#session;
+  #failure(status: number, broker: string, timeoutMs: number): Pick<PublishError, "code" | "message"> {
+    switch (status) {
+      case grpcStatus.deadlineExceeded:
+        return timedOut(timeoutMs);
+      case grpcStatus.unavailable:
+      case grpcStatus.cancelled:
+        return unreachable(this.#grpc.origin, `gRPC status ${status}`);
+      case grpcStatus.resourceExhausted:
+        return { code: "too_large", message: "The call is over the Dapr sidecar's --max-body-size." };
+      default:
+        return { code: "refused", message: `The broker ${JSON.stringify(broker)} refused (gRPC status ${status}).` };
+    }
   }
 }

@@ -1,81 +1,132 @@
+import { z } from "zod";
 import { PublishError, type Publisher, type PublishOptions } from "../../ports/messaging.ts";
-import type { GrpcBulk } from "./grpc-bulk.ts";
-import { ShortPosts, shortPostCharactersMax } from "./short-posts.ts";
-import { bodyOf, describeAnswer, type SidecarAnswer, SidecarConnections, type SidecarError } from "./sidecar.ts";
+import { type BrokerTraits, BrokerTypes } from "./broker-traits.ts";
+import type { BulkRequest, GrpcBulk } from "./grpc-bulk.ts";
+import {
+  describeAnswer,
+  errorCodeOf,
+  jsonOf,
+  type SidecarAnswer,
+  SidecarConnections,
+  type SidecarError,
+} from "./sidecar.ts";
 
 /** For one `publishAll` without bulk. */
 const singlesInFlightMax = 64;
 /** A sidecar must parse a bulk call's text, which past about this mean length costs it more than a call each. */
 const bulkMeanCharactersMax = 16 * 1024;
+/** More than what a broker adds to a message and counts toward its limits: an ID, the key and other headers. */
+const envelopeBytes = 512;
 
-/** Dapr has no code for this, only the words of each broker's client: NATS, Redis, then Kafka's two. */
-const brokerSizeRefusal =
-  /maximum payload exceeded|message size exceeds maximum|invalid bulk length|message was too large|larger than configured/i;
+const failedEntriesSchema = z.object({ failedEntries: z.array(z.object({ entryId: z.string() })) });
 
-/** Publishes raw, because the sidecar would otherwise parse each message and write it out again. */
+/** Where one `publishAll` sends its messages, and how long it has left. */
+interface Target {
+  readonly broker: string;
+  readonly topic: string;
+  /** Throws a `PublishError` once there is none. */
+  remainingMs(): number;
+}
+
+/**
+ * Publishes raw, because the sidecar would otherwise parse each message and write it out again. The topic is also
+ * the partition key, so a broker with partitions keeps a topic's messages in one of them, and in order.
+ */
 export class DaprPublisher implements Publisher {
   readonly #sidecar: SidecarConnections;
-  readonly #shortPosts: ShortPosts;
+  readonly #brokerTypes: BrokerTypes;
   readonly #broker: string;
   readonly #bulk: boolean | GrpcBulk;
+  readonly #messageBytesMax: number | undefined;
 
   constructor(
     sidecar: { origin: string; headers: Readonly<Record<string, string>> },
     broker: string,
     bulk: boolean | GrpcBulk,
+    /** The broker's limit, if it is not the usual one for its type. */
+    messageBytesMax?: number,
   ) {
     this.#sidecar = new SidecarConnections(sidecar.origin, sidecar.headers);
-    this.#shortPosts = new ShortPosts(sidecar.origin, sidecar.headers);
+    this.#brokerTypes = new BrokerTypes(this.#sidecar);
     this.#broker = broker;
     this.#bulk = bulk;
+    this.#messageBytesMax = messageBytesMax;
   }
 
-  publish(topic: string, message: string, options: PublishOptions): Promise<void> {
-    const path = this.#path("/v1.0/publish", topic, options);
-    const answered =
-      message.length <= shortPostCharactersMax
-        ? this.#shortPosts.send(path, message, options.timeoutMs)
-        : this.#sidecar.send({ method: "POST", path, body: message }, options.timeoutMs);
-    return answered.then((answer) => {
-      if (answer.status >= 300) throw this.#refusal(answer, options);
-    }, throwAsPublishError);
+  async publish(topic: string, message: string, { broker = this.#broker, timeoutMs }: PublishOptions): Promise<void> {
+    const request = { method: "POST", path: pathOf("/v1.0/publish", broker, topic), body: message } as const;
+    const answer = await this.#sidecar.send(request, timeoutMs).catch(throwAsPublishError);
+    if (answer.status < 300) return;
+    if (errorCodeOf(answer) === "ERR_PUBSUB_PUBLISH_MESSAGE") await this.#assertFits(message, broker, timeoutMs);
+    throw refusal(answer, broker);
   }
 
   async publishAll(topic: string, messages: readonly string[], options: PublishOptions): Promise<number[]> {
-    if (!this.#bulk || !gainsFromBulk(messages)) return this.#publishEach(topic, messages, options);
-    if (this.#bulk !== true) {
-      await this.#bulk.send({ broker: options.broker ?? this.#broker, topic, messages, timeoutMs: options.timeoutMs });
-      return [];
+    const target = targetOf(options.broker ?? this.#broker, topic, options.timeoutMs);
+    if (!this.#bulk || !gainsFromBulk(messages)) return this.#publishEach(target, messages);
+    const traits = await this.#brokerTypes.traitsOf(target.broker, options.timeoutMs).catch(throwAsPublishError);
+    let done = 0;
+    for (const part of splitByBytes(messages, traits.bulkBytesMax)) {
+      const failed = await this.#publishPart(target, part, traits).catch((error: unknown) => {
+        if (done === 0) throw error;
+        return Array.from(part.keys());
+      });
+      if (failed.length > 0) {
+        // Later parts are not sent, since they would overtake what failed.
+        const unsent = Array.from(messages.keys()).slice(done + part.length);
+        return [...failed.map((index) => done + index), ...unsent];
+      }
+      done += part.length;
     }
-    // As JSON entries, numbers would be rounded.
-    const entries = messages.map((event, index) => ({ entryId: `${index}`, event, contentType: "text/plain" }));
-    const path = this.#path("/v1.0-alpha1/publish/bulk", topic, options);
-    const request = { method: "POST", path, body: JSON.stringify(entries) } as const;
-    const answer = await this.#sidecar.send(request, options.timeoutMs).catch(throwAsPublishError);
-    if (answer.status < 300) return [];
-    const failed = failedIndexes(answer, messages.length);
-    if (!failed) throw this.#refusal(answer, options);
-    return failed;
+    return [];
   }
 
   /** Lets calls in flight finish. A later call connects again. */
   close(): Promise<void> {
-    this.#shortPosts.close();
     if (typeof this.#bulk === "object") this.#bulk.close();
     return this.#sidecar.close();
   }
 
-  async #publishEach(topic: string, messages: readonly string[], options: PublishOptions): Promise<number[]> {
-    const deadlineMs = performance.now() + options.timeoutMs;
+  /** Dapr gives every refusal by a broker the same code, so only the message's size can show that as the cause. */
+  async #assertFits(message: string, broker: string, timeoutMs: number): Promise<void> {
+    const bytesMax =
+      this.#messageBytesMax ??
+      (await this.#brokerTypes.traitsOf(broker, timeoutMs).catch(throwAsPublishError)).messageBytesMax;
+    if (bytesMax === undefined || Buffer.byteLength(message) + envelopeBytes <= bytesMax) return;
+    const limit = `whose limit is taken to be ${bytesMax} bytes`;
+    throw new PublishError("too_large", `The message is too large for the broker ${JSON.stringify(broker)}, ${limit}.`);
+  }
+
+  async #publishPart(target: Target, messages: readonly string[], traits: BrokerTraits): Promise<number[]> {
+    // A message that fills a bulk call may still be within the broker's limit for one message.
+    if (messages.length === 1) return this.#publishEach(target, messages);
+    const request = bulkRequest(target, messages, traits);
+    if (typeof this.#bulk !== "object") return this.#bulkOverHttp(request, target.remainingMs());
+    const failedIds = await this.#bulk.send(request, target.remainingMs());
+    const failed = failedIds.length === 0 ? [] : partialFailure(failedIds, messages.length);
+    if (!failed) throw new PublishError("refused", `The broker ${JSON.stringify(target.broker)} refused.`);
+    return failed;
+  }
+
+  async #bulkOverHttp({ pubsubName, topic, entries }: BulkRequest, timeoutMs: number): Promise<number[]> {
+    const path = pathOf("/v1.0-alpha1/publish/bulk", pubsubName, topic);
+    const request = { method: "POST", path, body: JSON.stringify(entries) } as const;
+    const answer = await this.#sidecar.send(request, timeoutMs).catch(throwAsPublishError);
+    if (answer.status < 300) return [];
+    const failedIds = failedEntriesSchema.safeParse(jsonOf(answer)).data?.failedEntries.map(({ entryId }) => entryId);
+    const failed = partialFailure(failedIds ?? [], entries.length);
+    if (!failed) throw refusal(answer, pubsubName);
+    return failed;
+  }
+
+  async #publishEach({ broker, topic, remainingMs }: Target, messages: readonly string[]): Promise<number[]> {
     const waiting = messages.entries();
     const failed: number[] = [];
     let firstError: unknown;
     const work = async (): Promise<void> => {
       for (const [index, message] of waiting) {
-        const timeoutMs = Math.ceil(deadlineMs - performance.now());
         try {
-          if (timeoutMs <= 0) throw new PublishError("timeout", `Publishing took over ${options.timeoutMs} ms.`);
-          await this.publish(topic, message, { broker: options.broker, timeoutMs });
+          await this.publish(topic, message, { broker, timeoutMs: remainingMs() });
         } catch (error) {
           firstError ??= error;
           failed.push(index);
@@ -86,20 +137,28 @@ export class DaprPublisher implements Publisher {
     if (firstError && failed.length === messages.length) throw firstError;
     return failed.sort((a, b) => a - b);
   }
+}
 
-  #path(api: string, topic: string, { broker = this.#broker }: PublishOptions): string {
-    return `${api}/${encodeURIComponent(broker)}/${encodeURIComponent(topic)}?metadata.rawPayload=true`;
+function targetOf(broker: string, topic: string, timeoutMs: number): Target {
+  const deadlineMs = performance.now() + timeoutMs;
+  function remainingMs(): number {
+    const ms = Math.ceil(deadlineMs - performance.now());
+    if (ms <= 0) throw new PublishError("timeout", `Publishing took over ${timeoutMs} ms.`);
+    return ms;
   }
+  return { broker, topic, remainingMs };
+}
 
-  #refusal(answer: SidecarAnswer, { broker = this.#broker }: PublishOptions): PublishError {
-    if (answer.status === 413 || (answer.status === 400 && bodyOf(answer).includes("stream too large"))) {
-      return new PublishError("too_large", "The message is over the Dapr sidecar's --max-body-size.");
-    }
-    if (brokerSizeRefusal.test(bodyOf(answer))) {
-      return new PublishError("too_large", `The message is too large for the broker ${JSON.stringify(broker)}.`);
-    }
-    return new PublishError("refused", `The broker ${JSON.stringify(broker)} refused (${describeAnswer(answer)}).`);
-  }
+function pathOf(api: string, broker: string, topic: string): string {
+  const name = encodeURIComponent(topic);
+  return `${api}/${encodeURIComponent(broker)}/${name}?metadata.rawPayload=true&metadata.partitionKey=${name}`;
+}
+
+function bulkRequest({ broker, topic }: Target, messages: readonly string[], traits: BrokerTraits): BulkRequest {
+  const metadata = traits.readsKeyFromEntries ? { partitionKey: topic } : undefined;
+  // As JSON entries, numbers would be rounded.
+  const entries = messages.map((event, index) => ({ entryId: `${index}`, event, contentType: "text/plain", metadata }));
+  return { pubsubName: broker, topic, entries, metadata: { rawPayload: "true", partitionKey: topic } };
 }
 
 function gainsFromBulk(messages: readonly string[]): boolean {
@@ -107,18 +166,38 @@ function gainsFromBulk(messages: readonly string[]): boolean {
   return messages.length > 1 && characters <= messages.length * bulkMeanCharactersMax;
 }
 
-function throwAsPublishError(error: SidecarError): never {
-  throw new PublishError(error.code, error.message);
+/** Consecutive parts, each within the limit or else of one message. */
+function splitByBytes(messages: readonly string[], bytesMax: number | undefined): (readonly string[])[] {
+  if (bytesMax === undefined) return [messages];
+  const parts: string[][] = [];
+  let room = 0;
+  for (const message of messages) {
+    const bytes = Buffer.byteLength(message) + envelopeBytes;
+    if (bytes > room) {
+      parts.push([]);
+      room = bytesMax;
+    }
+    parts.at(-1)?.push(message);
+    room -= bytes;
+  }
+  return parts;
 }
 
-/** Without a list that makes sense, nothing is known to have been published. */
-function failedIndexes(answer: SidecarAnswer, count: number): number[] | undefined {
-  try {
-    const { failedEntries } = JSON.parse(bodyOf(answer)) as { failedEntries: { entryId: string }[] };
-    const indexes = [...new Set(failedEntries.map(({ entryId }) => Number.parseInt(entryId, 10)))];
-    const isPartial = indexes.length > 0 && indexes.length < count && indexes.every((i) => i >= 0 && i < count);
-    return isPartial ? indexes.sort((a, b) => a - b) : undefined;
-  } catch {
-    return undefined;
+/** The indexes that failed. Without a list that makes sense, nothing is known to have been published. */
+function partialFailure(entryIds: readonly string[], count: number): number[] | undefined {
+  const indexes = [...new Set(entryIds.map((entryId) => Number.parseInt(entryId, 10)))];
+  const isPartial = indexes.length > 0 && indexes.length < count && indexes.every((i) => i >= 0 && i < count);
+  return isPartial ? indexes.sort((a, b) => a - b) : undefined;
+}
+
+function refusal(answer: SidecarAnswer, broker: string): PublishError {
+  // Dapr's API gives each of its own refusals a code. A 400 without one is from the reading of the body before it.
+  if (answer.status === 413 || (answer.status === 400 && errorCodeOf(answer) === undefined)) {
+    return new PublishError("too_large", "The message is over the Dapr sidecar's --max-body-size.");
   }
+  return new PublishError("refused", `The broker ${JSON.stringify(broker)} refused (${describeAnswer(answer)}).`);
+}
+
+function throwAsPublishError(error: SidecarError): never {
+  throw new PublishError(error.code, error.message);
 }

@@ -24,9 +24,6 @@ const channelOptions: ChannelOptions = {
   "grpc.enable_retries": 0,
   "grpc.enable_channelz": 0,
   "grpc.use_local_subchannel_pool": 1,
-  // Calls fail at once between attempts to connect, and by default that pause grows to two minutes.
-  "grpc.initial_reconnect_backoff_ms": 50,
-  "grpc.max_reconnect_backoff_ms": 250,
 };
 
 interface Libraries {
@@ -73,6 +70,9 @@ export class SidecarGrpc {
           (error, response) => (error ? reject(error) : resolve(response as Response)),
         );
       });
+    } catch (error) {
+      this.#dropIfLost(connection, Object(error).code);
+      throw error;
     } finally {
       connection.release();
     }
@@ -88,6 +88,7 @@ export class SidecarGrpc {
       return connection
         .client(libraries)
         .makeBidiStreamRequest<Request, Response>(path, encode, decode as () => Response, this.#metadata(libraries))
+        .once("error", (error) => this.#dropIfLost(connection, Object(error).code))
         .once("status", () => connection.release());
     } catch (error) {
       connection.release();
@@ -99,6 +100,11 @@ export class SidecarGrpc {
   close(): void {
     this.#connection?.release();
     this.#connection = undefined;
+  }
+
+  /** The library fails every call while it waits to connect again, for up to two minutes. A new client tries at once. */
+  #dropIfLost(connection: Connection, status: unknown): void {
+    if (status === grpcStatus.unavailable && connection === this.#connection) this.close();
   }
 
   #load(): Promise<Libraries> {

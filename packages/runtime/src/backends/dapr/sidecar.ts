@@ -28,9 +28,24 @@ export function bodyOf({ chunks }: SidecarAnswer): string {
   return Buffer.concat(chunks).toString();
 }
 
+/** The body's value, unless it is not JSON. */
+export function jsonOf(answer: SidecarAnswer): unknown {
+  try {
+    return JSON.parse(bodyOf(answer));
+  } catch {
+    return undefined;
+  }
+}
+
+/** Dapr's code for a failure, such as `ERR_PUBSUB_NOT_FOUND`. */
+export function errorCodeOf(answer: SidecarAnswer): string | undefined {
+  const code: unknown = Object(jsonOf(answer)).errorCode;
+  return typeof code === "string" && /^[A-Z0-9_]{1,64}$/.test(code) ? code : undefined;
+}
+
 /** The status and Dapr's error code. The sidecar's own message is left out, since it may quote what was sent. */
 export function describeAnswer(answer: SidecarAnswer): string {
-  const code = /"errorCode":"([A-Z_]{1,64})"/.exec(bodyOf(answer))?.[1];
+  const code = errorCodeOf(answer);
   return `HTTP ${answer.status}${code ? `, ${code}` : ""}`;
 }
 
