@@ -1,26 +1,29 @@
 import { hash } from "node:crypto";
 import { agentInboxTopic, rowEventId } from "@drasi-agent-router/contracts";
 import { type ChangeEvent, type Changes, type Operation, operations } from "@drasi-agent-router/reaction";
-import type { Messages } from "./delivery/calls.ts";
+import type { HeldDelivery } from "./delivery/held-delivery.ts";
 import type { Rule } from "./rules/rule.ts";
 
-/** One packed event's deliveries to one inbox: whole CloudEvents, at least one. */
-export interface InboxBatch extends Messages {
+/** One packed event's deliveries to one inbox: at least one, each made only as it is taken. */
+export interface InboxBatch {
   readonly inbox: string;
   /** Names the inbox and the query together. */
   readonly lane: string;
   readonly rule: Rule;
   /** Roughly the length of all its messages. */
   readonly characters: number;
+  readonly count: number;
+  readonly routedAt: number;
+  /** What `cloudEventOf` takes. */
+  membersAt(index: number): string;
+  heldAt(index: number): HeldDelivery;
 }
 
 /** The text of a delivery that depends on its rule alone. */
 interface RuleParts {
   readonly inbox: string;
   readonly lane: string;
-  /** From the start to where the CloudEvent's `id` begins to depend on the change. */
-  readonly head: string;
-  /** From after the attributes that depend on the event, to the `eventId`. */
+  /** From after the trace attributes to the `eventId`. */
   readonly middle: string;
 }
 
@@ -51,17 +54,9 @@ export class Envelopes {
 
   /** Each rule must want at least one of the event's changes. */
   batches(event: ChangeEvent, rules: readonly Rule[], nowMs: number): InboxBatch[] {
-    // Drasi can reuse a sequence, so only the content tells a retry from a new event.
-    const digest = hash("sha256", event.content).slice(0, 32);
     const query = this.#queries.get(event.queryId) ?? this.#makeQueryParts(event.queryId);
-    const texts: ChangeTexts[] = [];
-    let characters = event.content.length;
-    for (const operation of operations) {
-      const { length } = event.changes[operation];
-      if (length > 0) texts.push(new ChangeTexts(event, { operation, query, digest, nowMs }));
-      characters += length * envelopeCharacters;
-    }
-    return rules.map((rule) => new Batch(rule, this.#parts.get(rule) ?? this.#makeParts(rule), texts, characters));
+    const texts = new EventTexts(event, query, Math.floor(nowMs));
+    return rules.map((rule) => new Batch(rule, this.#parts.get(rule) ?? this.#makeParts(rule), texts));
   }
 
   #makeQueryParts(queryId: string): QueryParts {
@@ -80,7 +75,6 @@ export class Envelopes {
     const parts = {
       inbox,
       lane: inbox + rule.queryId,
-      head: ['{"specversion":"1.0","id":"', inbox.slice(-52, -26), "-"].join(""),
       middle: [
         `,"source":${json(source)},"type":"com.dapr.event.sent","datacontenttype":"application/json"`,
         `,"topic":"${inbox}","pubsubname":${json(this.#brokerName)}`,
@@ -100,26 +94,75 @@ class Batch implements InboxBatch {
   readonly rule: Rule;
   readonly characters: number;
   readonly count: number;
+  readonly routedAt: number;
   readonly #parts: RuleParts;
-  readonly #texts: readonly ChangeTexts[];
+  readonly #event: EventTexts;
+  readonly #wanted: readonly ChangeTexts[];
 
-  constructor(rule: Rule, parts: RuleParts, texts: readonly ChangeTexts[], characters: number) {
+  constructor(rule: Rule, parts: RuleParts, event: EventTexts) {
     this.inbox = parts.inbox;
     this.lane = parts.lane;
     this.rule = rule;
-    this.characters = characters;
+    this.characters = event.characters;
+    this.routedAt = event.routedAt;
     this.#parts = parts;
-    this.#texts = texts.filter(({ operation }) => rule.operations.includes(operation));
-    this.count = this.#texts.reduce((sum, { count }) => sum + count, 0);
+    this.#event = event;
+    this.#wanted = event.byOperation.filter(({ operation }) => rule.operations.includes(operation));
+    this.count = this.#wanted.reduce((sum, { count }) => sum + count, 0);
   }
 
-  at(index: number): string {
+  membersAt(index: number): string {
+    const [texts, position] = this.#locate(index);
+    return this.#event.trace + this.#parts.middle + texts.dataAt(position);
+  }
+
+  heldAt(index: number): HeldDelivery {
+    const [texts, position] = this.#locate(index);
+    return {
+      queryId: this.rule.queryId,
+      incarnation: this.rule.incarnation,
+      eventId: texts.eventIdAt(position),
+      packedEvent: this.#event.digest,
+      routedAt: this.routedAt,
+      members: this.membersAt(index),
+    };
+  }
+
+  #locate(index: number): [texts: ChangeTexts, position: number] {
     let position = index;
-    for (const texts of this.#texts) {
-      if (position < texts.count) return texts.splice(this.#parts, position);
+    for (const texts of this.#wanted) {
+      if (position < texts.count) return [texts, position];
       position -= texts.count;
     }
     throw new RangeError("The batch has no such message.");
+  }
+}
+
+/** The text that all inboxes' deliveries of one packed event share. */
+class EventTexts {
+  readonly routedAt: number;
+  readonly trace: string;
+  readonly byOperation: readonly ChangeTexts[];
+  readonly characters: number;
+  readonly #content: Buffer;
+  #digest: string | undefined;
+
+  constructor(event: ChangeEvent, query: QueryParts, routedAt: number) {
+    this.routedAt = routedAt;
+    this.trace = traceAttributes(event);
+    this.byOperation = operations
+      .filter((operation) => event.changes[operation].length > 0)
+      .map((operation) => new ChangeTexts(event, { operation, query, routedAt }));
+    this.characters = this.byOperation.reduce(
+      (sum, { count }) => sum + count * envelopeCharacters,
+      event.content.length,
+    );
+    this.#content = event.content;
+  }
+
+  /** Drasi can reuse a sequence, so only the content tells one event from another. Only an outbox needs to. */
+  get digest(): string {
+    return (this.#digest ??= hash("sha256", this.#content).slice(0, 32));
   }
 }
 
@@ -130,45 +173,40 @@ function traceAttributes({ trace }: ChangeEvent): string {
   return `,"traceid":"${trace.traceparent}","traceparent":"${trace.traceparent}"${state}`;
 }
 
-/** The text that all inboxes' deliveries of one operation's changes share. */
+/** The same, for one operation's changes. */
 class ChangeTexts {
   readonly operation: Operation;
   readonly count: number;
   readonly #changes: Changes;
-  /** The CloudEvent's `id` from the event's part up to the position, and what follows the position. */
-  readonly #id: string;
-  readonly #afterId: string;
-  /** The same for the `eventId`. */
+  /** The `eventId` up to the position, and what follows it. */
   readonly #eventId: string;
   readonly #afterEventId: string;
-  readonly #shared: [attributes: string, data: string][] = [];
+  readonly #shared: string[] = [];
 
-  constructor(event: ChangeEvent, given: { operation: Operation; query: QueryParts; digest: string; nowMs: number }) {
-    const { operation, query, digest, nowMs } = given;
+  constructor(event: ChangeEvent, given: { operation: Operation; query: QueryParts; routedAt: number }) {
+    const { operation, query, routedAt } = given;
     const { sequence, sourceTimeMs } = event;
     this.operation = operation;
     this.#changes = event.changes[operation];
     this.count = this.#changes.length;
-    this.#id = `${digest}-${operation}`;
-    this.#afterId = `"${traceAttributes(event)}`;
-    this.#eventId = `"${query.idPrefix}${sequence}:${operation}:`;
-    const head = `"op":"${operation}","seq":${sequence},"ts_ms":${Math.floor(nowMs)}`;
+    this.#eventId = `${query.idPrefix}${sequence}:${operation}:`;
+    const head = `"op":"${operation}","seq":${sequence},"ts_ms":${routedAt}`;
     this.#afterEventId = `","event":{${head},"payload":{${query.source}${sourceTimeMs}}`;
   }
 
-  splice({ head, middle }: RuleParts, position: number): string {
-    const texts =
-      position < sharedChangesMax ? (this.#shared[position] ??= this.#make(position)) : this.#make(position);
-    return head + texts[0] + middle + texts[1];
+  eventIdAt(position: number): string {
+    return this.#eventId + position;
   }
 
-  #make(position: number): [attributes: string, data: string] {
+  /** From the `eventId`'s value to the end of the CloudEvent. */
+  dataAt(position: number): string {
+    return position < sharedChangesMax ? (this.#shared[position] ??= this.#make(position)) : this.#make(position);
+  }
+
+  #make(position: number): string {
     const before = this.operation === "i" ? "" : `,"before":${this.#changes.before(position)}`;
     const after = this.operation === "d" ? "" : `,"after":${this.#changes.after(position)}`;
     // A join gives one flat string, where `+` gives a tree that every inbox's copy would walk again.
-    return [
-      [this.#id, position, this.#afterId].join(""),
-      [this.#eventId, position, this.#afterEventId, before, after, "}}}}"].join(""),
-    ];
+    return ['"', this.#eventId, position, this.#afterEventId, before, after, "}}}}"].join("");
   }
 }

@@ -8,7 +8,7 @@ import {
 import { type Clock, type Logger, monotonicMs, type Span, startSpan, traceparentOf } from "@drasi-agent-router/runtime";
 import { isAllowed } from "./access.ts";
 import type { Catalog } from "./catalog.ts";
-import type { HandOff } from "./delivery/hand-off.ts";
+import type { Dispatcher } from "./delivery/dispatcher.ts";
 import type { Envelopes } from "./envelopes.ts";
 import type { Decisions } from "./operations/decisions.ts";
 import type { RuleBook } from "./rules/rule-book.ts";
@@ -18,7 +18,7 @@ export interface FanOutParts {
   readonly rules: RuleBook;
   readonly sequences: SequenceWatch;
   readonly envelopes: Envelopes;
-  readonly handOff: HandOff;
+  readonly dispatcher: Dispatcher;
   readonly decisions: Decisions;
   readonly clock: Clock;
   readonly log: Logger;
@@ -28,7 +28,7 @@ const handled: Outcome = { kind: "handled" };
 
 /** Sends each change to the inboxes whose rules, as they stand when the event arrives, ask for it. */
 export async function fanOut(event: PackedEvent, parts: FanOutParts): Promise<Outcome> {
-  const { catalog, rules, sequences, envelopes, handOff, decisions, clock, log } = parts;
+  const { catalog, rules, sequences, envelopes, dispatcher, decisions, clock, log } = parts;
   const { queryId, sequence } = event;
   if (event.kind === "control") {
     log.info({ queryId, sequence, signal: event.signal }, "Drasi sent a control signal.");
@@ -46,7 +46,7 @@ export async function fanOut(event: PackedEvent, parts: FanOutParts): Promise<Ou
   const attributes = { "drasi.query": queryId, "drasi.sequence": sequence, "drasi.inboxes": inboxes };
   const span = startSpan("drasi route", [event.trace?.traceparent], attributes);
   const batches = inboxes === 0 ? [] : envelopes.batches(under(span, event), matched, clock.now());
-  const sending = handOff.handOn(batches);
+  const sending = dispatcher.dispatch(batches);
 
   // What no delivery needs is done while the broker works.
   log.debug({ queryId, sequence, inboxes }, "Routing a packed event.");

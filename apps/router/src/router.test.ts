@@ -123,16 +123,14 @@ describe("deliveries", () => {
     expect(parse(AgentDelivery, decodeJson(world.messages(inbox("A"))[0]).data).eventId).toBe("drasi:v1:q:7:i:0");
   });
 
-  test("a CloudEvent id is the same on a retry, and differs by inbox, row and content", async () => {
+  test("a CloudEvent id differs by inbox and by row, and on a retry too", async () => {
     const { clock, world, send, subscribe } = await setUp();
     await Promise.all([subscribe("A"), subscribe("B")]);
     const ids = () => ["A", "B"].flatMap((name) => world.messages(inbox(name)).map((text) => JSON.parse(text).id));
     await send(change({ added: "{},{}", deleted: "{}" }));
     await clock.advance(1_000);
     await send(change({ added: "{},{}", deleted: "{}" }).replace('"id":"e"', '"id":"f"'));
-    expect([ids().length, new Set(ids()).size]).toEqual([12, 6]);
-    await send(change({ added: '{"reused":"sequence"}' }));
-    expect(new Set(ids()).size).toBe(8);
+    expect([ids().length, new Set(ids()).size]).toEqual([12, 12]);
   });
 
   test("trace context is passed on", async () => {

@@ -25,10 +25,11 @@ import {
 } from "@drasi-agent-router/runtime";
 import { identify } from "./access.ts";
 import { type Catalog, loadCatalog, type QueryConfig } from "./catalog.ts";
-import { DeadLetterOffice } from "./delivery/dead-letter-office.ts";
+import { DeadLetterStores } from "./delivery/dead-letter-stores.ts";
 import { DroppedEvents } from "./delivery/dropped-events.ts";
-import { HandOff } from "./delivery/hand-off.ts";
+import { Dispatcher } from "./delivery/dispatcher.ts";
 import { routerKey } from "./delivery/inbox-registry.ts";
+import { NumberedPublisher } from "./delivery/numbered-publisher.ts";
 import { type OutboxLimits, readOutboxLimits } from "./delivery/outbox-limits.ts";
 import { Outboxes } from "./delivery/outboxes.ts";
 import { Envelopes } from "./envelopes.ts";
@@ -192,8 +193,9 @@ function assemble(
   const routerId = checkRouterId(options.routerId);
   const limits = readOutboxLimits(options.outbox);
   const rules = new RuleBook({ routerId, storage: backend, log, replicas });
-  const deadLetters = new DeadLetterOffice({ storage: backend, routerId, decisions, log });
-  const outboxes = new Outboxes({ routerId, backend, limits, rules, deadLetters, decisions, log });
+  const deadLetters = new DeadLetterStores({ storage: backend, routerId, decisions, log });
+  const publisher = new NumberedPublisher(backend, { timeoutMs: limits.publishTimeoutMs });
+  const outboxes = new Outboxes({ routerId, backend, publisher, limits, rules, deadLetters, decisions, log });
   const parts: RouterParts & FanOutParts = {
     ...given,
     routerId,
@@ -202,11 +204,19 @@ function assemble(
     limits,
     rules,
     deadLetters,
+    publisher,
     outboxes,
     clock: backend.clock,
     sequences: new SequenceWatch(),
     envelopes: new Envelopes({ routerId, brokerName: backend.brokerName }),
-    handOff: new HandOff({ backend, outboxes, limits, decisions, log }),
+    dispatcher: new Dispatcher({
+      backend,
+      publisher,
+      outboxes,
+      concurrency: limits.publishConcurrency,
+      decisions,
+      log,
+    }),
     async route(queryId = "", body, { dryRun = false } = {}) {
       const config = catalog.get(queryId);
       const event = config ? readPackedEvent(body, queryId, config) : unknownQuery;

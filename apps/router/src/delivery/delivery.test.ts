@@ -4,7 +4,7 @@ import { PublishError, silentLogger, sleep } from "@drasi-agent-router/runtime";
 import { manualClock, memoryWorld, recordingLogger } from "@drasi-agent-router/runtime/testing";
 import { describe, expect, test } from "vitest";
 import { createRouter } from "../router.ts";
-import { DeadLetterOffice } from "./dead-letter-office.ts";
+import { DeadLetterStores } from "./dead-letter-stores.ts";
 import { InboxRegistry } from "./inbox-registry.ts";
 
 const routerId = "drasi/router";
@@ -44,7 +44,7 @@ async function setUp({ names = ["A", "B", "C"], ...options } = {}) {
   const first = await start();
   for (const name of names) await first.call("subscribe", name, { operations: ["i"] });
   const storage = world.backend();
-  const office = new DeadLetterOffice({ storage, routerId, log: silentLogger });
+  const stores = new DeadLetterStores({ storage, routerId, log: silentLogger });
   return {
     ...first,
     clock,
@@ -57,7 +57,7 @@ async function setUp({ names = ["A", "B", "C"], ...options } = {}) {
     open: async () => (await new InboxRegistry({ storage, routerId }, "outboxes").list()).length,
     dead: async (name) => {
       const letters = [];
-      for await (const letter of (name ? office.of(inbox(name)) : office.packedEvents).list()) letters.push(letter);
+      for await (const letter of (name ? stores.of(inbox(name)) : stores.packedEvents).list()) letters.push(letter);
       return letters;
     },
   };
@@ -168,6 +168,37 @@ describe("isolation", () => {
     expect([got("A"), got("B")]).toEqual([[1], [1]]);
     outage();
     expect(await send(event(2))).toBe("RETRY");
+  });
+});
+
+describe("numbers", () => {
+  /** Each as its run's place among the runs, how far that was confirmed, and its own number. */
+  function numbersAt(world, name) {
+    const fields = world.messages(inbox(name)).map((text) => JSON.parse(text).drasidelivery.split("-"));
+    const runs = [...new Set(fields.map(([token]) => token))];
+    return fields.map(([token, , confirmed, number]) => `${"abcd"[runs.indexOf(token)]} ${confirmed} ${number}`);
+  }
+
+  test("each rule counts from 1, says what was confirmed before each call, and begins again at a restart", async () => {
+    const { world, send, call, backend, start } = await setUp({ names: ["A"] });
+    await send(event(1, [{}, {}]));
+    await call("subscribe", "B", { operations: ["i"] });
+    await send(event(2));
+    backend.crash();
+    await (await start()).send(event(3));
+    expect(numbersAt(world, "A")).toEqual(["a 0 1", "a 0 2", "a 2 3", "b 0 1"]);
+    expect(numbersAt(world, "B")).toEqual(["a 0 1", "b 0 1"]);
+  });
+
+  test("a call that fails in part ends its run, and the outbox's run goes on once it is empty", async () => {
+    const { clock, world, send, breakInbox, open } = await setUp({ names: ["A"] });
+    await send(event(1));
+    const heal = breakInbox("A", (call, go) => (call.value.includes(':2:i:1"') ? refuse(call) : go()));
+    await send(event(2, [{}, {}, {}]));
+    heal();
+    await clock.until(async () => (await open()) === 0);
+    await send(event(3));
+    expect(numbersAt(world, "A")).toEqual(["a 0 1", "a 1 2", "a 1 4", "b 0 1", "b 1 2"]);
   });
 });
 

@@ -2,11 +2,12 @@ import { Lease, type NewDeadLetter, type QueueItem } from "@drasi-agent-router/r
 import type { Decisions } from "../operations/decisions.ts";
 import { type Rule, subscriberKey } from "../rules/rule.ts";
 import type { RuleBook } from "../rules/rule-book.ts";
-import { publishCall } from "./calls.ts";
-import { deadLetterOf, type HeldDelivery, readHeldDelivery } from "./held-delivery.ts";
+import { deadLetterOf, decodeHeld, type HeldDelivery, type OutboxFailure } from "./held-delivery.ts";
+import type { NumberedPublisher } from "./numbered-publisher.ts";
 import type { Outbox, OutboxParts, OutboxState } from "./outbox.ts";
 
 export interface DrainParts extends OutboxParts {
+  readonly publisher: NumberedPublisher;
   readonly rules: RuleBook;
   readonly decisions: Decisions;
   /** Names this process in leases. */
@@ -19,6 +20,12 @@ export type DrainResult = "moved" | "blocked" | "elsewhere";
 
 interface Held extends HeldDelivery {
   readonly item: QueueItem;
+}
+
+/** Deliveries of one packed event, which may go out together. */
+interface HeldCall {
+  readonly rule: Rule;
+  readonly deliveries: [Held, ...Held[]];
 }
 
 const leaseMs = 5_000;
@@ -40,7 +47,7 @@ export async function drain(outbox: Outbox, parts: DrainParts): Promise<DrainRes
       outbox.oldestAt = items[0]?.at;
       if (items.length === 0) break;
       const page = new Page(outbox, parts, lease);
-      const isBlocked = await page.work(items.map((item) => ({ ...readHeldDelivery(item.text), item })));
+      const isBlocked = await page.work(items.map((item) => ({ ...decodeHeld(item.text), item })));
       await page.commit();
       outbox.count();
       if (isBlocked) return "blocked";
@@ -57,7 +64,7 @@ class Page {
   readonly #outbox: Outbox;
   readonly #parts: DrainParts;
   readonly #lease: Lease<OutboxState>;
-  readonly #fates = new Map<QueueItem, keyof OutboxState["counts"]>();
+  readonly #fates = new Map<Held, keyof OutboxState["counts"]>();
   readonly #letters: NewDeadLetter[] = [];
 
   constructor(outbox: Outbox, parts: DrainParts, lease: Lease<OutboxState>) {
@@ -76,14 +83,15 @@ class Page {
     // Another replica may have made the rule.
     if (!page.every((held) => known.some(wants(held)))) known = await rules.fresh(subscriber);
 
-    const calls: Held[][] = [];
+    const calls: HeldCall[] = [];
     const oldestMs = backend.clock.now() - limits.ageMsMax;
     for (const held of page) {
-      const call = calls.at(-1);
-      if (!known.some(wants(held))) this.#fates.set(held.item, "discarded");
-      else if (held.item.at < oldestMs) this.#bury(held, "outbox_expired", `It waited over ${limits.ageMsMax} ms.`);
-      else if (call?.[0]?.packedEvent === held.packedEvent && held.item.bytes < pageBounds.bytesMax) call.push(held);
-      else calls.push([held]);
+      const [rule, call] = [known.find(wants(held)), calls.at(-1)];
+      if (!rule) this.#fates.set(held, "discarded");
+      else if (held.item.at < oldestMs)
+        this.#deadLetter(held, "outbox_expired", `It waited over ${limits.ageMsMax} ms.`);
+      else if (call?.rule === rule && fitsIn(call, held)) call.deliveries.push(held);
+      else calls.push({ rule, deliveries: [held] });
     }
     for (const call of calls) {
       if (this.#lease.ended.aborted || this.#parts.stopping.aborted) break;
@@ -97,16 +105,14 @@ class Page {
     const { inbox, subscriber } = this.#outbox;
     if (this.#fates.size === 0) return;
     if (this.#letters.length > 0) await deadLetters.record(this.#outbox, this.#letters);
-    const fates = new Map(Array.from(this.#fates, ([{ id }, fate]) => [id, fate]));
+    const fates = new Map(Array.from(this.#fates, ([{ item }, fate]) => [item.id, fate]));
     await this.#lease.commit({
-      finish: [...this.#fates.keys()],
+      finish: Array.from(this.#fates.keys(), ({ item }) => item),
       change({ counts }, finished) {
         for (const { id } of finished) counts[fates.get(id) ?? "sent"]++;
       },
     });
-    const eventIds = [...this.#fates].flatMap(([{ text }, fate]) =>
-      fate === "discarded" ? readHeldDelivery(text).eventId : [],
-    );
+    const eventIds = [...this.#fates].flatMap(([{ eventId }, fate]) => (fate === "discarded" ? eventId : []));
     if (eventIds.length === 0) return;
     decisions.note({ kind: "discarded", subscriber, eventIds, reason: "stale_incarnation" });
     log.info(
@@ -116,29 +122,34 @@ class Page {
   }
 
   /** Resolves with whether every delivery has left. */
-  async #send(call: readonly Held[]): Promise<boolean> {
-    const { backend, limits } = this.#parts;
-    const texts = call.map(({ item }) => item.text);
-    const failure = await publishCall(backend.publisher, this.#outbox.inbox, texts, {
-      timeoutMs: limits.publishTimeoutMs,
-    });
+  async #send({ rule, deliveries }: HeldCall): Promise<boolean> {
+    const [first] = deliveries;
+    const members = deliveries.map((held) => held.members);
+    const { inbox } = this.#outbox;
+    const failure = await this.#parts.publisher.publish({ inbox, rule, routedAt: first.routedAt, members });
     const failed = new Set(failure?.indexes);
-    for (const [index, { item }] of call.entries()) if (!failed.has(index)) this.#fates.set(item, "sent");
+    for (const [index, held] of deliveries.entries()) if (!failed.has(index)) this.#fates.set(held, "sent");
     if (!failure) return true;
-    if (call.length === 1 && failure.code === "too_large") {
-      this.#bury(call[0] as Held, "too_large", failure.cause);
+    if (deliveries.length === 1 && failure.code === "too_large") {
+      this.#deadLetter(first, "too_large", failure.cause);
       return true;
     }
     this.#outbox.lastError = failure.cause;
-    if (call.length === 1 || failure.code === "timeout" || failure.code === "unreachable") return false;
+    if (deliveries.length === 1 || failure.code === "timeout" || failure.code === "unreachable") return false;
     // Only alone does a delivery show whether it is the one that the broker cannot take.
-    for (const held of call.filter((_, index) => failed.has(index))) if (!(await this.#send([held]))) return false;
+    for (const held of deliveries.filter((_, index) => failed.has(index))) {
+      if (!(await this.#send({ rule, deliveries: [held] }))) return false;
+    }
     return true;
   }
 
-  #bury({ item }: Held, ...why: [Parameters<typeof deadLetterOf>[1], string]): void {
-    this.#fates.set(item, "dead");
+  #deadLetter(held: Held, reason: OutboxFailure, detail: string): void {
+    this.#fates.set(held, "dead");
     // An ID alone would not do, since it is given out again after the store goes back.
-    this.#letters.push({ ...deadLetterOf(item.text, ...why), mergeId: `outbox:${item.id}:${item.at}` });
+    this.#letters.push({ ...deadLetterOf(held, reason, detail), mergeId: `outbox:${held.item.id}:${held.item.at}` });
   }
+}
+
+function fitsIn({ deliveries: [first] }: HeldCall, { packedEvent, item }: Held): boolean {
+  return first.packedEvent === packedEvent && item.bytes < pageBounds.bytesMax;
 }

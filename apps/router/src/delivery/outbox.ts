@@ -9,8 +9,9 @@ import {
   sleep,
 } from "@drasi-agent-router/runtime";
 import { z } from "zod";
-import type { DeadLetterOffice, Recipient } from "./dead-letter-office.ts";
-import { deadLetterOf } from "./held-delivery.ts";
+import { inCalls } from "./calls.ts";
+import type { DeadLetterStores, Recipient } from "./dead-letter-stores.ts";
+import { deadLetterOf, encodeHeld, type HeldDelivery } from "./held-delivery.ts";
 import { type InboxRegistry, routerKey } from "./inbox-registry.ts";
 import type { OutboxLimits } from "./outbox-limits.ts";
 
@@ -23,10 +24,10 @@ export interface OutboxState {
 
 export interface OutboxParts {
   readonly routerId: string;
-  readonly backend: Pick<Backend, "state" | "publisher" | "clock" | "random">;
+  readonly backend: Pick<Backend, "state" | "clock" | "random">;
   readonly limits: OutboxLimits;
   readonly registry: InboxRegistry;
-  readonly deadLetters: DeadLetterOffice;
+  readonly deadLetters: DeadLetterStores;
   /** What all outboxes hold, as far as this process knows. */
   readonly totals: { items: number; bytes: number };
   readonly log: Logger;
@@ -35,8 +36,10 @@ export interface OutboxParts {
 const kind: QueueKind<OutboxState> = queueKind(
   {
     name: "outbox",
-    version: 1,
+    version: 2,
     schema: z.object({ generation: z.int(), counts: z.object({ sent: z.int(), discarded: z.int(), dead: z.int() }) }),
+    // Version 2 has items that an earlier release cannot read. Those of version 1 stay as they are: see `decodeHeld`.
+    upgrades: { 1: (state) => state },
   },
   () => ({ generation: 0, counts: { sent: 0, discarded: 0, dead: 0 } }),
 );
@@ -86,26 +89,26 @@ export class Outbox implements Recipient {
     this.#lastLap = undefined;
   }
 
-  /** Resolves once each message is in the outbox or, past a bound, in the dead letters. */
-  async hold(calls: Iterable<readonly string[]>): Promise<void> {
+  /** Resolves once each delivery is in the outbox or, past a bound, in the dead letters. */
+  async hold(deliveries: Iterable<HeldDelivery>): Promise<void> {
     this.#holding++;
     try {
-      for (const messages of calls) {
-        const bounds = this.#room();
-        const over = messages.slice(await this.#append(messages, bounds));
+      for (const some of inCalls(deliveries, ({ members }) => members.length)) {
+        const [texts, bounds] = [some.map(encodeHeld), this.#room()];
+        const taken = await this.#append(texts, bounds);
         this.count();
-        if (over.length === 0) continue;
+        if (taken === some.length) continue;
         const { itemsMax, bytesMax } = this.#parts.limits;
         const { items, bytes } = this.queue.latest;
         // A drain may have made room since the append, so the totals alone cannot say which bound it met.
         const hadAllRoom = bounds.itemsMax === itemsMax && bounds.bytesMax === bytesMax;
-        const isOwn = hadAllRoom || items >= itemsMax || bytes + Buffer.byteLength(over[0] as string) > bytesMax;
+        const isOwn = hadAllRoom || items >= itemsMax || bytes + Buffer.byteLength(texts[taken] as string) > bytesMax;
         const [reason, detail] = isOwn
           ? (["outbox_full", "The inbox's outbox was full."] as const)
           : (["outboxes_full", "All outboxes together were full."] as const);
         await this.#parts.deadLetters.record(
           this,
-          over.map((message) => deadLetterOf(message, reason, detail)),
+          some.slice(taken).map((held) => deadLetterOf(held, reason, detail)),
         );
       }
     } finally {
@@ -150,7 +153,7 @@ export class Outbox implements Recipient {
     };
   }
 
-  async #append(messages: readonly string[], bounds: QueueBounds): Promise<number> {
+  async #append(texts: readonly string[], bounds: QueueBounds): Promise<number> {
     if (this.#enteredGeneration === undefined) await this.queue.refresh();
     for (;;) {
       const [{ generation }, { rollbacks }] = [this.queue.latest.state, this.queue];
@@ -160,7 +163,7 @@ export class Outbox implements Recipient {
         this.#rollbacksAtEntry = rollbacks;
       }
       try {
-        return await this.queue.append(messages, bounds, (state) => {
+        return await this.queue.append(texts, bounds, (state) => {
           if (state.generation !== generation || this.queue.rollbacks !== rollbacks) throw new Closed();
         });
       } catch (error) {

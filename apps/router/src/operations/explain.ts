@@ -3,7 +3,7 @@ import type { Operation, SqlSource } from "@drasi-agent-router/reaction";
 import { AdminError, type TypedKey, typedKeyHash } from "@drasi-agent-router/runtime";
 import { isAllowed } from "../access.ts";
 import type { QueryConfig } from "../catalog.ts";
-import { readHeldDelivery } from "../delivery/held-delivery.ts";
+import { decodeHeld } from "../delivery/held-delivery.ts";
 import { type Rule, subscriberKey, unpackOperations } from "../rules/rule.ts";
 import { changesWithKey, type Noted } from "./decisions.ts";
 import type { RouterParts } from "./router-parts.ts";
@@ -139,7 +139,7 @@ async function noteThoseInOutbox(sent: readonly Finding[], subscriber: Subscribe
   const detail = `The inbox would not take it. ${outbox.lastError ?? ""}`.trim();
   for (let afterId = -1; ; ) {
     const page = await outbox.queue.scan(afterId, outboxPage);
-    const held = new Set(page.map(({ text }) => readHeldDelivery(text).eventId));
+    const held = new Set(page.map(({ text }) => decodeHeld(text).eventId));
     for (const finding of sent) if (held.has(finding.event_id)) Object.assign(finding, { reason: "in_outbox", detail });
     const last = page.at(-1);
     // An event is noted once its deliveries are safe, so none of them is further on than that time.

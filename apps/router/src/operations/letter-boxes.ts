@@ -1,7 +1,6 @@
 import { type DeadLetter, type LetterBox, randomToken, type Verdict } from "@drasi-agent-router/runtime";
-import { publishCall } from "../delivery/calls.ts";
-import type { Recipient } from "../delivery/dead-letter-office.ts";
-import { readHeldDelivery, underNewId } from "../delivery/held-delivery.ts";
+import { cloudEventOf, readWholeDelivery } from "../delivery/cloud-event.ts";
+import type { Recipient } from "../delivery/dead-letter-stores.ts";
 import { subscriberKey } from "../rules/rule.ts";
 import type { RouterParts } from "./router-parts.ts";
 
@@ -44,17 +43,16 @@ async function routeAgain(
 async function publishAgain(
   { original }: DeadLetter,
   { inbox, subscriber, dryRun }: Recipient & { dryRun: boolean },
-  { backend, rules, limits, decisions }: RouterParts,
+  { backend, rules, publisher, decisions }: RouterParts,
 ): Promise<Verdict> {
-  const message = original.toString();
-  const { queryId, incarnation, eventId } = readHeldDelivery(message);
+  const { queryId, incarnation, eventId, members } = readWholeDelivery(original.toString());
   const [rule] = await rules.listConfirmed({ queryId, subscriber });
   if (rule?.incarnation !== incarnation) {
     return { result: "incarnation_ended", detail: "The subscription that it was for has ended." };
   }
   if (dryRun) return { result: "redriven" };
-  const call = [underNewId(message, randomToken(backend.random))];
-  const failure = await publishCall(backend.publisher, inbox, call, { timeoutMs: limits.publishTimeoutMs });
+  // Some brokers drop a CloudEvent whose `id` they have seen.
+  const failure = await publisher.publishUnnumbered(inbox, cloudEventOf(randomToken(backend.random), members));
   if (failure) return { result: failure.code === "too_large" ? "not_redrivable" : "failed", detail: failure.cause };
   decisions.note({ kind: "redriven", subscriber, eventIds: [eventId], reason: "redriven" });
   return { result: "redriven" };

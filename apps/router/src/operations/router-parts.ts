@@ -1,7 +1,8 @@
 import type { Backend } from "@drasi-agent-router/runtime";
 import type { Catalog } from "../catalog.ts";
-import type { DeadLetterOffice } from "../delivery/dead-letter-office.ts";
+import type { DeadLetterStores } from "../delivery/dead-letter-stores.ts";
 import type { DroppedEventsParts } from "../delivery/dropped-events.ts";
+import type { NumberedPublisher } from "../delivery/numbered-publisher.ts";
 import type { OutboxLimits } from "../delivery/outbox-limits.ts";
 import type { Outboxes } from "../delivery/outboxes.ts";
 import type { RuleBook } from "../rules/rule-book.ts";
@@ -14,8 +15,9 @@ export interface RouterParts extends Pick<DroppedEventsParts, "route"> {
   readonly backend: Backend;
   readonly catalog: Catalog;
   readonly rules: RuleBook;
+  readonly publisher: NumberedPublisher;
   readonly outboxes: Outboxes;
   readonly limits: OutboxLimits;
-  readonly deadLetters: DeadLetterOffice;
+  readonly deadLetters: DeadLetterStores;
   readonly decisions: Decisions;
 }

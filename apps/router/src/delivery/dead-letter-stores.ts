@@ -11,7 +11,7 @@ export interface Recipient {
 }
 
 /** The router's dead letters: a queue for each recipient, and one for packed events, which have none. */
-export class DeadLetterOffice {
+export class DeadLetterStores {
   readonly packedEvents: DeadLetters;
   readonly #storage: Storage;
   readonly #routerId: string;

@@ -1,0 +1,157 @@
+import {
+  type Backend,
+  backoffMs,
+  describeError,
+  KeyedTurns,
+  type Logger,
+  monotonicMs,
+  sleep,
+} from "@drasi-agent-router/runtime";
+import pLimit, { type LimitFunction } from "p-limit";
+import type { InboxBatch } from "../envelopes.ts";
+import type { Decisions } from "../operations/decisions.ts";
+import { subscriberKey } from "../rules/rule.ts";
+import { inCalls } from "./calls.ts";
+import type { HeldDelivery } from "./held-delivery.ts";
+import type { NumberedPublisher } from "./numbered-publisher.ts";
+import type { Outboxes } from "./outboxes.ts";
+
+export interface DispatcherParts {
+  readonly backend: Pick<Backend, "clock" | "random">;
+  readonly publisher: NumberedPublisher;
+  readonly outboxes: Outboxes;
+  /** Calls to the broker at once, and writes to outboxes at once. */
+  readonly concurrency: number;
+  readonly decisions: Decisions;
+  readonly log: Logger;
+}
+
+/** One batch on its way. Deliveries are made again from their indexes, so that no inbox holds a copy of an event. */
+interface PublishJob {
+  readonly batch: InboxBatch;
+  /** The broker has yet to take those that it refused, and all from `next` on. */
+  refused: readonly number[];
+  next: number;
+}
+
+/** A call has up to a million characters. Only a few of the large batches run at once, which bounds memory. */
+const largeBatch = { charactersMin: 250_000, atOnceMax: 4 };
+/** A `RETRY` sends the event to every inbox again, or straight to the dead-letter topic, so a short outage is sat out. */
+const holdMs = 5_000;
+const holdBackoff = { initialMs: 100, maxMs: 1_000 };
+
+/** Runs a bounded number of batches at once. */
+class BatchLimit {
+  readonly #all: LimitFunction;
+  readonly #large: LimitFunction;
+
+  constructor(concurrency: number) {
+    this.#all = pLimit(concurrency);
+    this.#large = pLimit(Math.min(concurrency, largeBatch.atOnceMax));
+  }
+
+  run<Result>(batch: InboxBatch, work: () => Promise<Result>): Promise<Result> {
+    return isLarge(batch) ? this.#large(() => this.#all(work)) : this.#all(work);
+  }
+
+  /** How many of the places a batch stands for. */
+  placesOf(batch: InboxBatch): number {
+    return isLarge(batch) ? Math.ceil(this.#all.concurrency / this.#large.concurrency) : 1;
+  }
+}
+
+/** Gets each batch somewhere safe: to its inbox if that takes it, and otherwise to that inbox's outbox. */
+export class Dispatcher {
+  readonly #parts: DispatcherParts;
+  readonly #lanes = new KeyedTurns();
+  readonly #publishing: BatchLimit;
+  readonly #storing: BatchLimit;
+  /** The places that have ever been held until a timeout. */
+  #placesTimedOut = 0;
+
+  constructor(parts: DispatcherParts) {
+    this.#parts = parts;
+    this.#publishing = new BatchLimit(parts.concurrency);
+    this.#storing = new BatchLimit(parts.concurrency);
+  }
+
+  /**
+   * Resolves with whether all of an event's batches are safe elsewhere, so that it may be acknowledged. Never rejects.
+   * Batches for one inbox and query go out in the order of the calls.
+   */
+  async dispatch(batches: readonly InboxBatch[]): Promise<boolean> {
+    const results = batches.map((batch) => this.#lanes.run(batch.lane, () => this.#deliver(batch)));
+    return (await Promise.all(results)).every(Boolean);
+  }
+
+  async #deliver(batch: InboxBatch): Promise<boolean> {
+    const { backend, outboxes, log } = this.#parts;
+    const job: PublishJob = { batch, refused: [], next: 0 };
+    let giveUpAtMs: number | undefined;
+    for (let tries = 1; ; tries++) {
+      // While an outbox holds anything, later deliveries queue behind it and the inbox is not called.
+      const outbox = outboxes.find(batch.inbox);
+      if ((!outbox || (await outbox.isClear())) && (await this.#publishInTurn(job))) return true;
+      giveUpAtMs ??= monotonicMs(backend.clock) + holdMs;
+      try {
+        await this.#storing.run(batch, () => outboxes.of(batch.inbox, batch.rule.subscriber).hold(heldOf(job)));
+        return true;
+      } catch (error) {
+        if (monotonicMs(backend.clock) >= giveUpAtMs) {
+          log.error({ ...about(batch), cause: describeError(error) }, "Could not put deliveries in an outbox.");
+          return false;
+        }
+      }
+      await sleep(backend.clock, backoffMs(holdBackoff, tries, backend.random));
+    }
+  }
+
+  /** If half the places time out while a job waits, waiting for each inbox would take timeout after timeout. */
+  #publishInTurn(job: PublishJob): Promise<boolean> {
+    const timedOutBefore = this.#placesTimedOut;
+    return this.#publishing.run(job.batch, () =>
+      this.#placesTimedOut - timedOutBefore < this.#parts.concurrency / 2 ? this.#publish(job) : Promise.resolve(false),
+    );
+  }
+
+  /** Resolves with whether the broker has the whole batch. It stops at the first call that fails. */
+  async #publish(job: PublishJob): Promise<boolean> {
+    const { publisher, decisions, log } = this.#parts;
+    const { batch } = job;
+    const { inbox, rule, routedAt } = batch;
+    for (const members of inCalls(membersOf(job), lengthOf)) {
+      const failure = await publisher.publish({ inbox, rule, routedAt, members });
+      advance(job, members.length, failure?.indexes ?? []);
+      if (!failure) continue;
+      if (failure.code === "timeout") this.#placesTimedOut += this.#publishing.placesOf(batch);
+      decisions.note({ kind: "publish_failed", subscriber: rule.subscriber, reason: failure.code });
+      log.warn({ ...about(batch), cause: failure.cause }, "An inbox did not take its deliveries.");
+      return false;
+    }
+    return true;
+  }
+}
+
+const isLarge = ({ characters }: InboxBatch): boolean => characters >= largeBatch.charactersMin;
+const lengthOf = (text: string): number => text.length;
+
+/** Notes that the first `count` of what the job had left were sent, and which of those failed. */
+function advance(job: PublishJob, count: number, failed: readonly number[]): void {
+  const { refused, next } = job;
+  job.refused = [...failed.map((at) => refused[at] ?? next + at - refused.length), ...refused.slice(count)];
+  job.next += Math.max(0, count - refused.length);
+}
+
+function* membersOf({ batch, refused, next }: PublishJob): Generator<string> {
+  for (const index of refused) yield batch.membersAt(index);
+  for (let index = next; index < batch.count; index++) yield batch.membersAt(index);
+}
+
+function* heldOf({ batch, refused, next }: PublishJob): Generator<HeldDelivery> {
+  for (const index of refused) yield batch.heldAt(index);
+  for (let index = next; index < batch.count; index++) yield batch.heldAt(index);
+}
+
+function about({ rule, inbox }: InboxBatch): Record<string, string> {
+  return { queryId: rule.queryId, subscriber: subscriberKey(rule.subscriber), inbox };
+}
