@@ -3,18 +3,33 @@ import type { Control } from "./control.ts";
 import type { QueueFiles } from "./queue-files.ts";
 
 const deletesInFlightMax = 8;
+/** The most deletes that wait for a later write to be taken off the list. Another process may repeat that many, once. */
+const deletedButListedMax = 16;
+
+export interface GarbageList {
+  /** As this process last read or wrote it. */
+  listed(): readonly string[];
+  /** Makes a write of the control document, which calls `unlistDeleted` as every write does. */
+  write(): Promise<void>;
+}
 
 /** Deletes the documents that a control document lists as garbage. What could not be deleted stays on the list. */
 export class GarbageCollector {
   /** Never rejects. Calls that overlap share the work. */
   readonly collect: () => Promise<void>;
   readonly #files: QueueFiles;
+  readonly #list: GarbageList;
   readonly #deleted = new Set<string>();
+  #hasUnlisted = false;
   #isStopped = false;
 
-  constructor(files: QueueFiles, listed: () => readonly string[]) {
+  constructor(files: QueueFiles, list: GarbageList) {
     this.#files = files;
-    this.collect = freshReads(() => this.#deleteAll(new Set(listed())));
+    this.#list = list;
+    this.collect = freshReads(async () => {
+      await this.#deleteAll(new Set(list.listed()));
+      await this.#storeProgress();
+    });
   }
 
   /** Takes what was deleted off the list, in a draft of the next write. */
@@ -25,6 +40,16 @@ export class GarbageCollector {
   /** After a rollback, what was listed may be in use again. */
   stop(): void {
     this.#isStopped = true;
+  }
+
+  /**
+   * Only this object knows what it has deleted, so any other would delete it all again. A few deletes can go with the
+   * next write, but not an object's first: many queues are opened for one call, and make no next write.
+   */
+  async #storeProgress(): Promise<void> {
+    if (this.#isStopped || this.#deleted.size <= (this.#hasUnlisted ? deletedButListedMax : 0)) return;
+    this.#hasUnlisted = true;
+    await this.#list.write().catch(() => {});
   }
 
   async #deleteAll(listed: ReadonlySet<string>): Promise<void> {

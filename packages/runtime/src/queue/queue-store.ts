@@ -96,7 +96,8 @@ export class QueueStore<State> {
   #openFiles(): [QueueFiles, GarbageCollector] {
     const { storage, key, cacheBytesMax = 8 * 1024 * 1024 } = this.#options;
     const files = new QueueFiles(storage.state, key, cacheBytesMax);
-    return [files, new GarbageCollector(files, () => this.#latest.garbage)];
+    const list = { listed: () => this.#latest.garbage, write: () => this.update(() => {}) };
+    return [files, new GarbageCollector(files, list)];
   }
 
   #onContent(control: Control<State>): void {
