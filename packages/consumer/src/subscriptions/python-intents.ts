@@ -1,5 +1,5 @@
 import { ContractError, Operation, parseCatalog } from "@drasi-agent-router/contracts";
-import { AdminError, readKey, StorageError } from "@drasi-agent-router/runtime";
+import { AdminError, describeError, readKey, type StateStore, StorageError } from "@drasi-agent-router/runtime";
 import { z } from "zod";
 import { type AgentContext, storageKey } from "../context.ts";
 import { type Intent, intentStatuses } from "./intent.ts";
@@ -71,11 +71,11 @@ export function readPythonIntents(context: AgentContext, document: unknown): Int
 }
 
 /** Gives an agent with no intents document of its own those that a Python agent left, whose document is only read. */
-export async function takeOverPythonIntents(context: AgentContext, store: IntentStore): Promise<void> {
+export async function takeOverPythonIntents(context: AgentContext, store: IntentStore, keyPrefix = ""): Promise<void> {
   const { backend, inbox, log } = context;
   if (await readKey(backend.state, storageKey(context, "intents"))) return;
-  const key = `drasi:intent:${inbox}`;
-  const stored = await readKey(backend.state, key);
+  const key = `${keyPrefix}drasi:intent:${inbox}`;
+  const stored = await readPythonKey(backend.state, key);
   if (!stored) return;
   let intents: Intent[];
   try {
@@ -91,6 +91,21 @@ export async function takeOverPythonIntents(context: AgentContext, store: Intent
     return true;
   });
   if (isFirst) log.warn({ count: intents.length }, "Took over the Python agent's intents.");
+}
+
+/**
+ * Python saves with a partition key, without which Cosmos DB finds nothing, and with a content type, which makes
+ * a Redis that has JSON store the value as a type that a plain read fails on. The content type is sent only after such
+ * a failure, because with it that Redis fails on a key that is missing, or that was saved before it had JSON.
+ */
+async function readPythonKey(state: StateStore, key: string): Promise<{ value: string } | undefined> {
+  try {
+    return await state
+      .get(key, { partitionKey: key })
+      .catch(() => state.get(key, { partitionKey: key, contentType: "application/json" }));
+  } catch (error) {
+    throw new StorageError("unavailable", `Could not read "${key}" from the state store: ${describeError(error)}`);
+  }
 }
 
 function readIntent(routerId: string, queryId: string, fields: unknown): Intent {

@@ -6,8 +6,11 @@ export interface StoredValue {
 
 /** The three single-key operations that every store has. Each call settles within the backend's own timeout. */
 export interface StateStore {
-  /** A value that another program stored as JSON comes back as its JSON text. */
-  get(key: string): Promise<StoredValue | undefined>;
+  /**
+   * A value that another program stored as JSON comes back as its JSON text. To find one, some of Dapr's stores need
+   * the `metadata` with which it was saved. Other stores ignore that.
+   */
+  get(key: string, metadata?: Readonly<Record<string, string>>): Promise<StoredValue | undefined>;
   /**
    * Stores an ASCII string if the key's version is `ifVersion`, or if the key is missing and that is `undefined`.
    * A rejection says nothing of the cause: the write may have lost a race, taken effect, or be yet to take effect.

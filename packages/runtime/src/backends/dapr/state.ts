@@ -20,8 +20,11 @@ export class DaprState implements StateStore {
     this.#path = `/v1.0/state/${encodeURIComponent(storeName)}`;
   }
 
-  async get(key: string): Promise<StoredValue | undefined> {
-    const answer = await this.#send({ method: "GET", path: this.#pathOf(key) });
+  async get(key: string, metadata: Readonly<Record<string, string>> = {}): Promise<StoredValue | undefined> {
+    const parameters = Object.entries(metadata).map(
+      ([name, value]) => `&metadata.${name}=${encodeURIComponent(value)}`,
+    );
+    const answer = await this.#send({ method: "GET", path: this.#pathOf(key) + parameters.join("") });
     if (answer.status === 204) return undefined;
     const { rawHeaders } = answer;
     const at = rawHeaders.findIndex((name, index) => index % 2 === 0 && name.toString().toLowerCase() === "etag");
