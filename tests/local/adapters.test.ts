@@ -5,7 +5,6 @@ import { AIMessage } from "@langchain/core/messages";
 import { fakeModel } from "@langchain/core/testing";
 import { convertToOpenAITool } from "@langchain/core/utils/function_calling";
 import { Agent as MastraAgent } from "@mastra/core/agent";
-import { MastraLanguageModelV2Mock } from "@mastra/core/test-utils/llm-mock";
 import { Agent as OpenAIAgent, Runner, setTracingDisabled } from "@openai/agents";
 import { assistantMessage, functionCall, ScriptedModel } from "@openai/agents/testing";
 import { generateText, stepCountIs } from "ai";
@@ -19,7 +18,7 @@ import { createAgent as createLangChainAgent } from "langchain";
 import { afterAll, describe, expect, test, vi } from "vitest";
 import { startOnCallAgent } from "../../examples/on-call-agent.ts";
 import { repositoryRoot } from "../support/index.ts";
-import { rig, routerId } from "../support/rig.ts";
+import { range, rig, routerId } from "../support/rig.ts";
 
 vi.hoisted(() => {
   process.env.MASTRA_TELEMETRY_DISABLED = "1";
@@ -37,7 +36,7 @@ const [subscribe, unsubscribe] = ["subscribe_parcels_6adbb9af93f6", "unsubscribe
 const choice = { operations: ["i"], instructions: "Tell the depot." };
 
 /** The steps of a model in the AI SDK's terms, which Mastra shares. */
-const stepsOf = (calls, finish) =>
+const stepsV3 = (calls) =>
   [
     ...calls.map(([toolName, input], n) => ({
       type: "tool-call",
@@ -46,12 +45,19 @@ const stepsOf = (calls, finish) =>
       input: JSON.stringify(input),
     })),
     { type: "text", text: "Done." },
-  ].map((part) => ({ content: [part], warnings: [], ...finish(part.type === "text" ? "stop" : "tool-calls") }));
-const stepsV3 = (calls) =>
-  stepsOf(calls, (unified) => ({ finishReason: { unified }, usage: { inputTokens: {}, outputTokens: {} } }));
+  ].map((part) => ({
+    content: [part],
+    warnings: [],
+    finishReason: { unified: part.type === "text" ? "stop" : "tool-calls" },
+    usage: { inputTokens: {}, outputTokens: {} },
+  }));
 const seenIn = ({ prompt, tools }) => ({
-  offered: tools.map(({ name, inputSchema }) => ({ name, schema: inputSchema })),
-  isStrict: tools.every(({ strict }) => strict),
+  offered: tools.map(({ name, description, strict, inputSchema }) => ({
+    name,
+    description,
+    strict,
+    schema: inputSchema,
+  })),
   system: prompt[0].content,
   user: prompt[1].content[0].text,
   results: prompt.flatMap(({ role, content }) => (role === "tool" ? content.map(({ output }) => output.value) : [])),
@@ -59,28 +65,32 @@ const seenIn = ({ prompt, tools }) => ({
 
 /** Each runs its framework's tool loop with a model that makes `calls` in turn, and gives what the model last saw. */
 const frameworks = {
-  async "Vercel AI SDK"(tools, { instructions, data }, calls) {
+  async "Vercel AI SDK"(tools, { instructions, data }, calls, options?) {
     const steps = stepsV3(calls);
     const model = new MockLanguageModelV3({ doGenerate: async () => steps.shift() });
     await generateText({
       model,
       system: instructions,
       prompt: data,
-      tools: toAiSdkTools(tools),
+      tools: toAiSdkTools(tools, options),
       stopWhen: stepCountIs(9),
     });
     return seenIn(model.doGenerateCalls.at(-1));
   },
 
-  async "OpenAI Agents"(tools, { instructions, data }, calls) {
+  async "OpenAI Agents"(tools, { instructions, data }, calls, options?) {
     const steps = calls.map(([name, input], n) => [functionCall(name, input, { callId: `c${n}` })]);
     const model = new ScriptedModel([...steps, [assistantMessage("Done.")]]);
-    const agent = new OpenAIAgent({ name: "Dispatcher", model, instructions, tools: toOpenAIAgentsTools(tools) });
+    const agent = new OpenAIAgent({
+      name: "Dispatcher",
+      model,
+      instructions,
+      tools: toOpenAIAgentsTools(tools, options),
+    });
     await new Runner({ tracingDisabled: true }).run(agent, data);
     const { request } = model.lastCall;
     return {
-      offered: request.tools.map(({ name, parameters }) => ({ name, schema: parameters })),
-      isStrict: request.tools.every(({ strict }) => strict),
+      offered: request.tools.map((tool) => ({ ...tool, schema: tool.parameters })),
       system: request.systemInstructions,
       user: request.input[0].content,
       results: request.input.filter(({ type }) => type === "function_call_result").map(({ output }) => output.text),
@@ -97,19 +107,24 @@ const frameworks = {
     const { messages } = model.calls.at(-1);
     const offered = bindTools.mock.lastCall[0].map((tool) => convertToOpenAITool(tool).function);
     return {
-      offered: offered.map(({ name, parameters }) => ({ name, schema: parameters })),
+      offered: offered.map((tool) => ({ ...tool, schema: tool.parameters })),
       system: messages[0].text,
       user: messages[1].text,
       results: messages.filter(({ type }) => type === "tool").map(({ text }) => text),
     };
   },
 
-  async Mastra(tools, { instructions, data }, calls) {
-    const steps = stepsOf(calls, (finishReason) => ({ finishReason, usage: {} }));
-    const model = new MastraLanguageModelV2Mock({ doGenerate: async () => steps.shift() });
-    await new MastraAgent({ id: "a", name: "Dispatcher", model, instructions, tools: toMastraTools(tools) }).generate(
-      data,
-    );
+  async Mastra(tools, { instructions, data }, calls, options?) {
+    // Mastra's own test model predates the strict flag.
+    const steps = stepsV3(calls);
+    const model = new MockLanguageModelV3({ doGenerate: async () => steps.shift() });
+    await new MastraAgent({
+      id: "a",
+      name: "Dispatcher",
+      model,
+      instructions,
+      tools: toMastraTools(tools, options),
+    }).generate(data);
     return seenIn(model.doGenerateCalls.at(-1));
   },
 };
@@ -125,9 +140,17 @@ async function wakeOn(r, agent, row, handled) {
   return result;
 }
 
-describe.each(Object.entries(frameworks))("%s", (name, run) => {
-  const duty = { instructions: "You run a depot.", data: "Watch the late parcels." };
+async function withQueries(count: number) {
+  const r = await rig();
+  const query = { title: "Late parcels", description: "A parcel is late. ".repeat(100) };
+  await r.startRouter({ queries: Object.fromEntries(range(count).map((n) => [`q${n}`, query])) });
+  const agent = await r.start();
+  return { agent, tools: await agent.tools() };
+}
 
+const duty = { instructions: "You run a depot.", data: "Watch the late parcels." };
+
+describe.each(Object.entries(frameworks))("%s", (_name, run) => {
   async function subscribedByModel(onWake) {
     const r = await rig();
     const handled = [];
@@ -145,8 +168,6 @@ describe.each(Object.entries(frameworks))("%s", (name, run) => {
       run(await agent.tools(), wakePrompt(wake), []),
     );
     expect(seen.offered).toMatchObject(tools.map(({ name, inputSchema }) => ({ name, schema: inputSchema })));
-    // LangChain leaves this flag to the model's settings, and Mastra's test model predates it.
-    if (name !== "LangChain" && name !== "Mastra") expect(seen.isStrict).toBe(true);
     expect(seen.results.map((text) => JSON.parse(text))).toMatchObject([
       { ok: true, subscription: { status: "active" } },
       { ok: true, subscriptions: [{ query_id: "parcels", ...choice }] },
@@ -191,13 +212,29 @@ describe.each(Object.entries(frameworks))("%s", (name, run) => {
     );
     expect(await agent.listSubscriptions()).toMatchObject([{ queryId: "vans", ...choice }]);
   });
+
+  test("ten queries give 21 tools, none strict and none with over 1,024 characters, and they work", async () => {
+    const { agent, tools } = await withQueries(10);
+    const rewritten = { ...tools[0], description: "Rewritten. ".repeat(200) };
+    const { offered } = await run([rewritten, ...tools.slice(1)], duty, [[tools[1].name, choice]]);
+    expect(offered).toHaveLength(21);
+    expect(offered.filter(({ strict }) => strict)).toEqual([]);
+    expect(Math.max(...offered.map(({ description }) => description.length))).toBe(1024);
+    expect(await agent.listSubscriptions()).toMatchObject([{ queryId: "q0", ...choice }]);
+  });
 });
 
-test("Mastra marks the tools strict for a model that knows the flag", async () => {
-  const tools = toMastraTools(await (await (await rig()).start()).tools());
-  const model = new MockLanguageModelV3({ doGenerate: stepsV3([])[0] });
-  await new MastraAgent({ id: "a", name: "Dispatcher", model, instructions: "Wait.", tools }).generate("Hello.");
-  expect(model.doGenerateCalls[0].tools.map(({ strict }) => strict)).toEqual([true, true, true, true, true]);
+test.for(["Vercel AI SDK", "OpenAI Agents", "Mastra"])("%s: up to ten tools are strict, or as chosen", async (name) => {
+  const { tools } = await withQueries(10);
+  const strictOf = async (count: number, options?: object): Promise<number> => {
+    const { offered } = await frameworks[name](tools.slice(0, count), duty, [], options);
+    return offered.filter(({ strict }) => strict).length;
+  };
+  expect([await strictOf(10), await strictOf(11)]).toEqual([10, 0]);
+  expect([await strictOf(10, { strict: false }), await strictOf(21, { strict: true })]).toEqual([0, 21]);
+  for (const options of [{ strict: "no" }, { stict: false }]) {
+    await expect(strictOf(1, options)).rejects.toThrow("only option is strict");
+  }
 });
 
 const peers = {

@@ -13,6 +13,14 @@ test("a tool that strict function calling would refuse cannot be defined", () =>
   expect(() => define({ depot: z.string().optional() })).toThrow("count has an optional parameter.");
 });
 
+test("a description is cut to 1,024 characters, between whole ones", () => {
+  const cut = (description: string): string =>
+    defineTool({ name: "count", description, parameters: {}, run: async () => ({ ok: true }) }).description;
+  expect(cut("x".repeat(1024))).toBe("x".repeat(1024));
+  expect(cut("x".repeat(1025))).toBe(`${"x".repeat(1023)}…`);
+  expect(cut("😀".repeat(513))).toBe(`${"😀".repeat(511)}…`);
+});
+
 test("two tools of one name are refused", () => {
   expect(() => adaptByName([define({}), define({})], (tool) => tool)).toThrow("Two tools are named count.");
 });

@@ -22,6 +22,20 @@ export interface Tool {
   execute(input: unknown): Promise<ToolResult>;
 }
 
+export interface AdapterOptions {
+  /**
+   * Whether the provider is asked to hold the model's arguments to each schema. The tools check them in any case.
+   * The default is true for up to 10 tools, and false for more.
+   */
+  readonly strict?: boolean | undefined;
+}
+
+/** Anthropic refuses a request with more than 20 strict tools. Half of that leaves room for a second set. */
+const strictByDefaultToolsMax = 10;
+/** Some models on Azure refuse a longer description. */
+const descriptionLengthMax = 1024;
+const adapterOptions = z.strictObject({ strict: z.boolean().optional() });
+
 export const toolFailure = (code: string, message: string): ToolResult => ({ ok: false, code, message });
 
 export function defineTool<Shape extends z.ZodRawShape>(definition: {
@@ -37,7 +51,7 @@ export function defineTool<Shape extends z.ZodRawShape>(definition: {
   if (required.length !== Object.keys(properties).length) throw new TypeError(`${name} has an optional parameter.`);
   return {
     name,
-    description,
+    description: shortened(description),
     inputSchema: { type: "object", properties, required, additionalProperties: false } as StrictSchema,
     async execute(input) {
       const { data, error } = schema.safeParse(input ?? {});
@@ -51,12 +65,30 @@ export async function executeToText(tool: Tool, input: unknown): Promise<string>
   return encodeJson(await tool.execute(input));
 }
 
-/** Refuses two tools of one name, of which a framework would silently use only one. */
-export function adaptByName<Adapted>(tools: readonly Tool[], adapt: (tool: Tool) => Adapted): Record<string, Adapted> {
+/**
+ * Refuses two tools of one name, of which a framework would silently use only one. `adapt` is given a description that
+ * is short enough, since a user may have rewritten the tool's own.
+ */
+export function adaptByName<Adapted>(
+  tools: readonly Tool[],
+  adapt: (tool: Tool, description: string) => Adapted,
+): Record<string, Adapted> {
   const adapted = new Map<string, Adapted>();
   for (const tool of tools) {
     if (adapted.has(tool.name)) throw new TypeError(`Two tools are named ${tool.name}. Rename one.`);
-    adapted.set(tool.name, adapt(tool));
+    adapted.set(tool.name, adapt(tool, shortened(tool.description)));
   }
   return Object.fromEntries(adapted);
+}
+
+export function isStrict(tools: readonly Tool[], options: AdapterOptions): boolean {
+  const { data, error } = adapterOptions.safeParse(options);
+  if (error) throw new TypeError("An adapter's only option is strict, which is true or false.");
+  return data.strict ?? tools.length <= strictByDefaultToolsMax;
+}
+
+/** Never cuts between the halves of a surrogate pair, which providers refuse as invalid JSON. */
+function shortened(description: string): string {
+  if (description.length <= descriptionLengthMax) return description;
+  return `${description.slice(0, descriptionLengthMax - 1).replace(/[\ud800-\udbff]$/, "")}…`;
 }

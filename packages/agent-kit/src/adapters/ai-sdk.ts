@@ -1,13 +1,14 @@
 import { jsonSchema, type ToolSet, tool } from "ai";
-import { adaptByName, executeToText, type Tool } from "../tool.ts";
+import { type AdapterOptions, adaptByName, executeToText, isStrict, type Tool } from "../tool.ts";
 
 /** For the `tools` of `generateText`, `streamText` or a `ToolLoopAgent`. */
-export function toAiSdkTools(tools: readonly Tool[]): ToolSet {
-  return adaptByName(tools, (each) =>
+export function toAiSdkTools(tools: readonly Tool[], options: AdapterOptions = {}): ToolSet {
+  const strict = isStrict(tools, options);
+  return adaptByName(tools, (each, description) =>
     tool({
-      description: each.description,
+      description,
       inputSchema: jsonSchema(each.inputSchema),
-      strict: true,
+      strict,
       execute: (input) => executeToText(each, input),
     }),
   );

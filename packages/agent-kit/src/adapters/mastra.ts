@@ -1,15 +1,16 @@
 import type { ToolsInput } from "@mastra/core/agent";
 import { createTool } from "@mastra/core/tools";
-import { adaptByName, executeToText, type Tool } from "../tool.ts";
+import { type AdapterOptions, adaptByName, executeToText, isStrict, type Tool } from "../tool.ts";
 
 /** For the `tools` of an `Agent`. */
-export function toMastraTools(tools: readonly Tool[]): ToolsInput {
-  return adaptByName(tools, (each) =>
+export function toMastraTools(tools: readonly Tool[], options: AdapterOptions = {}): ToolsInput {
+  const strict = isStrict(tools, options);
+  return adaptByName(tools, (each, description) =>
     createTool({
       id: each.name,
-      description: each.description,
+      description,
       inputSchema: each.inputSchema,
-      strict: true,
+      strict,
       execute: (input) => executeToText(each, input),
     }),
   );

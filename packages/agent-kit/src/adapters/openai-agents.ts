@@ -1,16 +1,18 @@
 import { type Tool as OpenAITool, tool } from "@openai/agents";
-import { adaptByName, executeToText, type Tool } from "../tool.ts";
+import { type AdapterOptions, adaptByName, executeToText, isStrict, type Tool } from "../tool.ts";
 
 /** For the `tools` of an `Agent`. */
-export function toOpenAIAgentsTools(tools: readonly Tool[]): OpenAITool[] {
-  const adapted = adaptByName(tools, (each) =>
-    tool({
+export function toOpenAIAgentsTools(tools: readonly Tool[], options: AdapterOptions = {}): OpenAITool[] {
+  const strict = isStrict(tools, options);
+  const adapted = adaptByName(tools, (each, description) => {
+    const made = tool({
       name: each.name,
-      description: each.description,
+      description,
       parameters: each.inputSchema,
-      strict: true,
       execute: (input) => executeToText(each, input),
-    }),
-  );
+    });
+    // With `strict: false`, the types of `tool` would need a schema that invites properties which we refuse.
+    return Object.assign(made, { strict });
+  });
   return Object.values(adapted);
 }
