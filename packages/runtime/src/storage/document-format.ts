@@ -46,13 +46,21 @@ export function storedBytes(text: string): number {
 const lastEncoded = new WeakMap<z.ZodType, string>();
 
 export function encodeDocument<Content extends object>(format: DocumentFormat<Content>, content: Content): string {
-  const text = asciiJson({ format_version: format.version, ...content });
+  return checkEncoded(format, asciiJson({ format_version: format.version, ...content }));
+}
+
+/** Takes the text of a document that is about to be stored, and refuses one that is too long. */
+export function checkEncoded(format: DocumentFormat<unknown>, text: string): string {
   // Escaping at most doubles ASCII JSON, so most documents need no second look.
   if (text.length * 2 >= documentBytesMax && JSON.stringify(text).length >= documentBytesMax) {
     throw new StorageError("too_large", `The ${format.name} would pass the limit of ${documentBytesMax} bytes.`);
   }
   lastEncoded.set(format.schema, text);
   return text;
+}
+
+export function wasEncodedLast(format: DocumentFormat<unknown>, text: string): boolean {
+  return text === lastEncoded.get(format.schema);
 }
 
 export function decodeDocument<Content>(format: DocumentFormat<Content>, key: string, text: string): Content {
@@ -74,7 +82,7 @@ export function decodeDocument<Content>(format: DocumentFormat<Content>, key: st
         "It was left as it is: run the release that wrote it, or a later one.",
     );
   }
-  if (version === format.version && text === lastEncoded.get(format.schema)) return content as Content;
+  if (version === format.version && wasEncodedLast(format, text)) return content as Content;
   const result = format.schema.safeParse(upgraded(format, content, version));
   if (result.success) return result.data;
   const field = String(result.error.issues[0]?.path[0] ?? "its top level");

@@ -1,9 +1,9 @@
-import { z } from "zod";
 import { describeError, StorageError } from "../errors.ts";
 import type { Backend } from "../ports/backend.ts";
 import { backoffMs, randomToken, sleep } from "../ports/clock.ts";
 import type { StateStore, StoredValue } from "../ports/state.ts";
-import { type DocumentFormat, decodeDocument, encodeDocument, upgradesWithin } from "./document-format.ts";
+import { asciiJson, type DocumentFormat, decodeDocument } from "./document-format.ts";
+import { contentJsonOf, type Envelope, encodeEnvelope, envelopeFormat } from "./envelope.ts";
 import { descendsFrom, includesWrite, type Revision, shareHistory, tokenOf } from "./revisions.ts";
 
 export type Storage = Pick<Backend, "state" | "clock" | "random">;
@@ -35,13 +35,9 @@ export interface SharedDocumentOptions<Content> {
   planRepair?(): Repair<Content>["apply"];
 }
 
-interface Envelope<Content> extends Revision {
-  content: Content;
-}
-
 interface Loaded<Content> {
   readonly envelope: Envelope<Content>;
-  readonly version: string | undefined;
+  readonly stored: StoredValue | undefined;
   /** How many rollbacks had been noticed when it was read. */
   readonly rollbacks: number;
 }
@@ -84,8 +80,7 @@ export class SharedDocument<Content> {
 
   constructor(options: SharedDocumentOptions<Content>) {
     this.#options = options;
-    const { schema, upgrades } = options.format;
-    this.#format = { ...options.format, schema: envelopeOf(schema), upgrades: upgradesWithin("content", upgrades) };
+    this.#format = envelopeFormat(options.format);
   }
 
   /** The change from `planRepair` has yet to be stored. Any `update` stores it, even one that changes nothing. */
@@ -149,11 +144,12 @@ export class SharedDocument<Content> {
       if (conflicts > 1) await sleep(storage.clock, backoffMs(conflictBackoff, conflicts - 1, storage.random));
       if (conflicts > 1 || this.#mayBeLost(loaded)) loaded = await this.#load();
       const draft = loaded.envelope;
-      const before = JSON.stringify(draft.content);
+      const before = contentJsonOf(this.#format, loaded.stored?.value, draft.content);
       const settlers = await this.#apply(group, draft.content);
       if (this.#mayBeLost(loaded)) continue;
-      if (this.#hasStrayPut || this.#repair || JSON.stringify(draft.content) !== before) {
-        const winner = await this.#write(loaded);
+      const after = asciiJson(draft.content);
+      if (this.#hasStrayPut || this.#repair || after !== before) {
+        const winner = await this.#write(loaded, after);
         this.#hasStrayPut = false;
         if (winner) {
           loaded = winner;
@@ -184,16 +180,16 @@ export class SharedDocument<Content> {
   }
 
   /** Stores a changed envelope as the next revision. If it never can be, resolves with what the store holds instead. */
-  async #write(changed: Loaded<Content>): Promise<Loaded<Content> | undefined> {
+  async #write(changed: Loaded<Content>, contentJson: string): Promise<Loaded<Content> | undefined> {
     const { storage, key, format } = this.#options;
-    const { envelope: draft, version: ifVersion } = changed;
+    const [draft, ifVersion] = [changed.envelope, changed.stored?.version];
     const base = { revision: draft.revision, tokens: draft.tokens };
     // A repair continues the lost history if no one has begun another. Other processes that knew no more than this one
     // then see no rollback, and make no repair of their own that could undo a later change.
     const from = this.#repair && descendsFrom(this.#repair.lost, base) ? this.#repair.lost : base;
     draft.revision = from.revision + 1;
     draft.tokens = [randomToken(storage.random).slice(8), ...from.tokens.slice(0, tokensKept - 1)];
-    const text = encodeDocument(this.#format, draft);
+    const text = encodeEnvelope(this.#format, draft, contentJson);
     if (this.#repair) this.#repair.sentAs = { revision: draft.revision, tokens: draft.tokens };
     let failure: unknown = new Error("The store went back during the write.");
     this.#hasStrayPut = true;
@@ -207,7 +203,8 @@ export class SharedDocument<Content> {
       const loaded = await this.#load();
       const found = loaded.envelope;
       // Nothing has landed, though the failed put still may. The same text under the same condition lands only once.
-      if (loaded.version === ifVersion && found.revision === base.revision && descendsFrom(found, base)) continue;
+      if (loaded.stored?.version === ifVersion && found.revision === base.revision && descendsFrom(found, base))
+        continue;
       if (found.revision < draft.revision) return loaded;
       const token = tokenOf(found, draft.revision);
       if (token === undefined) break;
@@ -236,7 +233,7 @@ export class SharedDocument<Content> {
         this.#announce(this.#decode(stored));
       }
       this.#dropRepairIfIn(envelope);
-      return { envelope, version: stored?.version, rollbacks: this.#rollbacks };
+      return { envelope, stored, rollbacks: this.#rollbacks };
     }
   }
 
@@ -265,15 +262,6 @@ export class SharedDocument<Content> {
     this.#newest = { revision, tokens };
     this.#options.onContent?.(content);
   }
-}
-
-/** Building a schema is slow, and thousands of documents share a few formats. */
-const envelopes = new WeakMap<z.ZodType, z.ZodType>();
-
-function envelopeOf<Content>(content: z.ZodType<Content>): z.ZodType<Envelope<Content>> {
-  const schema = envelopes.get(content) ?? z.object({ revision: z.int(), tokens: z.array(z.string()), content });
-  envelopes.set(content, schema);
-  return schema as z.ZodType<Envelope<Content>>;
 }
 
 export async function readKey(state: StateStore, key: string): Promise<StoredValue | undefined> {
