@@ -12,7 +12,7 @@ function rig() {
   return { backend, spawn: () => spawnSource(scope, "tests/support/embedded-reader.ts", { args: [path] }) };
 }
 
-test("after kill -9, state is kept and only the unfinished message is delivered again", async () => {
+test("after kill -9, state is kept and the unfinished message is delivered again before any later one", async () => {
   const { backend, spawn } = rig();
   const reader = spawn();
   for (const message of ["done", "hang"]) {
@@ -20,13 +20,14 @@ test("after kill -9, state is kept and only the unfinished message is delivered 
     await reader.waitForLine(`got ${message}`);
   }
   await reader.kill("SIGKILL");
+  await backend.publisher.publish("t", "later", publishing);
   const inbox = recorder("t");
   await backend.register({ subscriptions: [inbox] }).start();
-  await expect.poll(() => inbox.seen, soon).toEqual(["hang"]);
+  await expect.poll(() => inbox.seen, soon).toEqual(["hang", "later"]);
   expect((await backend.state.get("seen hang"))?.value).toBe("yes");
 });
 
-test("processes that make the file together share its messages, and end by themselves once stopped", async () => {
+test("processes that make the file together get each message once, and end by themselves once stopped", async () => {
   const { backend, spawn } = rig();
   const readers = [spawn(), spawn(), spawn()];
   for (const reader of readers) await (await fetch(`${await reader.waitForLine("http://")}/healthz`)).text();

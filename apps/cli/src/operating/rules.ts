@@ -69,10 +69,11 @@ export async function removeRules(flags: RuleFlags): Promise<number> {
 export async function retire(typed: string, { url, json, dryRun = false }: RuleFlags): Promise<number> {
   const router = new AdminClient("router", url);
   const agent = await fullName(router, typed);
-  const schema = z.object({ removed_count: z.number() });
+  const schema = z.object({ removed_count: z.number(), purged_count: z.number().optional() });
   const answer = await router.post("/admin/subscribers/retire", schema, { agent, dry_run: dryRun });
+  const purged = answer.purged_count ? `, with the ${answer.purged_count} deliveries that it had not read` : "";
   if (json) printJson({ agent, dry_run: dryRun, ...answer });
-  else printOutcome(`${agent} retired, and ${answer.removed_count} of its rules removed`, dryRun);
+  else printOutcome(`${agent} retired, and ${answer.removed_count} of its rules removed${purged}`, dryRun);
   if (answer.removed_count === 0) printNote('It had no rules. If you expected some, check its name in "status".');
   return exitCodes.ok;
 }

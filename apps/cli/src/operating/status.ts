@@ -12,6 +12,9 @@ export interface StatusFlags extends TargetFlags {
   readonly limit: number;
 }
 
+/** An agent that runs reads a delivery sooner than this, so a younger one is no sign of trouble. */
+const unreadMsMax = 5_000;
+
 const sqlError = z.object({ code: z.string(), message: z.string(), since: z.number() });
 
 const sqlStatus = z.object({
@@ -38,6 +41,7 @@ const routerStatus = z.object({
       rules: z.number(),
       is_retired: z.boolean(),
       backlog: z.number(),
+      unread: z.number().nullable().default(null),
       oldest_at: z.number().nullable(),
       last_error: z.string().nullable(),
       dead_letters: z.number(),
@@ -114,7 +118,9 @@ async function showRouter(router: AdminClient, { agent, limit, json }: StatusFla
       'Each agent keeps its own: see "status --agent-url URL".',
   );
   const isRouterTroubled = agent === undefined && refused + failing.length > 0;
-  return isRouterTroubled || inboxes.some((inbox) => inbox.backlog + inbox.dead_letters > 0);
+  const isBehind = ({ backlog, unread, oldest_at }: (typeof inboxes)[number]): boolean =>
+    backlog > (unread ?? 0) || now - (oldest_at ?? now) > unreadMsMax;
+  return isRouterTroubled || inboxes.some((inbox) => isBehind(inbox) || inbox.dead_letters > 0);
 }
 
 export async function queries({ url, json }: TargetFlags): Promise<number> {

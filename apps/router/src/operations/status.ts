@@ -1,6 +1,7 @@
 import { agentInboxTopic, type Subscriber } from "@drasi-agent-router/contracts";
 import type { SqlSource } from "@drasi-agent-router/reaction";
 import pLimit from "p-limit";
+import { z } from "zod";
 import { subscriberKey } from "../rules/rule.ts";
 import type { RouterParts } from "./router-parts.ts";
 
@@ -25,15 +26,18 @@ export async function status(
     const outbox = outboxes.find(inbox);
     const held = await outbox?.queue.refresh();
     const [oldest] = (await outbox?.queue.scan(-1, firstItem)) ?? [];
+    const unread = await parts.backend.topics?.summarize(inbox);
+    const times = [oldest?.at, sentAtOf(unread?.oldest)].filter((at) => at !== undefined);
     const letters = troubledKeys.has(key) ? await deadLetters.of(inbox).totals() : undefined;
     return {
       agent: key,
       topic_name: inbox,
       rules: rules.list({ subscriber }).length,
       is_retired: rules.table.isRetired(subscriber),
-      backlog: held?.items ?? 0,
-      backlog_bytes: held?.bytes ?? 0,
-      oldest_at: oldest?.at ?? null,
+      backlog: (held?.items ?? 0) + (unread?.count ?? 0),
+      backlog_bytes: (held?.bytes ?? 0) + (unread?.bytes ?? 0),
+      unread: unread?.count ?? null,
+      oldest_at: times.length > 0 ? Math.min(...times) : null,
       last_error: outbox?.lastError ?? null,
       dead_letters: letters?.count ?? 0,
       evicted_dead_letters: letters?.evicted ?? 0,
@@ -55,6 +59,17 @@ export async function status(
     inbox_count: chosen.length,
     inboxes: await pLimit(readsInFlightMax).map(chosen.slice(0, limit), inboxOf),
   };
+}
+
+const sentMessage = z.object({ data: z.object({ event: z.object({ ts_ms: z.number() }) }) });
+
+/** When a message of an inbox was sent. Anything can be published to a topic, so it may not say. */
+function sentAtOf(message: string | undefined): number | undefined {
+  try {
+    return sentMessage.parse(JSON.parse(message ?? "")).data.event.ts_ms;
+  } catch {
+    return undefined;
+  }
 }
 
 /** The catalog, and the queries that have left it but still have rules. */

@@ -1,3 +1,4 @@
+import { agentInboxTopic } from "@drasi-agent-router/contracts";
 import { type AdminRoute, argumentsOf } from "@drasi-agent-router/runtime";
 import pLimit from "p-limit";
 import { z } from "zod";
@@ -19,11 +20,15 @@ export function subscriberRoutes(parts: RouterParts): AdminRoute[] {
       isOpen: false,
       async answer(request, audit) {
         const { agent, dry_run } = argumentsOf(request, z.strictObject({ agent: agentArgument, dry_run: dryRun }));
-        if (dry_run) return { removed_count: (await rules.listConfirmed({ subscriber: agent })).length };
+        const inbox = agentInboxTopic(routerId, agent);
+        if (dry_run) {
+          const { length } = await rules.listConfirmed({ subscriber: agent });
+          return { removed_count: length, purged_count: (await backend.topics?.summarize(inbox))?.count };
+        }
         const count = await rules.retire(agent, backend.clock.now());
         decisions.note({ kind: "retired", subscriber: agent });
         audit({ agent: subscriberKey(agent), count });
-        return { removed_count: count };
+        return { removed_count: count, purged_count: await backend.topics?.purge(inbox) };
       },
     },
     {

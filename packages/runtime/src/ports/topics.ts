@@ -6,7 +6,7 @@ export interface TopicSummary {
   readonly oldest: string | undefined;
 }
 
-/** Looks into the broker's topics. Only a broker of our own allows it. */
+/** Looks into the broker's topics. Dapr has no call for that. */
 export interface Topics {
   summarize(topic: string): Promise<TopicSummary>;
   /** Deletes the topic's messages, and resolves with how many there were. */

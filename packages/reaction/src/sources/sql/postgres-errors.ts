@@ -27,6 +27,8 @@ const ofConnection: Readonly<Record<string, Meaning>> = {
   ],
 };
 
+const notReached: Meaning = ["unreachable", "PostgreSQL could not be reached", checkServer];
+const insecure: Meaning = ["tls_failed", "A secure connection could not be made", checkTls];
 const unreadFile: Meaning = [
   "tls_failed",
   "A file that the database URL names cannot be read",
@@ -46,18 +48,25 @@ const ofQuery: Readonly<Record<string, Meaning>> = {
 export function connectionError(error: unknown): SqlError {
   const { code, message, syscall } = error as NodeJS.ErrnoException;
   const isOfFile = syscall === "open" || code === "EISDIR";
-  const [ours, problem, fix] = isOfFile ? unreadFile : (ofConnection[code ?? ""] ?? guessMeaning(`${code} ${message}`));
+  const [ours, problem, fix] = isOfFile ? unreadFile : (meaningOfCode(code ?? "") ?? guessMeaning(message));
   return new SqlError(ours, { problem: `${problem}${code ? ` (${code})` : ""}.`, fix, databaseText: message });
 }
 
-/** `pg` and poolers give these failures no code of their own. */
-function guessMeaning(words: string): Meaning {
-  if (/SASL|password|authentication/i.test(words)) return ["login_refused", "The login failed", checkLogin];
-  if (/SELF_SIGNED|UNABLE_TO_(VERIFY|GET_ISSUER)/.test(words)) {
+function meaningOfCode(code: string): Meaning | undefined {
+  if (Object.hasOwn(ofConnection, code)) return ofConnection[code];
+  // OpenSSL has dozens of codes, in a few families.
+  if (/SELF_SIGNED|UNABLE_TO_(VERIFY|GET_ISSUER)/.test(code)) {
     return ["tls_failed", "The server's certificate is self-signed, or from an unknown authority", trustServer];
   }
-  if (/SSL|TLS|CERT/i.test(words)) return ["tls_failed", "A secure connection could not be made", checkTls];
-  return ["unreachable", "PostgreSQL could not be reached", checkServer];
+  if (/SSL|TLS|CERT|^EPROTO$/.test(code)) return insecure;
+  // A pooler reports most of its refusals as a protocol violation.
+  return code === "" || code === "08P01" ? undefined : notReached;
+}
+
+/** `pg` and poolers give these failures no code of their own, so only their words are left. */
+function guessMeaning(words: string): Meaning {
+  if (/SASL|password|authentication/i.test(words)) return ["login_refused", "The login failed", checkLogin];
+  return /SSL|TLS|CERT/i.test(words) ? insecure : notReached;
 }
 
 export function lostConnection(error: unknown): SqlError {

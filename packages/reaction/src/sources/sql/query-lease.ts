@@ -1,15 +1,10 @@
-import { hostname } from "node:os";
-import { DurableQueue, Lease, queueKind, type Random, randomToken, type Storage } from "@drasi-agent-router/runtime";
+import { DurableQueue, holderHasDied, Lease, queueKind, type Storage } from "@drasi-agent-router/runtime";
 import { z } from "zod";
 
 const durationMs = 5_000;
 
 /** A queue that never has an item, used for its lease alone. */
 const leaseKind = queueKind({ name: "lease of a SQL query", version: 1, schema: z.null() }, () => null);
-
-export function newHolderName(random: Random): string {
-  return `${hostname()} ${process.pid} ${randomToken(random)}`;
-}
 
 /**
  * Gives a function that takes the sole right to read a query for one owner, or resolves with nothing while another
@@ -20,17 +15,6 @@ export function queryLeaseTaker(
   { key, holder, stopping }: { key: string; holder: string; stopping: AbortSignal },
 ): () => Promise<Lease<null> | undefined> {
   const queue = new DurableQueue({ storage, key: `${key}:lease`, kind: leaseKind });
-  return () => Lease.take(queue, { holder, durationMs, stopping, hasDied });
-}
-
-/** Spares a restart the wait for its own old lease. A wrong guess is safe, since `StoredResult` shuts out a writer. */
-function hasDied(holder: string): boolean {
-  const [host, pid] = holder.split(" ");
-  try {
-    // Signal 0 only asks whether the process exists.
-    if (host === hostname()) process.kill(Number(pid), 0);
-    return false;
-  } catch (error) {
-    return (error as NodeJS.ErrnoException).code === "ESRCH";
-  }
+  // A wrong guess of a death is safe, since `StoredResult` shuts out a writer.
+  return () => Lease.take(queue, { holder, durationMs, stopping, hasDied: holderHasDied });
 }

@@ -1,6 +1,6 @@
 import { hash } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
-import { Alarm, describeError, monotonicMs, type Storage } from "@drasi-agent-router/runtime";
+import { Alarm, describeError, monotonicMs, newHolderName, type Storage } from "@drasi-agent-router/runtime";
 import type { Registry } from "prom-client";
 import { type SqlQuery, type SqlSettings, sqlQueryOf } from "../../queries/sql-settings.ts";
 import type { CurrentRows } from "../../rows/keyed-rows.ts";
@@ -10,7 +10,6 @@ import type { Database } from "./database.ts";
 import { openDatabase } from "./open-database.ts";
 import { PacedReader } from "./paced-reader.ts";
 import { QueryHealth, type SqlQueryStatus } from "./query-health.ts";
-import { newHolderName } from "./query-lease.ts";
 import { QueryPoller } from "./query-poller.ts";
 import { ReadSlots } from "./read-slots.ts";
 import { SqlError } from "./sql-error.ts";

@@ -7,7 +7,8 @@ import { type ManualClock, manualClock } from "../../testing/manual-clock.ts";
 import { gate, recorder } from "../backend.suite.ts";
 import { numbered } from "../own-broker.suite.ts";
 import { EmbeddedBroker } from "./broker.ts";
-import { Connection, DatabaseFile } from "./database.ts";
+import { Connection } from "./connection.ts";
+import { DatabaseFile } from "./database.ts";
 
 const hourMs = 3_600_000;
 const never = () => new Promise<never>(() => {});
@@ -44,7 +45,7 @@ test("after the clock steps back an hour, a retry is still delivered", async () 
   expect(seen).toEqual(["m", "m"]);
 });
 
-test("after the clock steps back an hour, a dead process's lease still lapses, even beside other retries", async () => {
+test("after the clock steps back an hour, a stalled process's lease still lapses, and its messages come first", async () => {
   const { clock, process } = machine();
   // Its clock is never advanced, so it renews nothing.
   const dead = await process(manualClock());
@@ -56,10 +57,11 @@ test("after the clock steps back an hour, a dead process's lease still lapses, e
   clock.stepTimeOfDay(-hourMs);
   const { broker, read } = await process();
   await broker.publish("t", "new");
-  const seen = read("t", () => "retry");
+  const seen = read("t");
   await clock.advance(4_900);
-  expect(seen).not.toContain("held");
-  await clock.until(() => seen.includes("held"), { withinMs: 500 });
+  expect(seen).toEqual([]);
+  await clock.until(() => seen.length === 2, { withinMs: 500 });
+  expect(seen).toEqual(["held", "new"]);
 });
 
 test("after the clock steps back an hour, a live process keeps its lease", async () => {
@@ -91,16 +93,16 @@ test("another process's message costs the same with 4,000 idle readers as with o
   expect(await costWith(4_000)).toEqual({ ...(await costWith(1)), seen: ["m"] });
 });
 
-test("a backlog of 20,000 arrives in order, in under 200 transactions", async () => {
+test("a backlog of 20,000 arrives in order, in under 200 writes", async () => {
   const { clock, process } = machine();
   const { broker, read } = await process();
   await broker.publishAll("t", numbered(20_000));
-  const transactions = vi.spyOn(Connection.prototype, "transaction");
-  onTestFinished(() => transactions.mockRestore());
+  const writes = vi.spyOn(Connection.prototype, "run");
+  onTestFinished(() => writes.mockRestore());
   const seen = read("t");
   await clock.until(() => seen.length >= 20_000);
   expect(seen).toEqual(numbered(20_000));
-  expect(transactions.mock.calls.length).toBeLessThan(200);
+  expect(writes.mock.calls.length).toBeLessThan(200);
 });
 
 test.each([

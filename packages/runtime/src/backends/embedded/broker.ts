@@ -1,15 +1,18 @@
 import { describeError } from "../../errors.ts";
 import type { Clock } from "../../ports/clock.ts";
 import { PublishError, type Publisher } from "../../ports/messaging.ts";
+import type { TopicSummary, Topics } from "../../ports/topics.ts";
 import type { Inlet } from "../service-host.ts";
-import type { Connection, DatabaseFile } from "./database.ts";
-import { insertMessages, topicsWithMessages } from "./message-table.ts";
+import type { Connection } from "./connection.ts";
+import type { DatabaseFile } from "./database.ts";
+import { deleteMessages, insertMessages, summarizeTopic, topicsWithMessages } from "./message-table.ts";
 import { TopicReader } from "./topic-reader.ts";
 
 /** How soon another process's messages are noticed. This process's own are noticed at once. */
 const pollMs = 25;
+const deletesAtOnceMax = 1000;
 
-export class EmbeddedBroker implements Publisher {
+export class EmbeddedBroker implements Publisher, Topics {
   readonly #file: DatabaseFile;
   readonly #clock: Clock;
   readonly #readers = new Map<string, TopicReader>();
@@ -33,6 +36,18 @@ export class EmbeddedBroker implements Publisher {
     }
     this.#look(topic);
     return [];
+  }
+
+  summarize(topic: string): Promise<TopicSummary> {
+    return this.#file.use((sql) => summarizeTopic(sql, topic));
+  }
+
+  async purge(topic: string): Promise<number> {
+    for (let total = 0; ; ) {
+      const count = await this.#file.use((sql) => deleteMessages(sql, topic, deletesAtOnceMax));
+      total += count;
+      if (count < deletesAtOnceMax) return total;
+    }
   }
 
   /** While there is a consumer, the process stays alive. Returns a function that takes it away. */

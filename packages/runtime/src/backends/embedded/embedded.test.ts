@@ -67,24 +67,26 @@ test("the tenth retry is dead-lettered, counting those of earlier processes", as
   expect(inbox.seen).toEqual(["m"]);
 });
 
-test("a slow handler's lease is renewed, and readers of one file share a topic without repeats", async () => {
+test("a slow reader keeps its topic, and another takes over without repeats when it stops", async () => {
   const path = newPath();
   const handling = gate();
   const [slow, other] = [recorder("t", {}, () => handling.opened.then(() => "accept")), recorder("t")];
-  await open({ path })
-    .register({ subscriptions: [slow] })
-    .start();
+  const first = open({ path }).register({ subscriptions: [slow] });
+  await first.start();
   const messages = Array.from({ length: 100 }, (_, index) => `${index}`);
   await open({ path }).publisher.publishAll("t", messages, publishing);
   await expect.poll(() => slow.seen, soon).toEqual(messages.slice(0, 16));
   await open({ path })
     .register({ subscriptions: [other] })
     .start();
-  const leases = new Database(path).prepare("SELECT due_ms FROM messages WHERE body = '0'");
-  const first = leases.all();
-  await expect.poll(() => leases.all(), soon).not.toEqual(first);
-  await expect.poll(() => other.seen, soon).toEqual(messages.slice(16));
+  const leases = new Database(path).prepare("SELECT until_ms FROM readers");
+  const before = leases.all();
+  await expect.poll(() => leases.all(), soon).not.toEqual(before);
+  expect(other.seen).toEqual([]);
+  const stopped = first.stop();
   handling.open();
+  await stopped;
+  await expect.poll(() => other.seen, soon).toEqual(messages.slice(16));
 });
 
 test("a web page's Host or Origin is refused", async () => {

@@ -5,6 +5,7 @@ import { knownOptions } from "../../known-options.ts";
 import type { Backend } from "../../ports/backend.ts";
 import { systemClock } from "../../ports/clock.ts";
 import { jsonResponse } from "../../ports/http.ts";
+import { isLoopback, refuseOtherHost } from "../browser-guard.ts";
 import { checkedPort, type Guard, HttpHost } from "../http-host.ts";
 import { ServiceHost } from "../service-host.ts";
 import { EmbeddedBroker } from "./broker.ts";
@@ -42,9 +43,9 @@ export function embedded(options: EmbeddedOptions): Backend {
   const fullPath = resolve(path);
   const file = new DatabaseFile(fullPath);
   const fileId = (): string => `${statSync(fullPath, { bigint: true, throwIfNoEntry: false })?.ino}`;
-  const keepBrowsersOut = browserGuard(address);
-  const guard: Guard = (route, headers) =>
-    keepBrowsersOut(route, headers) ??
+  const isLocal = isLoopback(address);
+  const guard: Guard = (_route, headers) =>
+    (isLocal ? refuseOtherHost(headers) : undefined) ??
     (fileHeader in headers && headers[fileHeader] !== fileId() ? otherFile : undefined);
   const broker = new EmbeddedBroker(file, systemClock);
   const services: ServiceHost = new ServiceHost({
@@ -62,10 +63,11 @@ export function embedded(options: EmbeddedOptions): Backend {
   return {
     state: embeddedState(file),
     publisher: broker,
+    topics: broker,
     clock: systemClock,
     random: Math.random,
     brokerName: "embedded",
-    isLocal: loopback.test(address),
+    isLocal,
     get url() {
       return host?.url;
     },
@@ -95,17 +97,4 @@ function mcpUrlOf(routerUrl: string): string {
     throw new ConfigError("routerUrl must be a plain http or https URL, such as http://127.0.0.1:8000.");
   }
   return `${url.origin}${url.pathname.replace(/(\/mcp)?\/?$/, "")}/mcp`;
-}
-
-const loopback = /^(localhost|127(\.\d{1,3}){3}|\[::1\]|::1)(:\d+)?$/i;
-
-/** A web page can post to a local port, or point its own name at one. Its Origin or its Host gives it away. */
-function browserGuard(address: string): Guard {
-  const refusal = jsonResponse(403, { code: "forbidden", message: "The Host or Origin is not this server's." });
-  const isLocalOnly = loopback.test(address);
-  return (_path, { host = "", origin }) => {
-    const mayPass =
-      origin === undefined ? !isLocalOnly || loopback.test(host) : loopback.test(host) && origin === `http://${host}`;
-    return mayPass ? undefined : refusal;
-  };
 }

@@ -1,11 +1,7 @@
 // Every statement on the `messages` table. Its times are times of day, since processes share no other clock.
+import type { TopicSummary } from "../../ports/topics.ts";
 import { type Fate, retryBackoff } from "../redelivery.ts";
-import type { Connection } from "./database.ts";
-
-/** How long the messages of a killed process wait before another may take them. */
-const leaseMs = 5000;
-/** No lease or retry ends further ahead than this, unless the clock has stepped back since it was written. */
-const dueAheadMsMax = Math.max(leaseMs, retryBackoff.maxMs);
+import type { Connection } from "./connection.ts";
 
 const listed = "(SELECT value FROM json_each(?))";
 const insert = "INSERT INTO messages (topic, body) VALUES (?, ?)";
@@ -19,21 +15,16 @@ const topics = `WITH RECURSIVE found (topic) AS (
   SELECT topic FROM found WHERE topic IS NOT NULL`;
 const dueTimes = `SELECT (SELECT due_ms FROM messages WHERE topic = ?1 ORDER BY due_ms LIMIT 1) AS first,
   (SELECT due_ms FROM messages WHERE topic = ?1 ORDER BY due_ms DESC LIMIT 1) AS last`;
-const bringForward = "UPDATE messages SET due_ms = iif(owner IS NULL, ?, ?) WHERE topic = ? AND due_ms > ?";
-// Retries and lapsed leases go first, so that a backlog cannot starve them.
+const bringForward = "UPDATE messages SET due_ms = ?1 WHERE topic = ?2 AND due_ms > ?3";
+// Retries go first, so that a backlog cannot starve them.
 const due = `SELECT json_group_array(json_array(id, bytes)) AS sizes FROM (SELECT id, octet_length(body) AS bytes
-  FROM messages WHERE topic = ? AND due_ms <= ? ORDER BY due_ms DESC, id LIMIT ?)`;
-const lease = `UPDATE messages SET due_ms = ?, owner = ? WHERE id IN ${listed}`;
+  FROM messages WHERE topic = ? AND due_ms <= ? AND id NOT IN ${listed} ORDER BY due_ms DESC, id LIMIT ?)`;
 const read = `SELECT id, attempts, body FROM messages WHERE id IN ${listed} ORDER BY id`;
-const renew = `UPDATE messages SET due_ms = ? WHERE owner = ? AND id IN ${listed}`;
 const remove = `DELETE FROM messages WHERE id IN ${listed}`;
-const release = "UPDATE messages SET topic = ?, due_ms = ?, attempts = ?, owner = NULL WHERE id = ? AND owner = ?";
-
-/** One reader of one topic. */
-export interface Claimant {
-  readonly topic: string;
-  readonly owner: string;
-}
+const move = "UPDATE messages SET topic = ?, due_ms = ?, attempts = ? WHERE id = ? AND topic = ?";
+const summary = `SELECT count, bytes, (SELECT body FROM messages WHERE id = first) AS oldest
+  FROM (SELECT count(*) AS count, total(octet_length(body)) AS bytes, min(id) AS first FROM messages WHERE topic = ?)`;
+const removeSome = "DELETE FROM messages WHERE id IN (SELECT id FROM messages WHERE topic = ? LIMIT ?)";
 
 export interface StoredMessage {
   readonly id: number;
@@ -48,8 +39,10 @@ export interface Outcome {
   readonly fate: Fate;
 }
 
-/** A claim takes up to `count` messages. Once it has `countOfAnySize`, it takes only what fits in `bytes`. */
+/** A read takes up to `count` messages. Once it has `countOfAnySize`, it takes only what fits in `bytes`. */
 export interface Room {
+  /** These are not read again. */
+  readonly inFlight: readonly number[];
   readonly count: number;
   readonly countOfAnySize: number;
   readonly bytes: number;
@@ -67,19 +60,19 @@ export function topicsWithMessages(sql: Connection): string[] {
   return sql.rows<{ topic: string }>(topics).map(({ topic }) => topic);
 }
 
-/** When the topic's next message may be claimed, if it has any. Writes only after the clock has stepped back. */
+/** When the topic's first message is due, if it has any. Writes only after the clock has stepped back. */
 export function nextDueMs(sql: Connection, topic: string, nowMs: number): number | undefined {
   const [{ first, last }] = sql.rows(dueTimes, topic) as [{ first: number | null; last: number | null }];
   if (first === null || last === null) return undefined;
-  if (last <= nowMs + dueAheadMsMax) return first;
-  // A retry is due at once. A lease starts again, which gives an owner that is alive the time to renew it.
-  sql.run(bringForward, nowMs, nowMs + leaseMs, topic, nowMs + dueAheadMsMax);
-  return nextDueMs(sql, topic, nowMs);
+  const latestMs = nowMs + retryBackoff.maxMs;
+  if (last <= latestMs) return first;
+  sql.run(bringForward, nowMs, topic, latestMs);
+  return Math.min(first, nowMs);
 }
 
-/** Call it in a transaction. Gives the messages in the order of their publishing. */
-export function claimMessages(sql: Connection, { topic, owner }: Claimant, room: Room, nowMs: number): StoredMessage[] {
-  const [{ sizes }] = sql.rows(due, topic, nowMs, room.count) as [{ sizes: string }];
+/** Gives the messages in the order of their publishing. */
+export function readDueMessages(sql: Connection, topic: string, room: Room, nowMs: number): StoredMessage[] {
+  const [{ sizes }] = sql.rows(due, topic, nowMs, JSON.stringify(room.inFlight), room.count) as [{ sizes: string }];
   const ids: number[] = [];
   let totalBytes = 0;
   for (const [id, bytes] of JSON.parse(sizes) as [number, number][]) {
@@ -87,28 +80,26 @@ export function claimMessages(sql: Connection, { topic, owner }: Claimant, room:
     if (ids.length >= room.countOfAnySize && totalBytes > room.bytes) break;
     ids.push(id);
   }
-  if (ids.length === 0) return [];
-  const list = JSON.stringify(ids);
-  sql.run(lease, nowMs + leaseMs, owner, list);
-  return sql.rows<StoredMessage>(read, list);
+  return ids.length === 0 ? [] : sql.rows<StoredMessage>(read, JSON.stringify(ids));
 }
 
-export function renewLeases(sql: Connection, { owner }: Claimant, ids: readonly number[], nowMs: number): void {
-  sql.run(renew, nowMs + leaseMs, owner, JSON.stringify(ids));
-}
-
-export function storeOutcomes(
-  sql: Connection,
-  { topic, owner }: Claimant,
-  outcomes: readonly Outcome[],
-  nowMs: number,
-): void {
+/** A message that is put back stays as it is. */
+export function storeOutcomes(sql: Connection, topic: string, outcomes: readonly Outcome[], nowMs: number): void {
   const removed: number[] = [];
   for (const { id, attempts, fate } of outcomes) {
     if (fate.kind === "remove") removed.push(id);
-    else if (fate.kind === "put-back") sql.run(release, topic, 0, attempts, id, owner);
-    else if (fate.kind === "dead-letter") sql.run(release, fate.topic, 0, 0, id, owner);
-    else sql.run(release, topic, nowMs + fate.delayMs, attempts + 1, id, owner);
+    else if (fate.kind === "dead-letter") sql.run(move, fate.topic, 0, 0, id, topic);
+    else if (fate.kind === "redeliver") sql.run(move, topic, nowMs + fate.delayMs, attempts + 1, id, topic);
   }
   if (removed.length > 0) sql.run(remove, JSON.stringify(removed));
+}
+
+export function summarizeTopic(sql: Connection, topic: string): TopicSummary {
+  const [found] = sql.rows(summary, topic) as [{ count: number; bytes: number; oldest: string | null }];
+  return { ...found, oldest: found.oldest ?? undefined };
+}
+
+/** Returns how many it deleted. */
+export function deleteMessages(sql: Connection, topic: string, countMax: number): number {
+  return sql.run(removeSome, topic, countMax);
 }

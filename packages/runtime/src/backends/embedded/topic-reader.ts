@@ -1,20 +1,18 @@
-import { randomUUID } from "node:crypto";
 import type { Clock } from "../../ports/clock.ts";
 import { fateOf, healthPollMs } from "../redelivery.ts";
 import type { Inlet } from "../service-host.ts";
-import type { Connection, DatabaseFile } from "./database.ts";
+import type { Connection } from "./connection.ts";
+import type { DatabaseFile } from "./database.ts";
 import {
-  type Claimant,
-  claimMessages,
   nextDueMs,
   type Outcome,
   type Room,
-  renewLeases,
+  readDueMessages,
   type StoredMessage,
   storeOutcomes,
 } from "./message-table.ts";
+import { TopicLease } from "./topic-lease.ts";
 
-const leaseRenewalMs = 1000;
 const afterFailureMs = 100;
 
 /**
@@ -36,19 +34,20 @@ export interface TopicReaderOptions {
  */
 export class TopicReader {
   readonly #options: TopicReaderOptions;
-  readonly #claimant: Claimant;
+  readonly #topic: string;
+  readonly #lease: TopicLease;
   /** By ID, the messages whose outcomes are not stored yet. */
-  readonly #leased = new Map<number, { readonly bytes: number; readonly handled: Promise<void> }>();
+  readonly #inFlight = new Map<number, { readonly bytes: number; readonly handled: Promise<void> }>();
   #outcomes: Outcome[] = [];
   #inFlightMax = inFlightLimits.least;
   #soon: NodeJS.Immediate | undefined;
   #cancelLook: (() => void) | undefined;
-  #cancelRenewal: (() => void) | undefined;
   #isStopped = false;
 
   constructor(options: TopicReaderOptions) {
     this.#options = options;
-    this.#claimant = { topic: options.inlet.subscription.topic, owner: randomUUID() };
+    this.#topic = options.inlet.subscription.topic;
+    this.#lease = new TopicLease(this.#topic);
   }
 
   /** Stores outcomes and looks for messages, once the work in hand has had its turn. */
@@ -60,14 +59,17 @@ export class TopicReader {
     });
   }
 
-  /** If the file fails now, the leases lapse and their messages are delivered again. */
+  /** If the file fails now, the lease lapses and the messages in flight are delivered again. */
   async stop(): Promise<void> {
     this.#isStopped = true;
     clearImmediate(this.#soon);
     this.#cancelLook?.();
-    await Promise.all([...this.#leased.values()].map(({ handled }) => handled));
-    this.#cancelRenewal?.();
-    if (this.#outcomes.length > 0) await this.#options.file.use((sql) => this.#storeOutcomes(sql)).catch(() => {});
+    await Promise.all([...this.#inFlight.values()].map(({ handled }) => handled));
+    const finish = (sql: Connection): void => {
+      this.#storeOutcomes(sql);
+      this.#lease.release(sql);
+    };
+    await this.#options.file.use(finish).catch(() => {});
   }
 
   #lookAfter(delayMs: number): void {
@@ -79,37 +81,35 @@ export class TopicReader {
     if (this.#isStopped) return;
     const { clock, inlet } = this.#options;
     this.#cancelLook?.();
-    if (this.#outcomes.length > 0) this.#storeOutcomes(sql);
-    // The next outcome brings another turn.
-    if (this.#leased.size >= this.#inFlightMax) return;
+    this.#storeOutcomes(sql);
     const nowMs = clock.now();
-    // Reading first spares an idle process the write lock.
-    const dueMs = nextDueMs(sql, this.#claimant.topic, nowMs);
+    const dueMs = nextDueMs(sql, this.#topic, nowMs);
     if (dueMs === undefined || dueMs > nowMs) {
       this.#inFlightMax = inFlightLimits.least;
       if (dueMs !== undefined) this.#lookAfter(dueMs - nowMs);
-    } else if (inlet.isOpen()) this.#claim(sql, nowMs);
-    else this.#lookAfter(healthPollMs);
+      return;
+    }
+    // A reader that can take nothing leaves the topic to another replica.
+    if (!inlet.isOpen() && this.#inFlight.size === 0) this.#lease.release(sql);
+    else if (this.#lease.hold(sql, nowMs) && inlet.isOpen()) this.#deliverDue(sql, nowMs);
+    // The lease must be renewed. Or it may come free, a retry fall due, or the inlet open.
+    this.#lookAfter(healthPollMs);
   }
 
-  #claim(sql: Connection, nowMs: number): void {
-    const messages = sql.transaction(() => claimMessages(sql, this.#claimant, this.#room(), nowMs));
-    for (const message of messages) {
-      // Its lease lapsed while the process was blocked.
-      if (this.#leased.has(message.id)) continue;
+  #deliverDue(sql: Connection, nowMs: number): void {
+    if (this.#inFlight.size >= this.#inFlightMax) return;
+    for (const message of readDueMessages(sql, this.#topic, this.#room(), nowMs)) {
       const body = Buffer.from(message.body);
-      this.#leased.set(message.id, { bytes: body.length, handled: this.#deliver(message, body) });
+      this.#inFlight.set(message.id, { bytes: body.length, handled: this.#deliver(message, body) });
     }
-    this.#keepLeases();
-    // A retry, or another process's lease, may fall due while these are in flight.
-    this.#lookAfter(healthPollMs);
   }
 
   #room(): Room {
     let bytes = inFlightLimits.bytesPastLeast;
-    for (const message of this.#leased.values()) bytes -= message.bytes;
-    const { size } = this.#leased;
-    return { count: this.#inFlightMax - size, countOfAnySize: inFlightLimits.least - size, bytes };
+    for (const message of this.#inFlight.values()) bytes -= message.bytes;
+    const { size } = this.#inFlight;
+    const inFlight = [...this.#inFlight.keys()];
+    return { inFlight, count: this.#inFlightMax - size, countOfAnySize: inFlightLimits.least - size, bytes };
   }
 
   async #deliver({ id, attempts }: StoredMessage, body: Buffer): Promise<void> {
@@ -123,22 +123,12 @@ export class TopicReader {
 
   #storeOutcomes(sql: Connection): void {
     const outcomes = this.#outcomes;
-    sql.transaction(() => storeOutcomes(sql, this.#claimant, outcomes, this.#options.clock.now()));
+    if (outcomes.length === 0) return;
+    sql.transaction(() => storeOutcomes(sql, this.#topic, outcomes, this.#options.clock.now()));
     this.#outcomes = [];
     for (const { id, fate } of outcomes) {
-      this.#leased.delete(id);
+      this.#inFlight.delete(id);
       if (fate.kind === "dead-letter") this.#options.onDeadLetter(fate.topic);
     }
-  }
-
-  #keepLeases(): void {
-    const { clock, file } = this.#options;
-    this.#cancelRenewal ??= clock.setTimer(leaseRenewalMs, () => {
-      this.#cancelRenewal = undefined;
-      if (this.#leased.size === 0) return;
-      this.#keepLeases();
-      // After a failure, the next renewal is still in time.
-      file.use((sql) => renewLeases(sql, this.#claimant, [...this.#leased.keys()], clock.now())).catch(() => {});
-    });
   }
 }
