@@ -21,13 +21,10 @@ spec:
         dapr.io/app-port: "8001"
         dapr.io/config: agent
         dapr.io/app-token-secret: checkout-sre-app-token
-        # While the agent is down or its journal is full, deliveries wait in the broker.
-        dapr.io/enable-app-health-check: "true"
-        dapr.io/app-health-check-path: /healthz
-        dapr.io/app-health-probe-interval: "3"
-        dapr.io/app-health-threshold: "2"
+        # No app health checks: with them the agent must take deliveries one by one, which Dapr can acknowledge while
+        # it is down. See docs/reference/dapr.md.
         # A stopping agent needs its sidecar, to record the wakes that finish.
-        dapr.io/block-shutdown-duration: 40s
+        dapr.io/block-shutdown-duration: 25s
         prometheus.io/scrape: "true"
         prometheus.io/port: "8001"
     spec:
