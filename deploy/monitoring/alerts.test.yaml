@@ -37,6 +37,7 @@ tests:
       - { series: 'drasi_agent_subscriptions{status="unavailable"}', values: 1x40 }
       - { series: 'drasi_agent_lanes{state="suspended"}', values: 1x40 }
       - { series: 'drasi_mcp_reads_total{outcome="unavailable"}', values: 0+5x40 }
+      - { series: drasi_agent_missed_deliveries_total, values: 0x20 45000x20 }
       - { series: drasi_attach_connected, values: 0x40 }
       - { series: drasi_sql_failing, values: 1x40 }
     promql_expr_test:
@@ -52,6 +53,7 @@ tests:
           - { labels: '{alertname="DrasiAgentBehind"}', value: 1 }
           - { labels: '{alertname="DrasiAgentWakesFailing"}', value: 1 }
           - { labels: '{alertname="DrasiAgentDeadLetters"}', value: 1 }
+          - { labels: '{alertname="DrasiAgentMissedDeliveries"}', value: 1 }
           - { labels: '{alertname="DrasiAgentSubscriptionNotActive"}', value: 1 }
           - { labels: '{alertname="DrasiAgentLaneStuck"}', value: 1 }
           - { labels: '{alertname="DrasiMcpReadsFailing"}', value: 1 }
@@ -85,3 +87,18 @@ tests:
               summary: A subscription of Lasting has made no progress for ten minutes (outage).
               description: Its changes are kept. "drasi-agent-router status --agent-url URL" names the query and the cause.
       - { alertname: DrasiAgentLaneStuck, eval_time: 18m, exp_alerts: [] }
+  - name: a new gap raises one alert for all replicas, for an hour, and an old one raises none
+    interval: 1m
+    input_series:
+      - { series: 'drasi_agent_missed_deliveries_total{agent="New",instance="1"}', values: 0x5 1x70 }
+      - { series: 'drasi_agent_missed_deliveries_total{agent="New",instance="2"}', values: 0x5 1x70 }
+      - { series: 'drasi_agent_missed_deliveries_total{agent="Old",instance="1"}', values: 9x75 }
+    alert_rule_test:
+      - alertname: DrasiAgentMissedDeliveries
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: { severity: critical, agent: New }
+            exp_annotations:
+              summary: Deliveries for New were lost on the way.
+              description: '"drasi-agent-router status --agent-url URL" gives the query and the times. Does the broker trim?'
+      - { alertname: DrasiAgentMissedDeliveries, eval_time: 70m, exp_alerts: [] }

@@ -71,6 +71,13 @@ groups:
         annotations:
           summary: The agent {{ $labels.agent }} made dead letters ({{ $labels.reason }}).
           description: List them with "drasi-agent-router dead-letters", mend the cause, and redrive.
+      - alert: DrasiAgentMissedDeliveries
+        # Every replica gives the same count.
+        expr: max by (agent, router) (increase(drasi_agent_missed_deliveries_total[1h])) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: Deliveries for {{ $labels.agent }} were lost on the way.
+          description: '"drasi-agent-router status --agent-url URL" gives the query and the times. Does the broker trim?'
       - alert: DrasiAgentSubscriptionNotActive
         expr: drasi_agent_subscriptions{status!="active"} > 0
         for: 10m

@@ -112,7 +112,7 @@ test("a delivery that is damaged inside an outbox gives a coded error, and is ke
   const { documents, nowMs } = await busyStore();
   const key = [...documents.keys()].find((each) => each.includes(":outbox:"));
   const clock = manualClock(nowMs);
-  const world = await worldWith(documents.set(key, documents.get(key).replace("specversion", 'PRIVATE\\"')), clock);
+  const world = await worldWith(documents.set(key, documents.get(key).replace("drasi:v1:", 'PRIVATE\\"')), clock);
   const said = await useAll(world, clock);
   expect(said).toContain("A delivery in an outbox is damaged");
   expect(said).not.toContain("PRIVATE");

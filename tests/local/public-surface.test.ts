@@ -55,7 +55,7 @@ test("each subpath's values and types", () => {
       types: Backend Clock DaprOptions EmbeddedOptions Logger
     ./consumer: GiveUp RetryAfter SubscriptionError createAgent wakePrompt
       types: Agent AgentDeadLetter AgentOptions AgentStatus AgentWake AuditRecord Change ColumnOptions
-        DataPrompt DeadLetterFilter DeadLetterResult Explanation LaneStatus Pacing QueryOptions SubscribeOptions
+        DataPrompt DeadLetterFilter DeadLetterResult Explanation Gap LaneStatus Pacing QueryOptions SubscribeOptions
         Subscription SubscriptionRequest Tool ToolOptions ToolResult Wake WakeHandler
     ./mcp-client: LiveClientError createLiveClient markAsData
       types: Alert ChangeHandler ChangeInfo ColumnOptions Drained GapReason HandlerFailures Limits LiveChange

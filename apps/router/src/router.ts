@@ -57,7 +57,7 @@ export type RouterOptions = QuerySource<QueryConfig> &
     readonly backend: Backend;
     /** The broker on which Drasi publishes, if not the backend's own. */
     readonly inboundBroker?: string | undefined;
-    /** The URL of a Drasi Server to attach to. Changes that it makes while a stream is shut are lost. */
+    /** The URL of a Drasi Server, or of one of its instances. Changes made while a stream is shut are lost unless it replays them. */
     readonly drasiServer?: string | undefined;
     /** For the queries that have `sql`: a `postgres://` URL, or the path of a SQLite file. It is only ever read. */
     readonly database?: string | undefined;
@@ -98,7 +98,7 @@ export function createRouter(options: RouterOptions): Router {
   const { routerId, rules, outboxes } = parts;
 
   const [taker, registry] = [resultTaker(parts, log), metrics?.registry];
-  const results = new ResultFeed(taker, { drasiServer: options.drasiServer, catalog, registry });
+  const results = new ResultFeed(taker, { drasiServer: options.drasiServer, catalog, registry, storage: backend, routerId });
   const sql = new SqlSource({
     database: options.database,
     queries: catalog,

@@ -4,6 +4,7 @@ import type { Backend, Logger, QueueBounds } from "@drasi-agent-router/runtime";
 import type { Subscription } from "./subscriptions/subscription.ts";
 import type { AgentStatus } from "./admin/status.ts";
 import type { DuplicateMemory } from "./journal/fingerprints.ts";
+import type { GapHandler } from "./journal/gap.ts";
 import type { AdminListener } from "./admin/admin-listener.ts";
 import type { Explanation, Question } from "./admin/explain.ts";
 import type { AgentDeadLetter, DeadLetterFilter, DeadLetterResult } from "./admin/dead-letter-admin.ts";
@@ -22,6 +23,8 @@ export interface AgentOptions<Fixed = Record<string, unknown>, Defaults = Record
   readonly onWake?: AgentWakeHandler;
   /** Gets what a handler threw. An error may quote a row, so the log and the dead letters keep only its class. */
   readonly onError?: ErrorHandler;
+  /** Is told of deliveries that the router sent and that never came. */
+  readonly onGap?: GapHandler;
   /** Fixed subscriptions, by query ID. They are made, changed and ended at start to match, and are otherwise locked. */
   readonly subscriptions?: { readonly [QueryId in keyof Fixed]: SubscribeOptions<Fixed[QueryId]> };
   /** How to handle each query's changes, whoever subscribes to it. A subscription's own options come first. */
@@ -35,10 +38,14 @@ export interface AgentOptions<Fixed = Record<string, unknown>, Defaults = Record
   readonly journal?: Partial<QueueBounds>;
   readonly deadLetters?: Partial<QueueBounds>;
   readonly duplicates?: Partial<DuplicateMemory>;
+  /** How long a missing delivery is waited for. It must be longer than the broker takes to offer one again. */
+  readonly gaps?: { readonly delayMs?: number };
   /** The record that `explain` reads. `false` keeps none. */
   readonly decisions?: boolean | { readonly bytesMax?: number };
   /** `false` counts nothing for `/metrics`. */
   readonly metrics?: boolean;
+  /** The `key_prefix` of the Python agent's `StateStoreService`, if this agent takes over from one that had it. */
+  readonly pythonKeyPrefix?: string;
   /** The default writes warnings and errors to standard error. */
   readonly log?: Logger;
 }

@@ -12,9 +12,11 @@ import { Admission } from "./journal/admission.ts";
 import { Fingerprints } from "./journal/fingerprints.ts";
 import type { Journal } from "./journal/journal.ts";
 import { QueueJournal } from "./journal/queue-journal.ts";
+import { SeenStore } from "./journal/seen-store.ts";
 import { Lifecycle } from "./lifecycle.ts";
 import { limits } from "./limits.ts";
 import { Audit } from "./run/audit.ts";
+import { GapMonitor } from "./run/gap-monitor.ts";
 import { Observer } from "./run/observer.ts";
 import { Runner } from "./run/runner.ts";
 import { readSettings } from "./settings.ts";
@@ -45,18 +47,32 @@ export function createAgent<Fixed, Defaults>(options: AgentOptions<Fixed, Defaul
   const alarm = new Alarm(backend.clock);
   intents.onChange(alarm.ring);
 
-  const statusSources = { context, settings, journal, intents, policies, deadLetters };
+  const seen = new SeenStore(context);
+  const isHealthy = (): boolean =>
+    hasRoom(journal, settings.journal) && !lifecycle.isReloading && !intents.isRecovering;
+  const gapMonitor = new GapMonitor({ context, settings, seen, intents, journal, openJournal, isHealthy });
+
+  const statusSources = { context, settings, journal, intents, policies, deadLetters, seen };
   const overview = (): Promise<Overview> => overviewOf(statusSources);
   const metrics = metricSourceOf({ context, counters: observer.metrics, journalBounds: settings.journal, overview });
-  const admission = new Admission({ context, intents, journal, deadLetters, observer, onAppended: alarm.ring });
+  const admission = new Admission({
+    context,
+    intents,
+    journal,
+    deadLetters,
+    seen,
+    observer,
+    onAppended: alarm.ring,
+    onArrived: (routedAt) => gapMonitor.arrived(routedAt),
+  });
   const tenancy = backend.register({
     subscriptions: inboxSubscriptions(context, admission),
     metrics,
-    isHealthy: () => hasRoom(journal, settings.journal) && !lifecycle.isReloading && !intents.isRecovering,
+    isHealthy,
     async prepare() {
-      await takeOverPythonIntents(context, intents);
+      await takeOverPythonIntents(context, intents, settings.pythonKeyPrefix);
       await Promise.all([intents.fresh(), journal.refresh()]);
-      await record.open();
+      await Promise.all([record.open(), seen.open({ hasSubscriptions: intents.latest.size > 0 })]);
     },
   });
   const startRunner = (): Runner =>
@@ -65,7 +81,8 @@ export function createAgent<Fixed, Defaults>(options: AgentOptions<Fixed, Defaul
       observer,
       audit,
       alarm,
-      fingerprints: new Fingerprints(context, settings.duplicates),
+      gapMonitor,
+      fingerprints: new Fingerprints(seen, settings.duplicates),
     });
   const lifecycle: Lifecycle = new Lifecycle({ context, tenancy, subscriptions, record, startRunner });
   const host = toolHostOf(intents, subscriptions, lifecycle);
@@ -89,11 +106,11 @@ export function createAgent<Fixed, Defaults>(options: AgentOptions<Fixed, Defaul
     deadLetters: (filter = {}) => letters.list(filter),
     redriveDeadLetters: (chosen) => letters.redrive(chosen),
     discardDeadLetters: (chosen) => letters.discard(chosen),
-    explain: (question) => explain({ context, settings, intents, policies, record, openJournal }, question),
+    explain: (question) => explain({ context, settings, intents, policies, seen, record, openJournal }, question),
     adminHandler({ token } = {}) {
       const stores = { context, intents, subscriptions, queries: settings.queries, deadLetters: letters.desk, metrics };
       const whileRunning = lifecycle.whileRunning.bind(lifecycle);
-      const target = { ...stores, overview, setPaused, whileRunning, explain: agent.explain.bind(agent) };
+      const target = { ...stores, seen, overview, setPaused, whileRunning, explain: agent.explain.bind(agent) };
       return listenerOf(adminRoutes(target, token), context.log);
     },
   };
@@ -104,7 +121,7 @@ function inboxSubscriptions({ routerId, subscriber, inbox }: AgentContext, admis
   const deadLetterTopic = agentDeadLetterTopic(routerId, subscriber);
   const on = (topic: string) => ({ topic, route: `/_drasi/inbox/${topic}`, bodyBytesMax: limits.deliveryBytesMax });
   return [
-    { ...on(inbox), deadLetterTopic, handle: (message) => admission.fromInbox(message) },
+    { ...on(inbox), deadLetterTopic, isBatchable: true, handle: (message) => admission.fromInbox(message) },
     { ...on(deadLetterTopic), handle: (message) => admission.fromDeadLetterTopic(message) },
   ];
 }

@@ -60,6 +60,16 @@ export const limits = {
   /** A journal that needs compacting waits for this time to pass, or this many changes to finish. */
   compactionDelayMs: 2_000,
   compactionDelayChanges: 10_000,
+  /** The ledger keeps this many runs, and holes in all of them. Past these it may miss a gap, but makes none up. */
+  runsPerQueryMax: 16,
+  runsMax: 1_000,
+  holesMax: 2_000,
+  /** A run is forgotten once another of its query has gone on for this long without it. */
+  replacedRunMsMax: 86_400_000,
+  listedGapsMax: 20,
+  gapPollMsMax: 10_000,
+  /** How long `onGap` is waited for before the next gap is reported. */
+  onGapMsMax: 30_000,
   decisionsFlushMs: 1_000,
   /** While the store is slow to take decisions, those past this many are not recorded. */
   unwrittenDecisionsMax: 100_000,

@@ -2,6 +2,7 @@ import { ConfigError, describeIssue, type QueueBounds } from "@drasi-agent-route
 import { z } from "zod";
 import type { DecisionSettings } from "./journal/decision-record.ts";
 import type { DuplicateMemory } from "./journal/fingerprints.ts";
+import type { GapHandler } from "./journal/gap.ts";
 import { limits } from "./limits.ts";
 import type { Pacing, Retry } from "./schedule/options.ts";
 import {
@@ -17,6 +18,7 @@ import type { AgentWakeHandler, ErrorHandler } from "./wake.ts";
 export interface Settings {
   readonly onWake?: AgentWakeHandler | undefined;
   readonly onError?: ErrorHandler | undefined;
+  readonly onGap?: GapHandler | undefined;
   readonly subscriptions: ReadonlyMap<string, CheckedSubscribeOptions>;
   readonly queries: ReadonlyMap<string, QueryOptions>;
   readonly pacing: Pacing;
@@ -26,8 +28,10 @@ export interface Settings {
   readonly journal: QueueBounds;
   readonly deadLetters: QueueBounds;
   readonly duplicates: DuplicateMemory;
+  readonly gaps: { readonly delayMs: number };
   readonly decisions: DecisionSettings;
   readonly metrics: boolean;
+  readonly pythonKeyPrefix: string;
 }
 
 const [KiB, MiB] = [1024, 1024 * 1024];
@@ -44,6 +48,7 @@ const schema = z
   .strictObject({
     onWake: handlerSchema.optional(),
     onError: z.custom<ErrorHandler>((value) => typeof value === "function", "must be a function").optional(),
+    onGap: z.custom<GapHandler>((value) => typeof value === "function", "must be a function").optional(),
     subscriptions: byQuery(subscribeOptionsSchema),
     queries: byQuery(queryOptionsSchema),
     pacing: z
@@ -75,7 +80,9 @@ const schema = z
       })),
     journal: bounds(200_000, 512 * MiB),
     deadLetters: bounds(10_000, 128 * MiB),
-    duplicates: z.strictObject({ countMax: atLeast(0, 20_000), ageMsMax: atLeast(0, 86_400_000) }).prefault({}),
+    // Drasi's sidecars queue 100,000 messages, and may put a copy behind them all.
+    duplicates: z.strictObject({ countMax: atLeast(0, 120_000), ageMsMax: atLeast(0, 86_400_000) }).prefault({}),
+    gaps: z.strictObject({ delayMs: atLeast(1_000, 120_000) }).prefault({}),
     decisions: z
       .preprocess(
         (given) => (given === true ? {} : given),
@@ -86,6 +93,7 @@ const schema = z
       )
       .prefault({}),
     metrics: z.boolean().default(true),
+    pythonKeyPrefix: z.string().default(""),
   })
   .refine(
     ({ onWake, subscriptions, queries }) =>

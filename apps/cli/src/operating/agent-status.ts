@@ -3,6 +3,7 @@ import { print, printJson, printNote } from "../terminal.ts";
 import { AdminClient, type TargetFlags } from "./admin-client.ts";
 import { requireSameAgent } from "./agent-names.ts";
 import { CommandError } from "./exit-codes.ts";
+import { gapSchema, gapText } from "./gaps.ts";
 import { matchingRules } from "./rules.ts";
 import { command } from "./shell-command.ts";
 import { printTable } from "./table.ts";
@@ -40,9 +41,15 @@ const answerSchema = z.object({
   dead_letters: z.number(),
   subscriptions: z.array(subscription),
   lanes: z.array(lane).default([]),
+  gaps: z
+    .object({ count: z.number(), missed: z.number(), latest: z.array(gapSchema) })
+    .default({ count: 0, missed: 0, latest: [] }),
 });
 type Answer = z.infer<typeof answerSchema>;
 export const agentStatus: z.ZodType<{ agent: string; now: number }> = answerSchema;
+
+/** Nothing clears a gap, so only a recent one needs attention. */
+const recentGapMs = 24 * 3_600_000;
 
 const retirements = z.object({ inboxes: z.array(z.object({ is_retired: z.boolean() })) });
 
@@ -80,7 +87,8 @@ export async function showAgent(
   const isHeldUp = answer.lanes.some(
     ({ state, capped_keys }) => state === "outage" || state === "suspended" || capped_keys > 0,
   );
-  return isCutOff || isHeldUp || paused || letters > 0 || (waiting > 0 && wakesLeft === 0);
+  const hasGap = answer.gaps.latest.some(({ reported_at }) => reported_at > answer.now - recentGapMs);
+  return isCutOff || isHeldUp || hasGap || paused || letters > 0 || (waiting > 0 && wakesLeft === 0);
 }
 
 /** The agent's own answer is worth having when the router is down, so that is no failure. */
@@ -131,6 +139,9 @@ function printAgent(answer: Answer, missing: readonly string[]): void {
     "It has no subscriptions.",
   );
   for (const each of answer.lanes) for (const trouble of troublesOf(each)) print(`${each.query_id}: ${trouble}`);
+  const { count, missed, latest } = answer.gaps;
+  for (const gap of latest) print(`${gap.query_id}: GAP. ${gapText(gap)}`);
+  if (count > latest.length) print(`Those are the latest of ${count} gaps, which lack ${missed} deliveries in all.`);
   if (subscriptions.length > 0) {
     print('FIXED is "in code" for one that createAgent() declares, which only a change to that code can alter or end.');
   }

@@ -5,6 +5,7 @@ import { AdminClient, type TargetFlags } from "./admin-client.ts";
 import { fullName } from "./agent-names.ts";
 import { letterIdOf } from "./dead-letters.ts";
 import { CommandError, exitCodes } from "./exit-codes.ts";
+import { gapSchema, gapText } from "./gaps.ts";
 import { nextStep } from "./next-step.ts";
 import { greet } from "./status.ts";
 import { printTable } from "./table.ts";
@@ -17,11 +18,12 @@ export interface ExplainFlags extends TargetFlags {
 }
 
 const fate = z.object({ reason: z.string(), detail: z.string().nullish() });
-const agentAnswer = fate.extend({
+const sharedAnswer = fate.extend({
   changes: z.array(fate.extend({ at: z.number(), event_id: z.string() })),
   unknown_before: z.number(),
 });
-const routerAnswer = agentAnswer.extend({
+const agentAnswer = sharedAnswer.extend({ gaps: z.array(gapSchema).default([]) });
+const routerAnswer = sharedAnswer.extend({
   query_error: z.object({ code: z.string(), message: z.string(), since: z.number() }).optional(),
   is_replica: z.boolean(),
   is_retired: z.boolean(),
@@ -66,7 +68,9 @@ export async function explain(flags: ExplainFlags): Promise<number> {
     last && keeper && (reason === "dead_letter" || reason === "handler_failed")
       ? await letterIdOf(keeper, { eventId: last.event_id, agent, query_id: flags.query })
       : undefined;
+  const gaps = atAgent?.gaps ?? [];
   const next = nextStep({
+    hasGap: gaps.length > 0,
     letterId,
     ...flags,
     agentUrl: atAgent && flags.agentUrl,
@@ -79,7 +83,18 @@ export async function explain(flags: ExplainFlags): Promise<number> {
   const unknown_before = { router: atRouter?.unknown_before, agent: atAgent?.unknown_before };
   const query_error = atRouter?.query_error;
   if (flags.json) {
-    printJson({ query_id: flags.query, agent, stage, reason, detail, next, changes, unknown_before, query_error });
+    printJson({
+      query_id: flags.query,
+      agent,
+      stage,
+      reason,
+      detail,
+      next,
+      changes,
+      unknown_before,
+      query_error,
+      gaps,
+    });
   } else {
     if (query_error)
       print(`Query:  failing since ${timeText(query_error.since)}, so no new change is seen. ${query_error.message}`);
@@ -87,6 +102,7 @@ export async function explain(flags: ExplainFlags): Promise<number> {
     print(`Stage:  ${stage}`);
     print(`Reason: ${reason}. ${detail ?? ""}`);
     print(`Next:   ${next}`);
+    for (const gap of gaps) print(`Gap:    ${gapText(gap)}`);
     print("");
     printSteps(changes, unknown_before);
   }

@@ -10,6 +10,8 @@ interface Situation {
   readonly agentUrl: string | undefined;
   /** The dead letter that the change became, if that is still kept. */
   readonly letterId: string | undefined;
+  /** The agent has reported a gap in this query. */
+  readonly hasGap: boolean;
   readonly isRetired: boolean | undefined;
   readonly operationsNow: readonly string[] | undefined;
 }
@@ -29,6 +31,7 @@ function atRouter({
   url,
   agentUrl,
   letterId,
+  hasGap,
   isRetired,
   operationsNow,
 }: Situation): Record<string, string> {
@@ -53,7 +56,9 @@ function atRouter({
     published:
       agentUrl === undefined
         ? "The router has done its part. To see what the agent did with it, give an --agent-url at which it answers."
-        : "The agent has no record of it. Check that it is running, and that its sidecar reads the router's egress broker.",
+        : hasGap
+          ? `The agent has no record of it, and has reported a gap. If its time is in one, the broker lost it: see that the inbox is not trimmed. ${noReplay}`
+          : "The agent has no record of it. Check that it is running, and that its sidecar reads the router's egress broker.",
   };
 }
 

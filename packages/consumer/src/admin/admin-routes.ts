@@ -10,6 +10,8 @@ import {
 } from "@drasi-agent-router/runtime";
 import { z } from "zod";
 import { type AgentContext, nameOf } from "../context.ts";
+import type { Gap } from "../journal/gap.ts";
+import type { SeenStore } from "../journal/seen-store.ts";
 import type { IntentStore } from "../subscriptions/intent-store.ts";
 import { pythonDocument, readPythonIntents } from "../subscriptions/python-intents.ts";
 import { defined, type QueryOptions } from "../subscriptions/subscription-options.ts";
@@ -22,6 +24,7 @@ import type { Overview } from "./status.ts";
 export interface AdminTarget {
   readonly context: AgentContext;
   readonly intents: IntentStore;
+  readonly seen: SeenStore;
   readonly subscriptions: Subscriptions;
   readonly queries: ReadonlyMap<string, QueryOptions>;
   readonly deadLetters: DeadLetterDesk;
@@ -62,7 +65,7 @@ function lookingRoutes(target: AdminTarget, { showsWhere }: { showsWhere: boolea
       isOpen: true,
       async answer() {
         const { now, status, oldestAt = null, intents } = await target.overview();
-        const { wakesLeft, deadLetters, lanes, ...rest } = status;
+        const { wakesLeft, deadLetters, lanes, gaps, ...rest } = status;
         const subscriptions = intents.map(({ queryId, operations, status, isFixed, handling }) => {
           const { key = null, changed = null, where = null } = { ...target.queries.get(queryId), ...defined(handling) };
           // A where may quote a row's values.
@@ -77,6 +80,7 @@ function lookingRoutes(target: AdminTarget, { showsWhere }: { showsWhere: boolea
           oldest_at: oldestAt,
           wakes_left: wakesLeft,
           dead_letters: deadLetters.count,
+          gaps: { ...gaps, latest: gaps.latest.map(gapJson) },
           subscriptions,
           lanes: lanes.map(({ queryId, cappedKeys, ...lane }) => ({
             query_id: queryId,
@@ -92,9 +96,9 @@ function lookingRoutes(target: AdminTarget, { showsWhere }: { showsWhere: boolea
       isOpen: true,
       async answer(request) {
         const { query_id, key, event_ids: eventIds } = argumentsOf(request, explaining);
-        const { changes, unknownBefore, ...why } = await target.explain({ queryId: query_id, key, eventIds });
+        const { changes, unknownBefore, gaps, ...why } = await target.explain({ queryId: query_id, key, eventIds });
         const listed = changes.map(({ eventId, ...change }) => ({ ...change, event_id: eventId }));
-        return { query_id, agent, ...why, changes: listed, unknown_before: unknownBefore };
+        return { query_id, agent, ...why, changes: listed, unknown_before: unknownBefore, gaps: gaps.map(gapJson) };
       },
     },
     {
@@ -108,6 +112,16 @@ function lookingRoutes(target: AdminTarget, { showsWhere }: { showsWhere: boolea
       },
     },
   ];
+}
+
+/** A position's numbers are strings, since they may pass 2^53. */
+function gapJson({ queryId, previous, next, reportedAt, ...rest }: Gap): object {
+  const position = ({ sequence, sourceTimeMs }: Gap["next"]): object => ({
+    sequence: String(sequence),
+    source_time_ms: String(sourceTimeMs),
+  });
+  const sides = { previous: previous && position(previous), next: position(next) };
+  return { query_id: queryId, ...rest, ...sides, reported_at: reportedAt };
 }
 
 function changingRoutes(target: AdminTarget): AdminRoute[] {
@@ -141,6 +155,7 @@ function changingRoutes(target: AdminTarget): AdminRoute[] {
       async answer(request, audit) {
         const { document, dry_run } = argumentsOf(request, importing);
         const wanted = readPythonIntents(target.context, document);
+        if (!dry_run) await target.whileRunning(() => target.seen.expectNothingEarlier());
         const results = await target.whileRunning(() => importIntents(target, wanted, dry_run));
         if (!dry_run) audit({ count: results.filter(({ result }) => /^(created|updated)$/.test(result)).length });
         return listed(results);

@@ -1,6 +1,7 @@
 import { AdminError, describeIssue, type TypedKey } from "@drasi-agent-router/runtime";
 import { z } from "zod";
 import type { DecisionRecord } from "../journal/decision-record.ts";
+import { type Gap, gapSummaryOf } from "../journal/gap.ts";
 import type { Journal } from "../journal/journal.ts";
 import { decodeRecord } from "../journal/record.ts";
 import { limits } from "../limits.ts";
@@ -21,9 +22,11 @@ export interface Explanation extends Why {
   readonly changes: readonly (Why & { readonly at: number; readonly eventId: string })[];
   /** What was decided before this time is not on record. */
   readonly unknownBefore: number;
+  /** Those of the agent's latest gaps that are in this query. A change that never came may be in one. */
+  readonly gaps: readonly Gap[];
 }
 
-export interface ExplainSources extends Pick<StatusSources, "context" | "settings" | "intents" | "policies"> {
+export interface ExplainSources extends Pick<StatusSources, "context" | "settings" | "intents" | "policies" | "seen"> {
   readonly record: DecisionRecord;
   /** A reader of its own leaves the cached segments of the running wakes alone. */
   readonly openJournal: () => Journal;
@@ -58,8 +61,15 @@ export async function explain(sources: ExplainSources, question: Question): Prom
     .sort((a, b) => a.at - b.at || (a.journalId ?? Number.MAX_VALUE) - (b.journalId ?? Number.MAX_VALUE))
     .slice(-limits.explainedChangesMax)
     .map(({ at, eventId, reason, detail }) => ({ at, eventId, reason, detail }));
-  const { reason, detail } = changes.at(-1) ?? whyUnknown(sources, question, unknownBefore);
-  return { reason, detail, changes, unknownBefore };
+  const gaps = gapSummaryOf(await sources.seen.refresh()).latest.filter((gap) => gap.queryId === queryId);
+  const { reason, detail } = changes.at(-1) ?? withGaps(whyUnknown(sources, question, unknownBefore), gaps);
+  return { reason, detail, changes, unknownBefore, gaps };
+}
+
+function withGaps({ reason, detail }: Why, gaps: readonly Gap[]): Why {
+  const missed = gaps.reduce((sum, gap) => sum + gap.missed, 0);
+  if (missed === 0) return { reason, detail };
+  return { reason, detail: `${detail} It may be in a gap: ${missed} of this query's deliveries never came.` };
 }
 
 async function findHeld(

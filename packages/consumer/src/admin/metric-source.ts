@@ -1,5 +1,5 @@
 import type { QueueBounds, Tenant } from "@drasi-agent-router/runtime";
-import { Gauge, Registry } from "prom-client";
+import { Counter, Gauge, Registry } from "prom-client";
 import type { AgentContext } from "../context.ts";
 import type { AgentMetrics } from "../run/metrics.ts";
 import { intentStatuses } from "../subscriptions/intent.ts";
@@ -46,5 +46,9 @@ function gaugesOf(overview: Overview, { context, journalBounds }: MetricSourceOp
   }
   const cappedKeys = status.lanes.reduce((sum, lane) => sum + lane.cappedKeys, 0);
   gauge("capped_keys", "Keys whose changes have lately had to wait for keyCap.").set(cappedKeys);
+  const counter = (name: string, help: string): Counter =>
+    new Counter({ name: `drasi_agent_${name}_total`, help, registers: [registry] });
+  counter("gaps", "Gaps that any replica has reported.").inc(status.gaps.count);
+  counter("missed_deliveries", "Deliveries that those gaps lack.").inc(status.gaps.missed);
   return registry;
 }

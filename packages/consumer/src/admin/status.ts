@@ -1,7 +1,9 @@
 import type { DeadLetters } from "@drasi-agent-router/runtime";
 import type { AgentContext } from "../context.ts";
+import { type GapSummary, gapSummaryOf } from "../journal/gap.ts";
 import type { Journal } from "../journal/journal.ts";
 import { type Fate, fates } from "../journal/outcomes.ts";
+import type { SeenStore } from "../journal/seen-store.ts";
 import { type JournalState, laneRecordOf } from "../journal/state.ts";
 import {
   type AgentFacts,
@@ -26,6 +28,8 @@ export interface AgentStatus {
   readonly wakesLeft: number;
   readonly counts: Readonly<Record<Fate, number>>;
   readonly deadLetters: { readonly count: number; readonly evicted: number };
+  /** Deliveries that never came. */
+  readonly gaps: GapSummary;
   /** One for each subscription. */
   readonly lanes: readonly LaneStatus[];
 }
@@ -51,6 +55,7 @@ export interface StatusSources {
   readonly intents: IntentStore;
   readonly policies: Policies;
   readonly deadLetters: DeadLetters;
+  readonly seen: SeenStore;
 }
 
 /** As any replica can work them out, which does not know when the running wakes began. */
@@ -73,10 +78,11 @@ export function storedFacts(
 
 export async function statusOf(sources: StatusSources): Promise<AgentStatus> {
   const { journal, deadLetters, policies } = sources;
-  const [{ admitted, waiting, state }, { count, evicted }, intents] = await Promise.all([
+  const [{ admitted, waiting, state }, { count, evicted }, intents, ledger] = await Promise.all([
     journal.refresh(),
     deadLetters.totals(),
     sources.intents.fresh(),
+    sources.seen.refresh(),
   ]);
   const withCode = await policies.of(intents);
   const facts = storedFacts(state, intents, sources);
@@ -88,6 +94,7 @@ export async function statusOf(sources: StatusSources): Promise<AgentStatus> {
     wakesLeft: Math.max(0, agentBudget(facts).left),
     counts: Object.fromEntries(fates.map((fate) => [fate, state.counts[fate] ?? 0])) as Record<Fate, number>,
     deadLetters: { count, evicted },
+    gaps: gapSummaryOf(ledger),
     lanes: intentsWithLanes(intents).map((intent) => laneStatusOf(intent, withCode.has(intent.queryId), facts)),
   };
 }

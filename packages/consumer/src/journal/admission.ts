@@ -17,7 +17,9 @@ import { limits } from "../limits.ts";
 import { type InvalidMessage, readInboxMessage, type ValidMessage } from "./inbox-message.ts";
 import type { Journal } from "./journal.ts";
 import { type Outcome, outcomes } from "./outcomes.ts";
+import { receiptOf } from "./receipt.ts";
 import { encodeRecord } from "./record.ts";
+import type { SeenStore } from "./seen-store.ts";
 
 export interface AdmissionObserver {
   readonly metrics: { readonly admissions: Counter; readonly deadLetters: Counter } | undefined;
@@ -30,7 +32,10 @@ export interface AdmissionParts {
   readonly intents: IntentStore;
   readonly journal: Journal;
   readonly deadLetters: DeadLetters;
+  readonly seen: SeenStore;
   readonly observer: AdmissionObserver;
+  /** Is given when a delivery was routed, or minus infinity if it must come again. */
+  onArrived(routedAt: number): void;
   onAppended(): void;
 }
 
@@ -79,6 +84,7 @@ export class Admission {
       if (tries === limits.readmissionsMax) {
         const { eventId, event } = message.delivery;
         const about = { eventId, queryId: event.payload.source.queryId };
+        if (!(await this.#storeNumber(message))) return "retry";
         this.#parts.observer.turnedAway(message.delivery, { fate: "dead", reason: verdict });
         return this.#deadLetter(
           { ...about, id: message.id, reason: verdict, detail: "The broker gave up on it." },
@@ -92,6 +98,8 @@ export class Admission {
   async #offer(message: ValidMessage, standing: () => Promise<Standing>): Promise<Verdict> {
     const outcome = await this.#admit(message, standing);
     this.#parts.observer.metrics?.admissions.inc({ outcome });
+    const isTaken = outcome === "admitted" || outcome === "discarded";
+    this.#parts.onArrived(isTaken ? Number(message.delivery.event.ts_ms) : Number.NEGATIVE_INFINITY);
     return outcome;
   }
 
@@ -102,6 +110,7 @@ export class Admission {
       const found = await standing();
       if (found === "pending") return "intent_pending";
       if (found === "stale_incarnation" || found === "operation_not_subscribed") {
+        if (!(await this.#storeNumber(message))) return "journal_unavailable";
         context.log.debug({ eventId: message.delivery.eventId, reason: found }, "Discarded a delivery.");
         observer.turnedAway(message.delivery, outcomes[found]);
         return "discarded";
@@ -113,6 +122,23 @@ export class Admission {
     } catch (error) {
       context.log.error({ reason: failure, error: describeError(error) }, "Could not admit a delivery.");
       return failure;
+    }
+  }
+
+  /**
+   * For a delivery that will not enter the journal, which would have kept its number. Resolves with false if the store
+   * fails. A subscription that has ended has no gaps, so its backlog is discarded without a write.
+   */
+  async #storeNumber({ drasidelivery, delivery }: ValidMessage): Promise<boolean> {
+    const { seen, intents, context } = this.#parts;
+    const receipt = receiptOf(drasidelivery, delivery);
+    if (!receipt || intents.latest.get(receipt.queryId)?.incarnation !== receipt.incarnation) return true;
+    try {
+      await seen.store(receipt);
+      return true;
+    } catch (error) {
+      context.log.error({ error: describeError(error) }, "Could not store a delivery's number.");
+      return false;
     }
   }
 

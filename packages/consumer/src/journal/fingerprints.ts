@@ -1,6 +1,7 @@
-import { DurableQueue, type QueueItemRef, queueKind, unbounded, parseStoredItem } from "@drasi-agent-router/runtime";
-import { z } from "zod";
-import { type AgentContext, storageKey } from "../context.ts";
+import { parseStoredItem } from "@drasi-agent-router/runtime";
+import { receiptOf } from "./receipt.ts";
+import type { JournalRecord } from "./record.ts";
+import type { SeenStore } from "./seen-store.ts";
 
 export interface DuplicateMemory {
   /** How many changes' fingerprints are remembered, at least. */
@@ -8,100 +9,138 @@ export interface DuplicateMemory {
   readonly ageMsMax: number;
 }
 
-type Sighting = readonly [fingerprint: string, journalId: number];
+/** A page, one item of the queue, is a list of these. */
+type StoredSighting = readonly [fingerprint: string, journalId: number];
 
-interface Page extends QueueItemRef {
+interface Sighting {
+  readonly journalId: number;
+  /** The page that holds it, and when that was stored. */
+  readonly pageId: number;
   readonly at: number;
-  readonly fingerprints: string[];
 }
 
-const kind = queueKind({ name: "agent's fingerprints", version: 1, schema: z.object({}) }, () => ({}));
 /** Forgetting is put off until this many can go in one write. */
-const forgetAtOnce = 100;
+const forgetAtOnce = 500;
+const forgetBounds = { itemsMax: 1_000, bytesMax: 64 * 1024 };
+const readBounds = { itemsMax: 2_000, bytesMax: 512 * 1024 };
+/** More than a holder lets gather before it forgets them. */
+const spareInMemoryMax = 4 * forgetAtOnce;
 
 /**
  * Remembers which journal item first carried each fingerprint. A sighting is stored before its item can finish,
  * so whoever holds the journal after a crash tells first copies from later ones in the same way.
  */
 export class Fingerprints {
-  readonly #queue: DurableQueue<object>;
+  readonly #seen: SeenStore;
   readonly #memory: DuplicateMemory;
-  readonly #first = new Map<string, { readonly journalId: number; readonly page: Page }>();
-  readonly #pages = new Set<Page>();
+  /** In the order of their pages. */
+  readonly #first = new Map<string, Sighting>();
   /** A wake need not wait for these to be stored. */
   readonly #unstored = new Map<string, number>();
   #lastPageId = -1;
   #rollbacksSeen = 0;
+  /** No sighting is older than this, so the map need not be walked to find one that has expired. */
+  #oldestAt = Number.POSITIVE_INFINITY;
 
-  constructor(context: AgentContext, memory: DuplicateMemory) {
-    this.#queue = new DurableQueue({ storage: context.backend, key: storageKey(context, "seen"), kind });
+  constructor(seen: SeenStore, memory: DuplicateMemory) {
+    this.#seen = seen;
     this.#memory = memory;
   }
 
   /** Learns what other holders of the journal have seen. What was not stored is found again in the journal. */
   async catchUp(): Promise<void> {
     this.#unstored.clear();
-    await this.#queue.refresh();
+    await this.#seen.refresh();
     await this.#readNewPages();
   }
 
-  /** Given sightings in journal order, gives the IDs of the later copies among them. */
-  duplicatesAmong(sightings: readonly Sighting[]): Set<number> {
-    const oldestMs = this.#oldestMs();
+  /** Notes entries, given in journal order, and their delivery numbers. Gives the IDs of the later copies among them. */
+  duplicatesAmong(reads: readonly { entry: { id: number }; record: JournalRecord }[]): Set<number> {
+    const expiredAt = this.#expiredAt();
     const duplicates = new Set<number>();
-    for (const [fingerprint, journalId] of sightings) {
-      const known = this.#first.get(fingerprint);
+    for (const { entry, record } of reads) {
+      this.#seen.note(receiptOf(record.drasidelivery, record.data));
+      const known = this.#first.get(record.fingerprint);
       const firstId =
-        this.#unstored.get(fingerprint) ?? (known && known.page.at > oldestMs ? known.journalId : undefined);
-      if (firstId === undefined) this.#unstored.set(fingerprint, journalId);
-      else if (firstId < journalId) duplicates.add(journalId);
+        this.#unstored.get(record.fingerprint) ?? (known && known.at > expiredAt ? known.journalId : undefined);
+      if (firstId === undefined) this.#unstored.set(record.fingerprint, entry.id);
+      else if (firstId < entry.id) duplicates.add(entry.id);
     }
     return duplicates;
   }
 
-  /** Stores the new sightings, if there are at least this many. Call it before any item finishes. */
-  async store(countMin = 1): Promise<void> {
-    if (this.#unstored.size < countMin) return;
-    await this.#queue.append([JSON.stringify([...this.#unstored])], unbounded);
+  /** Stores what has been noted. Call it before any item finishes. */
+  async store(): Promise<void> {
+    if (this.#unstored.size === 0) return this.#seen.flush();
+    await this.#seen.append(JSON.stringify([...this.#unstored]));
     await this.#readNewPages();
     this.#unstored.clear();
-    await this.#forget(this.#oldestMs());
+    await this.#forget();
   }
 
-  #oldestMs(): number {
-    return this.#queue.storage.clock.now() - this.#memory.ageMsMax;
+  /** Keeps what waits in memory to be stored, and so the size of a page, within bounds. */
+  async storeIfOver(count: number): Promise<void> {
+    if (Math.max(this.#unstored.size, this.#seen.unstoredCount) >= count) await this.store();
+  }
+
+  #expiredAt(): number {
+    return this.#seen.queue.storage.clock.now() - this.#memory.ageMsMax;
   }
 
   async #readNewPages(): Promise<void> {
-    if (this.#queue.rollbacks !== this.#rollbacksSeen) {
-      // The store has lost some sightings, and the journal's IDs will be used again.
-      [this.#rollbacksSeen, this.#lastPageId] = [this.#queue.rollbacks, -1];
-      this.#first.clear();
-      this.#pages.clear();
-    }
-    for (const { text, ...item } of await this.#queue.scan(this.#lastPageId, unbounded)) {
-      const sightings = parseStoredItem<Sighting[]>("agent's fingerprints", text);
-      const page = { ...item, fingerprints: sightings.map(([fingerprint]) => fingerprint) };
-      for (const [fingerprint, journalId] of sightings) this.#first.set(fingerprint, { journalId, page });
-      this.#pages.add(page);
-      this.#lastPageId = item.id;
+    const { queue } = this.#seen;
+    for (;;) {
+      const pages = await queue.scan(this.#lastPageId, readBounds);
+      if (queue.rollbacks !== this.#rollbacksSeen) {
+        // The store has lost some sightings, and the journal's IDs will be used again.
+        [this.#rollbacksSeen, this.#lastPageId] = [queue.rollbacks, -1];
+        this.#first.clear();
+        continue;
+      }
+      if (pages.length === 0) return;
+      for (const { id: pageId, at, text } of pages) {
+        for (const [fingerprint, journalId] of parseStoredItem<StoredSighting[]>("agent's fingerprints", text)) {
+          this.#first.delete(fingerprint);
+          this.#first.set(fingerprint, { journalId, pageId, at });
+        }
+        this.#lastPageId = pageId;
+        this.#oldestAt = Math.min(this.#oldestAt, at);
+      }
+      // What another holder has forgotten meanwhile is gone from the store, and would otherwise stay here.
+      this.#dropFirst(this.#first.size - this.#memory.countMax - spareInMemoryMax);
     }
   }
 
-  async #forget(oldestMs: number): Promise<void> {
-    const spent: Page[] = [];
-    let count = 0;
-    for (const page of this.#pages) {
-      const left = this.#first.size - count - page.fingerprints.length;
-      if (page.at > oldestMs && left < this.#memory.countMax) break;
-      spent.push(page);
-      count += page.fingerprints.length;
+  async #forget(): Promise<void> {
+    const { queue } = this.#seen;
+    const [{ countMax }, expiredAt] = [this.#memory, this.#expiredAt()];
+    const countMin = Math.min(forgetAtOnce, Math.max(1, countMax));
+    if (this.#first.size - countMax < countMin && this.#oldestAt > expiredAt) return;
+    let [spare, firstKeptPageId] = [0, this.#lastPageId + 1];
+    for (const { pageId, at } of this.#first.values()) {
+      if (at > expiredAt && this.#first.size - spare <= countMax) {
+        firstKeptPageId = pageId;
+        break;
+      }
+      spare++;
     }
-    if (count < Math.min(forgetAtOnce, Math.max(1, this.#memory.countMax))) return;
-    await this.#queue.commit({ finish: spent });
-    for (const page of spent) {
-      this.#pages.delete(page);
-      for (const each of page.fingerprints) if (this.#first.get(each)?.page === page) this.#first.delete(each);
+    if (spare < countMin) return;
+    for (let mayBeMore = true; mayBeMore && queue.rollbacks === this.#rollbacksSeen; ) {
+      const pages = await queue.scan(-1, forgetBounds);
+      const finish = pages.filter(({ id }) => id < firstKeptPageId);
+      if (finish.length > 0 && queue.rollbacks === this.#rollbacksSeen) await queue.commit({ finish });
+      mayBeMore = finish.length > 0 && finish.length === pages.length;
+    }
+    this.#dropFirst(spare);
+  }
+
+  #dropFirst(count: number): void {
+    if (count <= 0) return;
+    let left = count;
+    this.#oldestAt = Number.POSITIVE_INFINITY;
+    for (const [fingerprint, { at }] of this.#first) {
+      if (left-- === 0) return void (this.#oldestAt = at);
+      this.#first.delete(fingerprint);
     }
   }
 }

@@ -9,12 +9,15 @@ import {
   type Row,
 } from "@drasi-agent-router/contracts";
 import { digest } from "../digest.ts";
+import { deliveryNumberPattern } from "./receipt.ts";
 
 export interface ValidMessage {
   readonly valid: true;
   /** The CloudEvent's `id`, or a hash of the message if it has none. */
   readonly id: string;
   readonly traceparent: string | undefined;
+  /** Its run and number, if the router gave them. */
+  readonly drasidelivery: string | undefined;
   readonly delivery: AgentDelivery;
   /** JSON that `decodeJson` reads as `delivery`. */
   readonly deliveryJson: string;
@@ -47,7 +50,9 @@ export function readInboxMessage(body: Buffer, routerId: string): ValidMessage |
     if (delivery.routerId !== routerId) return invalid("wrong_router", "The delivery names another router.");
     const traceparent = typeof envelope?.traceparent === "string" ? envelope.traceparent.slice(0, 55) : undefined;
     const deliveryJson = split && hasPlainNumbers(split.envelope.data) ? split.dataJson : encodeJson(delivery);
-    return { valid: true, id: id(), traceparent, delivery, deliveryJson };
+    const number = envelope?.drasidelivery;
+    const drasidelivery = typeof number === "string" && deliveryNumberPattern.test(number) ? number : undefined;
+    return { valid: true, id: id(), traceparent, drasidelivery, delivery, deliveryJson };
   } catch (error) {
     if (!(error instanceof ContractError)) throw error;
     const version = asObject(envelope?.data)?.schemaVersion;

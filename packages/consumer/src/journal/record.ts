@@ -6,16 +6,23 @@ import { fingerprintOf, type ValidMessage } from "./inbox-message.ts";
 export interface JournalRecord {
   readonly id: string;
   readonly traceparent?: string;
+  readonly drasidelivery?: string;
   readonly fingerprint: string;
   readonly isRedrive?: true;
   readonly data: AgentDelivery;
 }
 
 export function encodeRecord(
-  { id, traceparent, delivery, deliveryJson }: ValidMessage,
+  { id, traceparent, drasidelivery, delivery, deliveryJson }: ValidMessage,
   marks: Pick<JournalRecord, "isRedrive"> = {},
 ): string {
-  const head = { id, traceparent: traceparent || undefined, fingerprint: fingerprintOf(delivery), ...marks };
+  const head = {
+    id,
+    traceparent: traceparent || undefined,
+    drasidelivery,
+    fingerprint: fingerprintOf(delivery),
+    ...marks,
+  };
   return `${JSON.stringify(head).slice(0, -1)},"data":${deliveryJson}}`;
 }
 

@@ -62,10 +62,9 @@ export class JournalIndex {
   /** Indexes a page from `nextPage`, and gives the changes that need no wake. If it rejects, it has taken none. */
   async take(entries: readonly JournalEntry[], view: SubscriptionView): Promise<Completion[]> {
     const reads = entries.map(decoded);
-    const sightings = reads.map(({ entry, record }) => [record.fingerprint, entry.id] as const);
     const { fingerprints } = this.#sources;
-    await fingerprints.store(limits.page.itemsMax);
-    const duplicates = fingerprints.duplicatesAmong(sightings);
+    await fingerprints.storeIfOver(limits.page.itemsMax);
+    const duplicates = fingerprints.duplicatesAmong(reads);
     this.#lastId = entries.at(-1)?.id ?? this.#lastId;
     return this.#placeAll(reads, duplicates, view);
   }

@@ -2,11 +2,14 @@ import { backoffMs, describeError, LeaseLost, monotonicMs, randomToken, sleep } 
 import { hasNews } from "../journal/journal.ts";
 import { limits } from "../limits.ts";
 import { KeyCaps } from "../schedule/key-caps.ts";
+import type { GapMonitor } from "./gap-monitor.ts";
 import { LaneReporter } from "./lane-reporter.ts";
 import { LeaseSession, type SessionOptions } from "./lease-session.ts";
 import { Screener } from "./screener.ts";
 
-export type RunnerOptions = Omit<SessionOptions, "keyCaps" | "reporter" | "screener">;
+export type RunnerOptions = Omit<SessionOptions, "keyCaps" | "reporter" | "screener"> & {
+  readonly gapMonitor: GapMonitor;
+};
 
 const faultBackoff = { initialMs: 100, maxMs: 5_000 };
 /** How long a handler has to notice its aborted signal when the agent stops. */
@@ -14,14 +17,14 @@ const abandonAfterMs = 2_000;
 /** With changes that cannot run yet, it looks at least this often, in case a replica that would have has died. */
 const restMsMax = 60_000;
 
-/** Takes the journal's lease whenever there is work and no other replica has it. */
+/** Takes the journal's lease whenever there is work and no other replica has it, and runs the gap monitor meanwhile. */
 export class Runner {
   readonly #options: SessionOptions;
   readonly #holder: string;
   readonly #noNewWakes = new AbortController();
   readonly #interrupt = new AbortController();
   readonly #abandon = new AbortController();
-  readonly #stopped: Promise<void>;
+  readonly #stopped: Promise<unknown>;
   #upSinceMs: number;
   #rollbacksSeen = 0;
   #isBroken = false;
@@ -33,7 +36,7 @@ export class Runner {
     this.#options = { ...options, keyCaps: new KeyCaps(), reporter, screener: new Screener(log) };
     this.#holder = randomToken(backend.random);
     this.#upSinceMs = monotonicMs(backend.clock);
-    this.#stopped = this.#run();
+    this.#stopped = Promise.all([this.#run(), options.gapMonitor.run(this.#noNewWakes.signal)]);
   }
 
   /** What it had in memory was found to be wrong, and it has yet to start afresh. */
