@@ -37,7 +37,7 @@ test("serve wakes an agent on a Drasi Server's change, and stops cleanly", async
   expect(await child.kill("SIGTERM")).toEqual({ code: 0, signal: null });
 });
 
-test("mcp-reaction reads /results, passes changes on, and tells clients when the stream shuts and opens", async () => {
+test("mcp-reaction reads /results, passes changes on, and tells clients of an outage that is not replayed", async () => {
   const { scope, server, args } = await setUp("redact: [phone]\n");
   const { child, url, eventsUrl } = await launchReaction(scope, ["--events-port", "0", ...args]);
   await child.waitForLine("Attached");
@@ -53,7 +53,7 @@ test("mcp-reaction reads /results, passes changes on, and tells clients when the
   const told = () => heard.map(({ data, _meta }) => data ?? _meta["drasi-agent-router/change"].gap);
   await expect.poll(told, patiently).toEqual([{ before: null, after: { n: 1 } }]);
   server.hangUp();
-  await expect.poll(() => told().slice(1), patiently).toEqual([true, true]);
+  await expect.poll(() => told().slice(1), patiently).toEqual([true]);
   const page = await (await fetch(`${eventsUrl}/metrics`)).text();
   expect(page).toContain('drasi_attach_connected{query="q"} 1\n');
   expect(page).toContain('drasi_attach_gaps_total{query="q"} 1\n');

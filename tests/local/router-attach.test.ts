@@ -39,7 +39,7 @@ async function attached(prepare = () => {}) {
 test("a result reaches the inbox with every digit, however the stream is cut up", async () => {
   const { server, world } = await attached();
   const row = '{"id":9007199254740993,"é":25.0}';
-  const head = '"query_id":"q","sequence":1,"timestamp":"2026-01-01T00:00:00Z"';
+  const head = '"query_id":"q","sequence":1,"timestamp":"2100-01-01T00:00:00Z"';
   const stream = await server.stream();
   for (const byte of Buffer.from(`: heartbeat\r\n\r\ndata:{${head},\r\ndata: "results":[${added(row)}]}\r\n\r\n`)) {
     stream.write(Buffer.of(byte));
@@ -47,23 +47,24 @@ test("a result reaches the inbox with every digit, however the stream is cut up"
   await expect.poll(() => world.messages(inbox("A"))).toEqual([expect.stringContaining(row)]);
 });
 
-test("an outage is one gap in the log, the metrics and the decision record, and the router comes back", async () => {
+test("an outage that is not replayed is one gap in the log, the metrics and the decision record, and the router comes back", async () => {
   const { server, logged, gaps, ids, metrics, get, explain, stepUntil } = await attached();
   await server.send(1, added('{"id":1}'));
   await expect.poll(ids).toEqual([1]);
   expect(await metrics()).toEqual(['drasi_attach_connected{query="q"} 1', 'drasi_attach_gaps_total{query="q"} 0']);
   server.status = 503;
   server.hangUp();
-  await expect.poll(gaps).toEqual(["Drasi Server could not be reached, or hung up."]);
   await stepUntil(() => logged("Could not attach").length >= 12);
-  expect(await metrics()).toEqual(['drasi_attach_connected{query="q"} 0', 'drasi_attach_gaps_total{query="q"} 1']);
+  expect(await metrics()).toEqual(['drasi_attach_connected{query="q"} 0', 'drasi_attach_gaps_total{query="q"} 0']);
+  server.status = undefined;
+  // No result comes that could show what was missed.
+  await stepUntil(() => gaps().length > 0);
+  expect(gaps()).toEqual(["Drasi Server did not replay the time when no stream was open."]);
   expect((await get("/admin/decisions")).decisions.at(-1)).toMatchObject({ query_id: "q", kind: "gap" });
   expect(await explain("A", 2)).toMatchObject({
     reason: "never_received",
     detail: expect.stringContaining("missed in a gap"),
   });
-  server.status = undefined;
-  await stepUntil(() => logged("Attached").length === 2);
   await server.send(3, added('{"id":3}'));
   await expect.poll(ids).toEqual([1, 3]);
   expect(await metrics()).toEqual(['drasi_attach_connected{query="q"} 1', 'drasi_attach_gaps_total{query="q"} 1']);
@@ -87,15 +88,16 @@ test("a sequence that skips or goes back is a gap, and its changes still go out"
 });
 
 test("45 seconds of silence end a stream, and anything that it sends starts them again", async () => {
-  const { server, clock, gaps, ids, stepUntil } = await attached();
+  const { server, clock, logged, ids, stepUntil } = await attached();
   for (const id of [1, 2]) {
     await clock.advance(44_999);
     await server.send(id, added(`{"id":${id}}`));
     await expect.poll(() => ids().length).toBe(id);
   }
-  expect(gaps()).toEqual([]);
+  const endings = () => logged("Detached").map(({ fields }) => fields.cause);
+  expect(endings()).toEqual([]);
   await clock.advance(45_000);
-  await expect.poll(gaps).toEqual(["Drasi Server sent nothing for 45 seconds."]);
+  await expect.poll(endings).toEqual(["Drasi Server sent nothing for 45 seconds."]);
   await stepUntil(() => server.attempts === 2);
 });
 
@@ -113,15 +115,16 @@ test("a result that cannot be handed on is held, for longer than any silence, an
 });
 
 test("a bad result and one past the limit become dead letters, and later ones are routed", async () => {
-  const { server, logged, ids, get, log, stepUntil } = await attached();
+  const { server, logged, gaps, ids, get, log } = await attached();
   await server.send(1, added('"PRIVATE"'));
   await server.send(2, '{"type":"aggregation","before":null,"after":{"id":"PRIVATE"}}');
   await server.send(3, added(`{"id":3}${" ".repeat(32 * 1024 * 1024 - 400)}`));
-  (await server.stream()).write(`data: ${"x".repeat(33 * 1024 * 1024)}`);
+  (await server.stream()).write(`data: ${"x".repeat(33 * 1024 * 1024)}\r\ndata: its end\r\n\r`);
   await eventually(() => logged("Dropped").length === 3);
-  await stepUntil(() => logged("Attached").length === 2);
   await server.send(5, added('{"id":5}'));
   await expect.poll(ids).toEqual([3, 5]);
+  // A server that replays would send the long result again on a new stream.
+  expect([server.attempts, gaps(), logged("Dropped").length]).toEqual([1, [], 3]);
   const letters = JSON.stringify(await get("/admin/dead-letters"));
   for (const reason of ["malformed_row", "null_before", "too_large"]) expect(letters).toContain(`"${reason}"`);
   expect(JSON.stringify(log.lines)).not.toContain("PRIVATE");

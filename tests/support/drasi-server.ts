@@ -4,19 +4,38 @@ import { eventually } from "./eventually.ts";
 
 export const added = (row) => `{"type":"ADD","data":${row}}`;
 
-/** A mock of Drasi Server's two endpoints. While `status` is set, it answers everything with that. */
-export async function mockDrasiServer(scope) {
+/**
+ * A mock of Drasi Server's two endpoints, under `path`. While `status` is set, it answers everything with that. With
+ * `replays`, each new stream begins with what `emit` was given, as on a server up to 0.2.2.
+ */
+export async function mockDrasiServer(scope, { path = "/api/v1", replays = false } = {}) {
   const streams = new Map();
+  const eventOf = (sequence, diffs, queryId) => {
+    const head = `"query_id":"${queryId}","sequence":${sequence},"timestamp":"${new Date(mock.now()).toISOString()}"`;
+    return `data: {${head},"results":[${diffs}]}\n\n`;
+  };
   const mock = {
     url: "",
     status: undefined,
     attempts: 0,
     results: '{"success":true,"data":[],"error":null}',
     streams,
+    /** The server's clock. */
+    now: () => Date.now(),
+    history: [],
+    /** Runs for each new stream. */
+    onAttach(response, _queryId) {
+      if (replays) for (const event of mock.history) response.write(event);
+    },
     stream: (queryId = "q") => eventually(() => streams.get(queryId)),
+    /** Waits for a stream. */
     async send(sequence, diffs, queryId = "q") {
-      const head = `"query_id":"${queryId}","sequence":${sequence},"timestamp":"2026-01-01T00:00:00.5Z"`;
-      (await mock.stream(queryId)).write(`data: {${head},"results":[${diffs}]}\n\n`);
+      (await mock.stream(queryId)).write(eventOf(sequence, diffs, queryId));
+    },
+    /** Makes a result of the query `q`, whether or not anybody is attached. */
+    emit(sequence, diffs) {
+      mock.history.push(eventOf(sequence, diffs, "q"));
+      streams.get("q")?.write(mock.history.at(-1));
     },
     hangUp(queryId = "q") {
       streams.get(queryId).destroy();
@@ -24,13 +43,15 @@ export async function mockDrasiServer(scope) {
     },
   };
   const server = createServer((request, response) => {
-    const [, queryId, endpoint] = /^\/api\/v1\/queries\/([^/]+)\/(attach|results)$/.exec(request.url) ?? [];
+    const [, base, queryId, endpoint] = /^(.*)\/queries\/([^/]+)\/(attach|results)$/.exec(request.url) ?? [];
     if (endpoint === "attach") mock.attempts++;
-    if (mock.status || !endpoint) return response.writeHead(mock.status ?? 404).end();
+    if (mock.status || base !== path) return response.writeHead(mock.status ?? 404).end();
     if (endpoint === "results") return response.end(mock.results);
-    response.writeHead(200, { "content-type": "text/event-stream" }).flushHeaders();
+    const date = new Date(mock.now()).toUTCString();
+    response.writeHead(200, { "content-type": "text/event-stream", date }).flushHeaders();
     streams.set(queryId, response);
     response.on("close", () => streams.get(queryId) === response && streams.delete(queryId));
+    mock.onAttach(response, queryId);
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
   scope.defer(() => server.close().closeAllConnections());

@@ -18,6 +18,7 @@ import {
   describeError,
   freshReads,
   type Logger,
+  monotonicMs,
   type Random,
   sleep,
   startSpan,
@@ -45,6 +46,8 @@ interface Lane {
   readonly read: () => Promise<Rows>;
   /** Of the events that this process has told of. */
   readonly told: EventRecord;
+  /** By `monotonicMs`. A read that is under way counts as the latest possible. */
+  lastReadMs?: number;
 }
 
 const operationNames = { i: "added", u: "updated", d: "deleted" } as const;
@@ -172,6 +175,8 @@ export class QueryFeed implements Feed {
   }
 
   async #readOnce(queryId: string): Promise<Rows> {
+    const lane = this.#lane(queryId);
+    lane.lastReadMs = Number.POSITIVE_INFINITY;
     try {
       const { rows, sequence } = await this.#options.source.read(queryId);
       // Taken after the wait, so that a column redacted meanwhile stays out.
@@ -182,6 +187,8 @@ export class QueryFeed implements Feed {
       throw error instanceof ReadError
         ? error
         : new ReadError("unavailable", "Could not read the rows. The server's log says why.");
+    } finally {
+      lane.lastReadMs = monotonicMs(this.#options.clock);
     }
   }
 
@@ -194,6 +201,12 @@ export class QueryFeed implements Feed {
   /** Tells the query's subscribers to read again. */
   gap(queryId: string): void {
     if (this.queries.has(queryId)) for (const listener of this.#listeners) listener.onGap(queryId);
+  }
+
+  /** Tells them only if some client has read the rows since that moment of `monotonicMs`. */
+  gapIfReadSince(queryId: string, sinceMs: number): void {
+    const { lastReadMs } = this.#lane(queryId);
+    if (lastReadMs !== undefined && lastReadMs >= sinceMs) this.gap(queryId);
   }
 
   #lane(queryId: string): Lane {

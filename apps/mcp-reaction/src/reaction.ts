@@ -1,5 +1,6 @@
 import {
   Attachment,
+  type AttachmentOptions,
   defaultReadLimits,
   KeptRows,
   type QuerySource,
@@ -72,10 +73,7 @@ export function createMcpReaction(options: McpReactionOptions): McpReaction {
   const feed: QueryFeed = new QueryFeed({ configs, source, isFedByDrasi, clock, random, log, metrics });
   const gateway = createGateway({ feed, settings: options.gateway ?? {}, clock, random, log });
   metrics.mirror(gateway.counters);
-  // Rows that a client read while a stream was shut may already be out of date.
-  const onAttached = (queryId: string): void => feed.gap(queryId);
-  const { drasiServer: url } = options;
-  const attachment = url === undefined ? undefined : new Attachment({ ...taker, ...sources, url, onAttached });
+  const attachment = attachmentOf(options, { ...sources, taker }, feed);
   const subscriptionTo = (queryId: string): Subscription =>
     querySubscription({
       queryId,
@@ -141,6 +139,21 @@ function resultTaker({ backend, log = silentLogger }: McpReactionOptions, feed: 
     onRefusal: (queryId, refusal) => feed().onRefusal(queryId, refusal),
     onGap: (queryId) => feed().gap(queryId),
   };
+}
+
+function attachmentOf(
+  { drasiServer: url, backend }: McpReactionOptions,
+  source: Pick<AttachmentOptions, "queries" | "registry" | "taker">,
+  feed: QueryFeed,
+): Attachment | undefined {
+  if (url === undefined) return undefined;
+  return new Attachment({
+    ...source,
+    url,
+    storage: backend,
+    storageKey: (queryHash) => `drasi-mcp-reaction:attach:${queryHash}`,
+    onReadsOutdated: (queryId, sinceMs) => feed.gapIfReadSince(queryId, sinceMs),
+  });
 }
 
 function rowSourceOf(options: McpReactionOptions): RowSource {

@@ -1,9 +1,10 @@
 import { encodeJson } from "@drasi-agent-router/contracts";
 import { Attachment, ResultIntake, type ResultTaker } from "@drasi-agent-router/reaction";
-import { CodedError } from "@drasi-agent-router/runtime";
+import { CodedError, type Storage } from "@drasi-agent-router/runtime";
 import pLimit, { type LimitFunction } from "p-limit";
 import type { Registry } from "prom-client";
 import type { Catalog } from "./catalog.ts";
+import { routerKey } from "./delivery/inbox-registry.ts";
 
 /** What Drasi's embedded engine gives a JavaScript reaction. */
 export interface QueryResult {
@@ -18,6 +19,8 @@ export interface ResultFeedOptions {
   readonly drasiServer: string | undefined;
   readonly registry: Registry | undefined;
   readonly catalog: Catalog;
+  readonly storage: Storage;
+  readonly routerId: string;
 }
 
 /** The query results that come by no broker: from a Drasi Server, or from an engine in this process. */
@@ -29,10 +32,12 @@ export class ResultFeed {
   #running: AbortController | undefined;
 
   /** Throws a `ConfigError` for a bad URL. */
-  constructor(taker: ResultTaker, { drasiServer: url, registry, catalog }: ResultFeedOptions) {
+  constructor(taker: ResultTaker, { drasiServer: url, registry, catalog, storage, routerId }: ResultFeedOptions) {
     this.#catalog = catalog;
     this.#taker = taker;
-    if (url !== undefined) this.#attachment = new Attachment({ ...this.#taker, url, queries: catalog, registry });
+    if (url === undefined) return;
+    const storageKey = (queryHash: string): string => routerKey(routerId, "attach", queryHash);
+    this.#attachment = new Attachment({ url, queries: catalog, taker, storage, storageKey, registry });
   }
 
   /** Call at the start, and after each change to the catalog. */

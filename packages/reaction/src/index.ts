@@ -1,7 +1,6 @@
-export { Attachment } from "./sources/drasi-server/attachment.ts";
+export { Attachment, type AttachmentOptions } from "./sources/drasi-server/attachment.ts";
 export { ResultIntake } from "./sources/drasi-server/result-intake.ts";
 export type { ResultTaker } from "./sources/result-taker.ts";
-export { serverUrls } from "./sources/drasi-server/server-address.ts";
 export {
   componentName,
   type Environment,

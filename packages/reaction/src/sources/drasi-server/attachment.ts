@@ -1,19 +1,27 @@
-import { backoffMs, sleep } from "@drasi-agent-router/runtime";
+import { hash } from "node:crypto";
+import { backoffMs, describeError, monotonicMs, type Storage, sleep } from "@drasi-agent-router/runtime";
 import { Counter, Gauge, type Registry } from "prom-client";
-import { tooLarge } from "../../intake/refusal.ts";
 import type { SqlSettings } from "../../queries/sql-settings.ts";
-import type { ResultTaker } from "../result-taker.ts";
-import { ResultIntake } from "./result-intake.ts";
+import { type ResultTaker, reportGap } from "../result-taker.ts";
+import { StoredPosition } from "./position.ts";
+import { ReplayReader } from "./replay.ts";
 import { readResultStream } from "./result-stream.ts";
-import { type ServerUrls, serverUrls } from "./server-address.ts";
+import { type ServerAddress, serverAddress } from "./server-address.ts";
 
-export interface AttachmentOptions extends ResultTaker {
+export interface AttachmentOptions {
   readonly url: string;
   /** It attaches to those that have no `sql`. */
   readonly queries: ReadonlyMap<string, SqlSettings>;
+  readonly taker: ResultTaker;
+  readonly storage: Storage;
+  /** Where a query's position is stored. */
+  readonly storageKey: (queryHash: string) => string;
   readonly registry: Registry | undefined;
-  /** The stream has opened, for the first time or again. It has none of the changes before now. */
-  onAttached?(queryId: string): void;
+  /**
+   * Rows that were read from the server since that moment of `monotonicMs` do not line up with the results handed on.
+   * They lack what a first attach skipped, or already had what a replay has just brought.
+   */
+  readonly onReadsOutdated?: (queryId: string, sinceMs: number) => void;
 }
 
 const reconnectBackoff = { initialMs: 250, maxMs: 15_000 };
@@ -21,7 +29,8 @@ const reconnectBackoff = { initialMs: 250, maxMs: 15_000 };
 /** Keeps one stream open to a Drasi Server for each query. */
 export class Attachment {
   readonly #options: AttachmentOptions;
-  readonly #urls: ServerUrls;
+  readonly #address: ServerAddress;
+  readonly #taker: ResultTaker;
   readonly #streams = new Map<string, AbortController>();
   /** Also those of removed queries that are still finishing a result. */
   readonly #running = new Set<Promise<void>>();
@@ -31,10 +40,15 @@ export class Attachment {
   /** Throws a `ConfigError` for a bad URL. */
   constructor(options: AttachmentOptions) {
     this.#options = options;
-    this.#urls = serverUrls(options.url);
+    this.#address = serverAddress(options.url);
     const shared = { labelNames: ["query"], registers: options.registry ? [options.registry] : [] };
     this.#connected = new Gauge({ name: "drasi_attach_connected", help: "1 while the stream is open.", ...shared });
     this.#gaps = new Counter({ name: "drasi_attach_gaps_total", help: "Times that changes may be lost.", ...shared });
+    const onGap = (queryId: string): void => {
+      this.#gaps.inc({ query: queryId });
+      options.taker.onGap(queryId);
+    };
+    this.#taker = { ...options.taker, onGap };
   }
 
   /** Call at the start, and after each change to the queries. It does not wait for the server. */
@@ -45,9 +59,7 @@ export class Attachment {
       if (this.#streams.has(queryId)) continue;
       const stream = new AbortController();
       this.#streams.set(queryId, stream);
-      const running: Promise<void> = this.#keepAttached(queryId, stream.signal).finally(() =>
-        this.#running.delete(running),
-      );
+      const running: Promise<void> = this.#attach(queryId, stream.signal).finally(() => this.#running.delete(running));
       this.#running.add(running);
     }
   }
@@ -63,35 +75,64 @@ export class Attachment {
     this.#connected.remove({ query: queryId });
   }
 
-  async #keepAttached(queryId: string, signal: AbortSignal): Promise<void> {
-    const options = this.#options;
-    const { clock, random, log } = options;
-    const labels = { query: queryId };
-    const onGap = (): void => {
-      this.#gaps.inc(labels);
-      options.onGap(queryId);
-    };
-    const intake = new ResultIntake(queryId, { ...options, onGap });
-    const onData = (data: Buffer): Promise<unknown> => intake.take(data, signal);
-    this.#gaps.inc(labels, 0);
-    this.#connected.set(labels, 0);
+  async #attach(queryId: string, signal: AbortSignal): Promise<void> {
+    const { storage, storageKey } = this.#options;
+    // The host is left out, so that a server can move without a gap. Each instance numbers its own results.
+    const key = storageKey(hash("sha256", `${this.#address.instance}/${queryId}`).slice(0, 24));
+    const position = new StoredPosition({ storage, key, log: this.#taker.log, queryId });
+    this.#gaps.inc({ query: queryId }, 0);
+    this.#connected.set({ query: queryId }, 0);
+    await this.#load(queryId, position, signal);
+    await this.#keepOpen(queryId, position, signal);
+    await position.close();
+  }
+
+  /** To attach without the position would skip, with no sign, all that happened since it was stored. */
+  async #load(queryId: string, position: StoredPosition, signal: AbortSignal): Promise<void> {
+    const { clock, random, log } = this.#taker;
+    for (let failures = 1; !signal.aborted; failures++) {
+      try {
+        return await position.load();
+      } catch (error) {
+        log.error(
+          { queryId, cause: describeError(error) },
+          "Could not read a query's position, so it is not attached.",
+        );
+        await sleep(clock, backoffMs(reconnectBackoff, failures, random), signal);
+      }
+    }
+  }
+
+  async #keepOpen(queryId: string, position: StoredPosition, signal: AbortSignal): Promise<void> {
+    const taker = this.#taker;
+    const { clock, random, log } = taker;
+    let shutAtMs = Number.NEGATIVE_INFINITY;
+    const outdateReads = (): void => this.#options.onReadsOutdated?.(queryId, shutAtMs);
     for (let failures = 0; !signal.aborted; ) {
-      let openedAt: number | undefined;
-      const onOpen = (): void => {
-        openedAt = clock.now();
-        this.#connected.set(labels, 1);
+      let open: { readonly reader: ReplayReader; readonly sinceMs: number } | undefined;
+      const onOpen = (attachedAtMs: number): ReplayReader => {
+        if (!position.current) outdateReads();
+        const reader = new ReplayReader({ queryId, taker, position, attachedAtMs, onCaughtUp: outdateReads });
+        open = { reader, sinceMs: monotonicMs(clock) };
+        this.#connected.set({ query: queryId }, 1);
         log.info({ queryId }, "Attached to Drasi Server.");
-        options.onAttached?.(queryId);
+        return reader;
       };
-      const end = await readResultStream(this.#urls(queryId, "attach"), { clock, signal, onOpen, onData });
+      const cause = await readResultStream(this.#address.urlOf(queryId, "attach"), { clock, signal, onOpen });
+      open?.reader.close();
       if (signal.aborted) return;
-      this.#connected.set(labels, 0);
-      // An outage is one gap, however many attempts it takes.
-      if (openedAt !== undefined || failures === 0) intake.gap(end.message);
-      else log.warn({ queryId, failures, cause: end.message }, "Could not attach to Drasi Server. Trying again.");
-      if (end.code === "too_large") await options.onRefusal(queryId, tooLarge, undefined);
+      this.#connected.set({ query: queryId }, 0);
+      if (open) {
+        shutAtMs = monotonicMs(clock);
+        log.warn({ queryId, cause }, "Detached from Drasi Server. Trying again.");
+      } else if (!position.current && failures === 0) {
+        // The first attach will skip whatever happens until then.
+        reportGap(taker, queryId, cause);
+      } else {
+        log.warn({ queryId, failures, cause }, "Could not attach to Drasi Server. Trying again.");
+      }
       // A server that accepts and at once hangs up is asked less and less often, like one that refuses.
-      const hasLasted = openedAt !== undefined && clock.now() - openedAt >= reconnectBackoff.maxMs;
+      const hasLasted = open !== undefined && shutAtMs - open.sinceMs >= reconnectBackoff.maxMs;
       failures = hasLasted ? 1 : failures + 1;
       await sleep(clock, backoffMs(reconnectBackoff, failures, random), signal);
     }

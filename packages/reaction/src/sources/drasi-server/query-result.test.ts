@@ -4,7 +4,7 @@ import { damaged, fuzzing } from "../../../../../tests/support/fuzz.ts";
 import { readPackedEvent } from "../../intake/intake.ts";
 import { intakeLimits } from "../../intake/refusal.ts";
 import { repackQueryResult } from "./query-result.ts";
-import { serverUrls } from "./server-address.ts";
+import { serverAddress } from "./server-address.ts";
 
 const head = '"query_id":"q","sequence":18446744073709551615,"timestamp":"2026-01-01T01:00:00.123456789+01:00"';
 const result = (diffs, more = "") => `{"metadata":{},"results":[${diffs}],${head}${more}}`;
@@ -58,10 +58,20 @@ test.each([
 
 test("an address is taken as people write it, and a query's ID stays one part of the path", () => {
   for (const address of ["http://h:1/d", " http://h:1/d/ ", "http://h:1/d/api/v1/"]) {
-    expect(serverUrls(address)("a/b?", "attach")).toBe("http://h:1/d/api/v1/queries/a%2Fb%3F/attach");
+    expect(serverAddress(address).urlOf("a/b?", "attach")).toBe("http://h:1/d/api/v1/queries/a%2Fb%3F/attach");
   }
-  for (const address of ["", "h:1", "http://me:PRIVATE@h", "http://h?x"]) {
-    expect(() => serverUrls(address)).toThrow(/^--drasi-server (?!.*PRIVATE)/);
+  for (const address of ["http://h/api/v1/instances/b%20c", "http://h/api/v1/instances/b%20c/"]) {
+    expect(serverAddress(address).urlOf("q", "results")).toBe("http://h/api/v1/instances/b%20c/queries/q/results");
+  }
+  for (const address of [
+    "",
+    "h:1",
+    "http://me:PRIVATE@h",
+    "http://h?x",
+    "http://h/api/v1/instances/",
+    "http://h/api/v1/queries/q",
+  ]) {
+    expect(() => serverAddress(address)).toThrow(/^--drasi-server (?!.*PRIVATE)/);
   }
 });
 

@@ -4,13 +4,17 @@ import { unscannable, wrapPackedEvent } from "../../intake/intake.ts";
 import { JsonScanner } from "../../intake/json-scanner.ts";
 import { type ChangeText, packChanges } from "../../intake/pack-changes.ts";
 import { intakeLimits, notUtf8, type Refusal, refusal, tooLarge } from "../../intake/refusal.ts";
+import type { ResultStamp } from "./position.ts";
 
 /** A query result, as the CloudEvent in which Drasi on Kubernetes would have published the same changes. */
 export interface Repacked {
   readonly kind: "repacked";
-  readonly sequence: string;
+  readonly stamp: ResultStamp;
   readonly body: Buffer;
 }
+
+/** A refused result has a stamp if its sequence and time could be read. */
+export type ReadResult = Repacked | (Refusal & { readonly stamp?: ResultStamp | undefined });
 
 /** Each member's JSON text. As in `JSON.parse` the last of a repeated name counts. */
 type Members = Map<string, string>;
@@ -26,7 +30,7 @@ const wholeNumber = new RegExp(`^\\d{1,${wholeNumberDigitsMax}}$`);
 const rfc3339 = /^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)$/i;
 
 /** Reads what Drasi Server and the embedded engine give for one change of a query. Rows are copied as text. */
-export function repackQueryResult(bytes: Buffer, queryId: string): Repacked | Refusal {
+export function repackQueryResult(bytes: Buffer, queryId: string): ReadResult {
   if (bytes.length > intakeLimits.eventBytesMax) return tooLarge;
   if (!isUtf8(bytes)) return notUtf8;
   let outline: Outline;
@@ -42,10 +46,11 @@ export function repackQueryResult(bytes: Buffer, queryId: string): Repacked | Re
   const timestamp = stringOf(head, "timestamp");
   const sourceTimeMs = rfc3339.test(timestamp) ? Date.parse(timestamp) : Number.NaN;
   if (!(sourceTimeMs >= 0)) return { ...refusal("malformed_event", "timestamp must be an RFC 3339 time."), sequence };
-  if ("reason" in changes) return { ...changes, sequence };
-  const json = packChanges({ queryId, sequence: BigInt(sequence), sourceTimeMs, changes });
+  const stamp = { sequence: BigInt(sequence), timeMs: sourceTimeMs };
+  if ("reason" in changes) return { ...changes, sequence, stamp };
+  const json = packChanges({ queryId, sequence: stamp.sequence, sourceTimeMs, changes });
   const id = `${queryId}:${sequence}:${sourceTimeMs}`;
-  return { kind: "repacked", sequence, body: Buffer.from(wrapPackedEvent({ id, queryId, json })) };
+  return { kind: "repacked", stamp, body: Buffer.from(wrapPackedEvent({ id, queryId, json })) };
 }
 
 function outlineResult(bytes: Buffer): Outline {

@@ -2,18 +2,18 @@ import { isUtf8 } from "node:buffer";
 import { intakeLimits } from "../../intake/refusal.ts";
 import { JsonScanner } from "../../intake/json-scanner.ts";
 import { ScanError } from "../../intake/json-syntax.ts";
-import { serverUrls } from "./server-address.ts";
+import { serverAddress } from "./server-address.ts";
 import type { Clock } from "@drasi-agent-router/runtime";
 import { fetchBody, unavailable, withDeadline } from "../../rows/fetch-body.ts";
 import type { ReadLimits, RowSource } from "../../rows/row-source.ts";
 
 /** Reads rows from a Drasi Server, which does not say what sequence they reflect. Throws a `ConfigError` for a bad URL. */
 export function serverResults(address: string, limits: ReadLimits, clock: Clock): RowSource {
-  const urls = serverUrls(address);
+  const server = serverAddress(address);
   return {
     read: (queryId) =>
       withDeadline(clock, limits.timeoutMs, async (signal) => {
-        const body = await fetchBody("Drasi Server", urls(queryId, "results"), limits.bytesMax, signal);
+        const body = await fetchBody("Drasi Server", server.urlOf(queryId, "results"), limits.bytesMax, signal);
         return { rows: rowsOf(body), sequence: undefined };
       }),
   };
