@@ -4,7 +4,8 @@ import { manualClock } from "@drasi-agent-router/runtime/testing";
 import { expect, onTestFinished, test } from "vitest";
 import { viewService } from "./view-service.ts";
 
-const header = (state = "running") => `{"header":{"sequence":9007199254740993,"timestamp":1,"state":"${state}"}}`;
+const header = (state: string | null = "running") =>
+  `{"header":{"sequence":9007199254740993,"timestamp":1,"state":${JSON.stringify(state)}}}`;
 const whole = `[${header()},{"data":{"kg":25.0}},\n{"data":{"kg":25.0}}]`;
 
 async function mock(answer, { container = "c1", bytesMax = 1000 } = {}) {
@@ -50,6 +51,7 @@ test.each([
   ["no body", "", {}, "unavailable", /cut off/],
   ["no header", "[]", {}, "unavailable", /not a view/],
   ["an item that is no row", `[${header()},{"error":"PRIVATE"}]`, {}, "unavailable", /not a view/],
+  ["a bootstrap that has sent some rows", `[${header(null)},{"data":{}}]`, {}, "incomplete", /bootstrapping/],
   ["a bootstrap", `[${header("bootstrapping")}]`, {}, "incomplete", /bootstrapping/],
   ["one byte too many", whole, { bytesMax: whole.length - 1 }, "too_large", /over the limit/],
   ["a container name that is no host label", whole, { container: "a/b" }, "unavailable", /container/],

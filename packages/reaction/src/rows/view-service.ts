@@ -75,7 +75,8 @@ function rowsOf(body: Buffer): SourceRows {
     throw error instanceof ScanError ? malformed : error;
   }
   if (!header) throw malformed;
-  if (/^"(bootstrapping|bootstrapStarted|deleted)"$/i.test(header.get("state") ?? "")) {
+  // A bootstrap empties the view, its state included, and the state stays null until that bootstrap ends.
+  if (/^(null|"(bootstrapping|bootstrapStarted|deleted)")$/i.test(header.get("state") ?? "")) {
     throw new ReadError("incomplete", "The rows are not whole: Drasi is bootstrapping the query, or has deleted it.");
   }
   return { rows, sequence: /^\d+$/.exec(header.get("sequence") ?? "")?.[0] };
