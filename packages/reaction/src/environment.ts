@@ -15,10 +15,19 @@ export function requiredVariable(environment: Environment, name: string, meaning
   const value = environment[name];
   if (value) return value;
   const near = nearName(environment, name);
-  const hint = near
-    ? `${near} is set, but the name must be spelled exactly.`
-    : "To run without Dapr, use --embedded FILE.";
+  const hint = near ? `${near} is set, but the name must be spelled exactly.` : remedyFor(environment, name);
   throw new ConfigError(`The environment variable ${name} is not set. It names ${meaning}. ${hint}`);
+}
+
+/** Drasi gives every reaction a `PubsubName`, and takes no flags for one. */
+function remedyFor(environment: Environment, missing: string): string {
+  if (!environment.PubsubName) return "To run without Dapr, use --embedded FILE.";
+  if (missing !== "StateStoreName") return "Under Drasi, set it in the Reaction's properties.";
+  return (
+    "Drasi sets it only if the provider has state_store: true, and Drasi 0.10 ignores that. " +
+    "Apply a Dapr state store of your own, scoped to this reaction, and name it as StateStoreName in the Reaction's " +
+    'properties. See "Drasi 0.10" in docs/deploy.md.'
+  );
 }
 
 export function flagVariable(environment: Environment, name: string): boolean | undefined {
