@@ -15,11 +15,15 @@ spec:
       secretKeyRef:
         name: agent-redis
         key: password
-    - name: maxLenApprox
-      value: "100000"
+    # Each worker carries one message, so there are enough for one bulk call of 64 and the next.
+    - name: concurrency
+      value: "128"
     # After this long, a message that one sidecar has not acknowledged is offered to any.
     - name: processingTimeout
       value: 60s
+    # Redis is asked for 100 such messages at a time, and a sidecar that is killed leaves about 330.
+    - name: redeliverInterval
+      value: 5s
     # CheckoutSRE's inbox, then its dead-letter topic. docs/deploy.md shows how to work them out.
     - name: subscriptionScopes
       value: checkout-sre=drasi-ai1-6yqocy32t35jddui3sl5mkfsse7eeigdr5vklfeskji77pe4hr2a,drasi-ad1-6yqocy32t35jddui3sl5mkfsse7eeigdr5vklfeskji77pe4hr2a

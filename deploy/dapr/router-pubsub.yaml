@@ -15,9 +15,7 @@ spec:
       secretKeyRef:
         name: agent-redis
         key: password
-    # Redis keeps a message after it is acknowledged. Past this many in an inbox the oldest go, read or not.
-    - name: maxLenApprox
-      value: "100000"
+    # Never set maxLenApprox, which drops messages that nobody has read. trim-cronjob.yaml deletes the others.
     # It may publish to any inbox, and read none.
     - name: subscriptionScopes
       value: sre-router-reaction=
