@@ -1,6 +1,10 @@
 apiVersion: v1
 kind: ReactionProvider
-name: MCP
+# Not MCP, which would replace Drasi's own provider for every Reaction of that kind.
+name: AgentRouterMCP
+# For kustomize. Drasi ignores it.
+metadata:
+  name: mcp-provider
 spec:
   services:
     reaction:
@@ -15,9 +19,10 @@ spec:
         gateway:
           setting: internal
           target: $port
-  config_schema:
-    type: object
-    properties:
-      port:
-        type: integer
-        default: 3000
+      # Drasi looks for $port here alone. It sets the Service's port, and is not passed to the container.
+      config_schema:
+        type: object
+        properties:
+          port:
+            type: integer
+            default: 3000

@@ -1,7 +1,12 @@
 apiVersion: v1
 kind: ReactionProvider
-name: DaprAgentRouter
+# Not DaprAgentRouter, which is the name of Drasi's own router.
+name: AgentRouter
+# For kustomize. Drasi ignores it.
+metadata:
+  name: router-provider
 spec:
+  # Drasi 0.10 ignores this: see ../drasi-0.10.
   state_store: true
   services:
     reaction:
@@ -11,6 +16,7 @@ spec:
       dapr:
         app-port: "8000"
         app-protocol: http
+  # This one checks a Reaction's properties. No endpoint needs one under the service.
   config_schema:
     type: object
     properties:

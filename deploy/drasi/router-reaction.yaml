@@ -3,8 +3,11 @@
 apiVersion: v1
 kind: Reaction
 name: sre-router
+# For kustomize. Drasi ignores it.
+metadata:
+  name: router-reaction
 spec:
-  kind: DaprAgentRouter
+  kind: AgentRouter
   properties:
     routerId: drasi-system/sre-router-reaction
     egressPubsubName: agent-pubsub

@@ -80,9 +80,20 @@ test.each([
   expect(JSON.parse(readDockerfile()[target].steps.find(({ word }) => word === "CMD").rest).at(-1)).toBe(port);
   expect(Number(port)).toBeGreaterThan(1023);
   expect(reaction.spec.kind).toBe(name);
-  expect(Object.keys(reaction.spec.properties)).toEqual(
-    expect.arrayContaining(Object.keys(spec.config_schema.properties)),
-  );
+  expect(Object.keys(reaction.spec.properties)).toEqual(expect.arrayContaining(spec.config_schema?.required ?? []));
+  // Applying a provider under one of Drasi's own names replaces Drasi's.
+  expect(["MCP", "DaprAgentRouter"]).not.toContain(name);
+});
+
+test.each([
+  ["router-provider.yaml", router, []],
+  ["mcp-provider.yaml", live, [live.spec.properties.port]],
+])("Drasi finds the port of each endpoint of %s, and the container listens there", (file, reaction, ports) => {
+  // Drasi looks among the service's own properties and their defaults, and never among the Reaction's.
+  const { endpoints = {}, config_schema: schema } = deployed(`drasi/${file}`).spec.services.reaction;
+  const given = reaction.spec.services?.reaction.properties;
+  const portOf = (name) => schema && (given?.[name] ?? schema.properties[name]?.default);
+  expect(Object.values(endpoints).map(({ target }) => portOf(target.replace("$", "")))).toEqual(ports);
 });
 
 test("the MCP Reaction can be reached through its Service", () => {
