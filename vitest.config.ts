@@ -24,6 +24,7 @@ export default defineConfig({
       { extends: true, test: { name: "dapr", include: ["tests/dapr/**/*.test.ts"], ...realServers } },
       { extends: true, test: { name: "interop", include: ["tests/interop/**/*.test.ts"], ...realServers } },
       { extends: true, test: { name: "postgres", include: ["tests/postgres/**/*.test.ts"], ...realServers } },
+      { extends: true, test: { name: "kubernetes", include: ["tests/kubernetes/**/*.test.ts"], ...realServers } },
       { extends: true, test: { name: "install", include: ["tests/install/**/*.test.ts"], ...realServers } },
     ],
   },

@@ -90,3 +90,11 @@ export async function debianProgram(packageName: string, file: string): Promise<
   renameSync(partial, unpacked);
   return path;
 }
+
+/** The folder of Dapr's resource definitions, from the Go module that `sidecar/` is built on. */
+export async function daprDefinitions(): Promise<string> {
+  if (!onPath("go")) throw new Error("These tests need Go, to fetch Dapr's resource definitions.");
+  const args = ["mod", "download", "-json", "github.com/dapr/dapr"];
+  const { stdout } = await run("go", args, { cwd: join(repositoryRoot, "sidecar") });
+  return join(JSON.parse(stdout).Dir, "charts/dapr/crds");
+}

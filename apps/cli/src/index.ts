@@ -4,6 +4,7 @@ import manifest from "../../../package.json" with { type: "json" };
 import { addDoctor } from "./flags/doctor.ts";
 import { addOperating } from "./flags/operating.ts";
 import { addServices } from "./flags/services.ts";
+import { addTopics } from "./flags/topics.ts";
 import { addTriggers } from "./flags/triggers.ts";
 import { addTrying } from "./flags/trying.ts";
 import { exitCodeOf } from "./operating/exit-codes.ts";
@@ -19,7 +20,7 @@ export async function main(argv: readonly string[]): Promise<number> {
     .exitOverride();
 
   // Each command's own file is loaded only when it runs, so that --help does not wait for a server's dependencies.
-  for (const add of [addTrying, addServices, addOperating, addDoctor, addTriggers])
+  for (const add of [addTrying, addServices, addOperating, addDoctor, addTriggers, addTopics])
     add(program, (code) => (exitCode = code));
 
   try {
