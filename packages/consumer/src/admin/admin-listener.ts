@@ -36,7 +36,12 @@ async function answer(routes: readonly Route[], request: IncomingMessage): Promi
   const route = routes.find((each) => each.path === path && each.method === method);
   if (!route) {
     const offered = routes.map((each) => `${each.method} ${each.path}`);
-    return jsonResponse(404, { code: "not_found", message: "An agent has no such route.", routes: offered });
+    return jsonResponse(404, {
+      code: "not_found",
+      missing: "route",
+      message: "An agent has no such route.",
+      routes: offered,
+    });
   }
   const bytesMax = route.bodyBytesMax ?? bodyBytesMax;
   const body = await bodyOf(request, bytesMax);

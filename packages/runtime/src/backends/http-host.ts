@@ -106,6 +106,8 @@ export class HttpHost {
     const refusal = refuseForeignOrigin(headers) ?? this.#options.guard?.(path, headers);
     if (refusal) return refusal;
     const endpoint = this.#options.routes.find(method, path);
+    const streamed = endpoint.handleStream?.(headers, request);
+    if (streamed) return streamed;
     const body = await readBody(request, endpoint.bodyBytesMax);
     return body ? endpoint.handle({ method, url, query: queryOf(url), headers, body }) : endpoint.oversize();
   }

@@ -6,6 +6,8 @@ export interface Endpoint {
   readonly bodyBytesMax: number;
   /** Never rejects. */
   handle(request: HttpRequest): Promise<HttpResponse>;
+  /** Reads the body as it arrives, with no limit but its own. Gives nothing, having read nothing, to leave it to `handle`. */
+  handleStream?(headers: HttpRequest["headers"], body: AsyncIterable<Buffer>): Promise<HttpResponse> | undefined;
   /** The answer to a body that is longer than `bodyBytesMax`. */
   oversize(): HttpResponse;
 }
@@ -24,7 +26,9 @@ export function fixedEndpoint(answer: () => HttpResponse): Endpoint {
   return { bodyBytesMax: 0, handle: () => Promise.resolve(answer()), oversize: answer };
 }
 
-const notFound = fixedEndpoint(() => jsonResponse(404, { code: "not_found", message: "No such route." }));
+const notFound = fixedEndpoint(() =>
+  jsonResponse(404, { code: "not_found", missing: "route", message: "No such route." }),
+);
 
 /** Paths are compared decoded, because a sidecar may encode a route differently from the way that it was given. */
 export function decodedPath(url: string): string {
