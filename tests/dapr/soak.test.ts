@@ -6,7 +6,7 @@ import { testScope } from "../support/index.ts";
 
 test("with every kind of process killed under load, each change wakes both agents", { timeout: 480_000 }, async () => {
   const report = await soak(testScope(), { seconds: 45, seed: 1, kills: 8, rate: 50, brisk: true });
-  const whole = { lost: [], dead: 0, changesUnderTwoKeys: 0 };
+  const whole = { lost: [], dead: 0, changesUnderTwoKeys: 0, inGaps: 0 };
   expect(report).toMatchObject({
     kills: { router: 2, agent: 2, sidecar: 3, broker: 1 },
     agents: [whole, whole],

@@ -42,7 +42,31 @@ const meetsAnOutage = {
   prints: '{"handled":1,"dead":1,"keys":2}',
 };
 
+/** The memory broker loses nothing, so the second of three deliveries is kept from it. */
+const meetsAGap = {
+  before: `import { createAgent } from "drasi-agent-router/consumer";
+    import { createRouter } from "drasi-agent-router/router";
+    import { memory } from "drasi-agent-router/runtime";`,
+  after: `const [backend, routerId] = [memory(), "local/router"];
+    const publish = backend.publisher.publish.bind(backend.publisher);
+    backend.publisher.publish = async (topic, text) => text.includes('"seq":2,') || publish(topic, text);
+    const router = createRouter({ routerId, backend, queries: { q: { title: "Q", description: "Q." } } });
+    const subscriber = { namespace: "local", app_id: "shop", agent_name: "Billing" };
+    const agent = createAgent({ routerId, subscriber, backend, gaps: { delayMs: 1000 }, onWake() {}, ...handlers });
+    await router.start();
+    await agent.start();
+    await agent.subscribe("q");
+    for (const sequence of [1, 2, 3]) {
+      await router.route({ query_id: "q", sequence, timestamp: new Date().toISOString(), results: [{ type: "ADD", data: {} }] });
+    }
+    while ((await agent.status()).gaps.count === 0) await new Promise((resolve) => setTimeout(resolve, 100));
+    await agent.stop();
+    await router.stop();`,
+  prints: "1 changes of q never came",
+};
+
 const pages = {
+  "docs/guides/notice-lost-changes.md": meetsAGap,
   "docs/agent-operations.md": mountsAdminHandler,
   "docs/operations.md": mountsAdminHandler,
   "docs/guides/when-the-handler-fails.md": meetsAnOutage,

@@ -40,6 +40,7 @@ export class Cast {
             ...agent,
             subscriber: subscriberOf(name),
             onWake: (wake) => this.#wake(member, wake),
+            onGap: (gap) => this.members.has(member) && this.simulation.observer.gapReported(name, gap),
           });
     this.members.add(member);
     member.service.start().then(

@@ -6,6 +6,8 @@ const never = () => new Promise(() => {});
 export class Faults {
   /** Inboxes that are `refused` or `hanging` just now. */
   brokenInboxes = new Map();
+  /** The share of publishes that the broker confirms and throws away just now. */
+  dropRate = 0;
   /** Calls that their callers have given up on, and that have yet to take effect. */
   lateCalls = 0;
   /** The kinds of call that have met a fault. */
@@ -34,6 +36,7 @@ export class Faults {
 
   heal() {
     this.#isOn = false;
+    this.dropRate = 0;
     this.brokenInboxes.clear();
   }
 

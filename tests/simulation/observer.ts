@@ -1,5 +1,6 @@
 import { createHash } from "node:crypto";
 import { DeadLettersHaveCauses } from "./checkers/causes.ts";
+import { GapsAreExact } from "./checkers/gaps.ts";
 import { NothingLost } from "./checkers/loss.ts";
 import { HealthyLanesProgress } from "./checkers/progress.ts";
 import { OneAtATime, OwnIdempotencyKey, OwnIncarnation, WithinBudget } from "./checkers/safety.ts";
@@ -17,6 +18,7 @@ export class Observer {
   violation = undefined;
   hasDeadLetters = false;
   loss = new NothingLost();
+  gaps = new GapsAreExact();
   subscriptions = new StoredSubscriptions();
   /** By number: `{ n, id, op, queryId }`. */
   changes = new Map();
@@ -49,7 +51,9 @@ export class Observer {
     const at = this.clock.monotonic();
     this.#trace.update(`${at} ${kind} ${key} ${value?.length}\n`);
     if (kind === "publish") {
-      const { subscriptionIncarnation, eventId, event } = JSON.parse(value).data;
+      const message = JSON.parse(value);
+      const { subscriptionIncarnation, eventId, event } = message.data;
+      this.gaps.published(laneOf(agentsByInbox.get(key), event.payload.source.queryId), message, { isDropped: false });
       const { n } = rowOf(event.payload);
       this.#numbersByEventId.set(eventId, n);
       this.#incarnations.published(n, subscriptionIncarnation);
@@ -60,8 +64,33 @@ export class Observer {
     else if (value) this.#noteChangesIn(key, value, write);
   }
 
+  /** The broker has confirmed this publish and thrown it away, so its change is not owed. */
+  dropped({ key, value }) {
+    const message = JSON.parse(value);
+    const { payload } = message.data.event;
+    const lane = laneOf(agentsByInbox.get(key), payload.source.queryId);
+    this.gaps.published(lane, message, { isDropped: true });
+    this.loss.settled(lane, rowOf(payload).n);
+  }
+
+  gapReported(agent, gap) {
+    this.counts.add("gap");
+    try {
+      this.gaps.reported(laneOf(agent, gap.queryId), gap);
+    } catch (error) {
+      this.violation ??= error;
+    }
+  }
+
+  checkGaps() {
+    const lanesOf = (agent) =>
+      queryIds.map((id) => [laneOf(agent, id), this.subscriptions.liveIntent(agent, id)?.incarnation]);
+    this.gaps.check(this.scenario.agents.flatMap(lanesOf));
+  }
+
   /** Has the store lose every write from this time on, and excuses what those writes held and nothing else. */
   async storeLostSince(since) {
+    this.gaps.storeLost();
     const named = this.subscriptions.namedIncarnations();
     const { firstLost, restored } = await this.history.loseSince(since);
     for (const [key, value] of restored) {

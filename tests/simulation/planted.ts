@@ -24,6 +24,24 @@ export const plantedFaults = {
     find: "if (!failed.has(index)) this.#fates",
     replace: "if (index === 1 || !failed.has(index)) this.#fates",
   },
+  "number-on-after-failure": {
+    checker: "false gap",
+    file: "apps/router/src/delivery/numbered-publisher.ts",
+    find: "if (!failure) run.confirmed",
+    replace: "run.confirmed",
+  },
+  "forget-a-lone-number": {
+    checker: "false gap",
+    file: "packages/consumer/src/journal/seen-store.ts",
+    find: "unbounded, noteAll)",
+    replace: "unbounded, this.#unstored.size > 1 ? noteAll : undefined)",
+  },
+  "overlook-start-of-run": {
+    checker: "missed gap",
+    file: "packages/consumer/src/journal/ledger.ts",
+    find: "&& isNoted)",
+    replace: "&& isNoted && run.last)",
+  },
   "forget-budget-on-restart": {
     checker: "budget",
     file: "packages/consumer/src/run/journal-writer.ts",

@@ -4,6 +4,8 @@ import { laneOf, numbersIn } from "./names.ts";
 const restingMsMax = 10 * 60_000;
 /** With every queue empty, a change that is owed can only be with the broker, which offers it again well within this. */
 const stillMsMax = 120_000;
+/** Two waits for a hole, and then another replica's for an `onGap` that was never called. */
+const gapMsMax = 180_000;
 
 /** Waits until rules equal intents and every queue is empty, then checks the dead letters and the debts. */
 export async function comeToRest(simulation) {
@@ -27,6 +29,22 @@ export async function comeToRest(simulation) {
   }
   if (unrest) throw unrest;
   observer.loss.check();
+}
+
+/** Gives the agents time to report every gap, true or false. That is long, so it is spent only while one is pending. */
+export async function awaitGaps({ clock, world, observer }) {
+  const hasPending = async (key) => {
+    const { runs, gaps } = JSON.parse((await world.state.get(key)).value).content.state;
+    const hasHole = runs.some(({ holes, confirmed }) => holes.some(([from]) => from <= confirmed));
+    return hasHole || gaps.some(({ isAnnounced }) => !isAnnounced);
+  };
+  const ledgers = world.state.keys().filter((key) => key.endsWith(":seen"));
+  const giveUpAt = clock.monotonic() + gapMsMax;
+  while ((await Promise.all(ledgers.map(hasPending))).includes(true) && !observer.violation) {
+    if (clock.monotonic() > giveUpAt) throw new Violation("missed gap", "a hole stays open, and is never reported");
+    await clock.advance(5_000);
+  }
+  observer.checkGaps();
 }
 
 const getJson = async ({ backend }, url) => JSON.parse((await backend.request({ method: "GET", url })).body);

@@ -8,6 +8,7 @@ const troubleOdds = {
   outage: 0.3,
   "clock step": 0.1,
   "broken inbox": 0.4,
+  "dropping broker": 0.2,
   "flaky handler": 0.4,
   "bad row": 0.2,
   "fatal row": 0.02,
@@ -86,6 +87,10 @@ export function scenarioOf(seed, dice) {
         wakesMax: large ? 100 : 3 + dice.below(12),
         wakesPeriodMs: 8_000,
       },
+      // Longer than a stalled or reordered publish, or the broker's own wait to offer a message again.
+      gaps: { delayMs: 20_000 },
+      // The default would take a backlog six times as long to pass.
+      duplicates: { countMax: 20_000 },
       leaseMs: 4_000,
       timeoutMs: 5_000,
       retry: { attemptsMax: 3, initialMs: 200, maxMs: 2_000, ...(dice.chance(0.7) && { outageMsMax: 3_600_000 }) },

@@ -10,7 +10,7 @@ const kindsOfTrouble = [
   ["crash", "rollout", "hanging inbox", "refused inbox", "reused sequence", "subscribe or update", "unsubscribe"],
   ["catalog flap", "unavailable subscription", "rollback", "emptied store", "change lost by the store", "clock step"],
   ["outage: plain", "outage: 429", "outage: 503", "outage: postponed", "stuck key", "failed wake"],
-  ["bad row", "fatal row", "loop", "progress probe"],
+  ["bad row", "fatal row", "loop", "progress probe", "dropped message", "gap"],
   ["backlog", "merged change", "merge past its listed IDs", "packed segments"],
   ["handler_failed", "gave_up", "interrupted", "key_cap", "outbox_full"].map((reason) => `dead letter: ${reason}`),
 ].flat();

@@ -7,7 +7,7 @@ import { Faults } from "./faults.ts";
 import { Handler } from "./handler.ts";
 import { queryIds } from "./names.ts";
 import { Observer } from "./observer.ts";
-import { comeToRest } from "./rest.ts";
+import { awaitGaps, comeToRest } from "./rest.ts";
 import { scenarioOf } from "./scenario.ts";
 import { Source } from "./source.ts";
 import { makeTrouble } from "./troubles.ts";
@@ -75,6 +75,7 @@ class Simulation {
       await workOffBacklog(this);
       await comeToRest(this);
     }
+    await awaitGaps(this);
   }
 
   #count(name) {
@@ -83,6 +84,11 @@ class Simulation {
   }
 
   #write(call, proceed) {
+    const { dropRate } = this.faults;
+    if (call.kind === "publish" && dropRate > 0 && this.dice.chance(dropRate)) {
+      this.counts.add("dropped message");
+      return Promise.resolve(this.observer.dropped(call));
+    }
     return proceed().then(
       () => this.observer.landed(call),
       (error) => Promise.reject((this.counts.add("ETag conflict"), error)),

@@ -88,6 +88,8 @@ const troubles = {
     return [breakOne, mend, breakOne, mend];
   },
 
+  "dropping broker": ({ dice, faults }) => [() => (faults.dropRate = dice.pick([0.2, 1])), () => (faults.dropRate = 0)],
+
   "flaky handler": ({ handler }) => [() => (handler.isFlaky = true)],
   "bad row": (simulation) => [() => emitAmongOthers(simulation, "bad")],
   "fatal row": (simulation) => [() => emitAmongOthers(simulation, "fatal")],

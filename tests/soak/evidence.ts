@@ -1,6 +1,7 @@
 import { readFileSync } from "node:fs";
 import { setTimeout } from "node:timers/promises";
 import { agentDeadLetterTopic, agentInboxTopic, routerDeadLetterTopic } from "@drasi-agent-router/contracts";
+import { recordGap } from "../../packages/consumer/src/journal/ledger.ts";
 import { routerId } from "../support/cluster.ts";
 import { eventually } from "../support/eventually.ts";
 import { type Evidence, marksIn } from "./audit.ts";
@@ -69,6 +70,19 @@ export async function gatherEvidence({ redis, routers }, agent, acknowledged): P
     deadLetters: marksIn(letters),
     wakes: wakes.map((line) => JSON.parse(line)),
   };
+}
+
+/**
+ * The deliveries that the agent has reported missing, or would once its wait is over. With every queue empty, no hole
+ * in its ledger can still close.
+ */
+export async function missedBy({ redis }, agent): Promise<number> {
+  const [key] = await redis.command("KEYS", `*${agentInboxTopic(routerId, agent.subscriber)}:seen`);
+  const stored = JSON.parse(await redis.command("HGET", key, "data"));
+  const ledger = (typeof stored === "string" ? JSON.parse(stored) : stored).content.state;
+  if (ledger.runs.length === 0) throw new Error("The agent has noted no delivery's number.");
+  for (const { token, confirmed } of ledger.runs) recordGap(ledger, token, confirmed, 0);
+  return ledger.totals.missed;
 }
 
 /** Those for this subscriber, and packed events, which were for everyone. */

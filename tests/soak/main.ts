@@ -45,5 +45,9 @@ for (const { name, fifthsMiB, isFlat } of heaps) {
   console.log(`Live heap of ${name}, by fifths of the run: ${figures} MiB. ${isFlat ? "Flat." : "NOT FLAT."}`);
 }
 for (const place of stuck) console.log(`STUCK: ${place}.`);
-const hasFailed = stuck.length > 0 || agents.some(({ lost }) => lost.length > 0) || heaps.some(({ isFlat }) => !isFlat);
+for (const { name, inGaps } of agents) if (inGaps > 0) console.log(`GAP: ${name} misses ${inGaps} deliveries.`);
+const hasFailed =
+  stuck.length > 0 ||
+  agents.some(({ lost, inGaps }) => lost.length + inGaps > 0) ||
+  heaps.some(({ isFlat }) => !isFlat);
 process.exit(hasFailed ? 1 : 0);

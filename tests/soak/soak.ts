@@ -6,7 +6,7 @@ import { packedEvent } from "../support/cluster.ts";
 import { eventually } from "../support/eventually.ts";
 import type { Scope } from "../support/scope.ts";
 import { audit, markOf } from "./audit.ts";
-import { gatherEvidence, settle } from "./evidence.ts";
+import { gatherEvidence, missedBy, settle } from "./evidence.ts";
 import { startFleet } from "./fleet.ts";
 import { killAndRevive } from "./kills.ts";
 import { judgeHeap } from "./memory.ts";
@@ -47,7 +47,8 @@ export async function soak(scope: Scope, { seconds, seed, rate, say = () => {}, 
   }
   const agents = [];
   for (const agent of fleet.agents) {
-    agents.push({ name: agent.subscriber.agent_name, ...audit(await gatherEvidence(fleet, agent, acknowledged)) });
+    const audited = audit(await gatherEvidence(fleet, agent, acknowledged));
+    agents.push({ name: agent.subscriber.agent_name, ...audited, inGaps: await missedBy(fleet, agent) });
   }
   const heaps = fleet.witnesses.map(({ name, process }) => ({ name, ...judgeHeap(process.lines(), { fromMs, toMs }) }));
   return { loadSeconds: Math.round((toMs - fromMs) / 1_000), kills, agents, heaps, stuck };

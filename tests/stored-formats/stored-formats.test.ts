@@ -10,6 +10,7 @@ import { createLiveClient } from "drasi-agent-router/mcp-client";
 import { embedded } from "drasi-agent-router/runtime";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { decodeDocument } from "../../packages/runtime/src/storage/document-format.ts";
+import { added, mockDrasiServer } from "../support/drasi-server.ts";
 import { eventually, repositoryRoot, testScope } from "../support/index.ts";
 import { sqliteFile } from "../support/sqlite-source.ts";
 import { absent, notes, packedEvent, queries, routerId, sqlScene, subscriber } from "./scene.ts";
@@ -19,6 +20,8 @@ vi.mock("../../packages/runtime/src/storage/document-format.ts", { spy: true });
 
 const sample = (name) => join(import.meta.dirname, "0.1.0", name);
 const sqlSample = "../sql-source/router.json";
+const gapSample = "../gaps/router-and-agent.json";
+const attachSample = "../drasi-server/router.json";
 const waitingRows = [
   { id: 3, weight: 9007199254740993n, note: notes.short },
   { id: 4, note: notes.segment },
@@ -64,6 +67,8 @@ async function routerKeepsAll() {
   const drained = () => world.messages(agentInboxTopic(routerId, absent)).map((text) => decodeJson(text).data);
   await clock.until(() => drained().length === 3);
   expect(drained().map(({ event }) => event.payload.after)).toEqual(waitingRows);
+  const numbers = world.messages(agentInboxTopic(routerId, absent)).map((text) => JSON.parse(text).drasidelivery);
+  expect(numbers.map((each) => each.split("-").at(-1))).toEqual(["1", "2", "3"]);
   expect(drained()[0]).toMatchObject({ subscriptionIncarnation: "absent-1", eventId: "drasi:v1:parcels:3:i:0" });
 
   const originals = [];
@@ -147,6 +152,42 @@ async function sqlSourceKeepsAll() {
   ]);
 }
 
+async function gapsKeepAll() {
+  const { clock, world } = await worldOf(gapSample);
+  const router = createRouter({ routerId, backend: world.backend(), queries });
+  await clock.until(router.start());
+  const [woken, announced] = [[], []];
+  const agent = createAgent({
+    routerId,
+    subscriber,
+    backend: world.backend({ router: (call) => router.callTool(call.tool, call.arguments) }),
+    log: recordingLogger(),
+    onWake: ({ changes }) => woken.push(...changes.map(({ after }) => after)),
+    onGap: (gap) => announced.push(gap),
+  });
+  await clock.until(agent.start());
+  await clock.advance(300_000);
+  const around = (sequence) => ({ missed: 1, previous: { sequence: sequence - 1 }, next: { sequence: sequence + 1 } });
+  expect((await agent.status()).gaps).toMatchObject({ count: 2, latest: [around(2), around(4)] });
+  expect([announced, woken]).toMatchObject([[around(4)], [{ id: 6, note: notes.short }]]);
+}
+
+async function attachmentKeepsAll() {
+  const { clock, world } = await worldOf(attachSample);
+  const server = await mockDrasiServer(testScope());
+  const router = createRouter({ routerId, backend: world.backend(), queries, drasiServer: server.url });
+  await clock.until(router.start());
+  // Both predate this attach, so only the stored position can show that the second is new.
+  server.now = () => clock.now() - 1_000;
+  for (const id of [7, 8]) await server.send(id, added(`{"id":${id}}`), "parcels");
+  const sent = () =>
+    world.messages(agentInboxTopic(routerId, subscriber)).map((text) => JSON.parse(text).data.event.seq);
+  await expect.poll(sent, { timeout: 10_000 }).toEqual([8]);
+  await clock.until(router.stop());
+}
+
+test("an attached router has its position, and skips what it had routed", attachmentKeepsAll);
+test("an agent has its gap and reports its open hole, and the router drains an outbox with headings", gapsKeepAll);
 test("a SQL query has its rows, and routes the event that it had only stored", sqlSourceKeepsAll);
 test("a router has its rules, drains its held deliveries and shows its dead letters", routerKeepsAll);
 test("an agent has its intents and records, knows a duplicate, and wakes on what was waiting", agentKeepsAll);
@@ -193,11 +234,20 @@ function formatsInSource() {
 
 test("every format in the source is read from a sample", async () => {
   decodeDocument.mockClear();
-  for (const open of [routerKeepsAll, agentKeepsAll, liveResultsKeepAll, sqlSourceKeepsAll]) await open();
+  for (const open of [
+    routerKeepsAll,
+    agentKeepsAll,
+    liveResultsKeepAll,
+    sqlSourceKeepsAll,
+    gapsKeepAll,
+    attachmentKeepsAll,
+  ])
+    await open();
   const { clock, sample: lanes } = await openInMemory("lanes/outage-memory.json.gz", {});
-  await clock.advance(1_000);
+  // Its packs are read once the lease of the process that wrote it has run out.
+  await clock.advance(11_000);
   // What today's code wrote and then read back does not count. A dead letter's heading is a line inside a document.
-  const stored = ["router-and-agent.json", "mcp-reaction.json", sqlSample].flatMap((name) =>
+  const stored = ["router-and-agent.json", "mcp-reaction.json", gapSample, attachSample, sqlSample].flatMap((name) =>
     Object.values(JSON.parse(readFileSync(sample(name), "utf8")).documents),
   );
   stored.push(...Object.values(lanes.documents), readFileSync(sample("mcp-client.json"), "utf8").trim());
