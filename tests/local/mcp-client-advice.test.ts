@@ -17,6 +17,17 @@ test("the server's words for a failed read reach the caller and onError, and no 
   expect(JSON.stringify([result, log.lines])).not.toContain("PRIVATE");
 });
 
+test("a query is unknown by the server's list, whatever the words of its refusal", async () => {
+  const { server, client } = await liveRig();
+  server.read = () => Promise.reject(new Error("Query not found"));
+  await expect(client.read("parcels")).rejects.toMatchObject({ code: "refused" });
+  server.read = () => {
+    server.queries = [];
+    return Promise.reject(new Error("Gone."));
+  };
+  await expect(client.read("parcels")).rejects.toMatchObject({ code: "unknown_query" });
+});
+
 test("a read that is the first to find access gone fails, and each loss is told once", async () => {
   const { server, client, clock, heard } = await liveRig();
   await client.subscribe("parcels");

@@ -66,8 +66,8 @@ function parseWhere(text: string): Expression {
   try {
     return parse(text).expr as Expression;
   } catch (error) {
-    const place = /:(\d+):(\d+):/.exec(String(error));
-    throw refusal(`is not valid CEL${place ? `, at line ${place[1]}, column ${place[2]}` : ""}`);
+    const place = (error as { location?: { start: { line: number; column: number } } }).location?.start;
+    throw refusal(`is not valid CEL${place ? `, at line ${place.line}, column ${place.column}` : ""}`);
   }
 }
 

@@ -1,6 +1,11 @@
 import { decodeJson, type JsonValue } from "@drasi-agent-router/contracts";
 import { describeError } from "@drasi-agent-router/runtime";
-import { Client, ProtocolError, StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
+import {
+  Client,
+  ProtocolError,
+  ResourceNotFoundError,
+  StreamableHTTPClientTransport,
+} from "@modelcontextprotocol/client";
 import { Agent, fetch as undiciFetch } from "undici";
 import { z } from "zod";
 import { hasCode, LiveClientError } from "../client-error.ts";
@@ -95,7 +100,7 @@ export class Session {
   }
 
   async read(uri: string): Promise<Read> {
-    const result = await this.#request("resources/read", { uri });
+    const result = await this.#requestOfQuery("resources/read", uri);
     try {
       const { contents, _meta } = reading.parse(result);
       const rows = decodeJson(contents[0].text);
@@ -107,11 +112,11 @@ export class Session {
   }
 
   async subscribe(uri: string): Promise<void> {
-    await this.#request("resources/subscribe", { uri });
+    await this.#requestOfQuery("resources/subscribe", uri);
   }
 
   async unsubscribe(uri: string): Promise<void> {
-    await this.#request("resources/unsubscribe", { uri });
+    await this.#requestOfQuery("resources/unsubscribe", uri);
   }
 
   end(cause: unknown): void {
@@ -128,6 +133,16 @@ export class Session {
       );
     }
     await Promise.allSettled([this.#client.close(), this.#agent.destroy()]);
+  }
+
+  /** Some servers refuse an unknown query with the code of any other failure. Their list then tells the two apart. */
+  async #requestOfQuery(method: string, uri: string): Promise<unknown> {
+    try {
+      return await this.#request(method, { uri });
+    } catch (error) {
+      const queries = hasCode(error, "refused") ? await this.list().catch(() => undefined) : undefined;
+      throw queries?.every((query) => query.uri !== uri) ? unknownQuery() : error;
+    }
   }
 
   #request(method: string, params: Record<string, unknown>): Promise<unknown> {
@@ -203,18 +218,21 @@ function httpError(status: number): LiveClientError {
   return new LiveClientError("unreachable", `The server answered HTTP ${status}.`);
 }
 
+function unknownQuery(): LiveClientError {
+  return new LiveClientError("unknown_query", "The server has no such query, or none that this client may see.");
+}
+
 function classified(error: unknown): LiveClientError {
   if (error instanceof LiveClientError) return error;
   if (error instanceof z.ZodError)
     return new LiveClientError("bad_message", "The server's answer has the wrong shape.");
+  if (error instanceof ResourceNotFoundError) return unknownQuery();
   if (error instanceof ProtocolError)
-    return /query not found/i.test(error.message)
-      ? new LiveClientError("unknown_query", "The server has no such query, or none that this client may see.")
-      : new LiveClientError(
-          "refused",
-          `The server answered with error ${error.code}. The error's cause has its words.`,
-          error,
-        );
+    return new LiveClientError(
+      "refused",
+      `The server answered with error ${error.code}. The error's cause has its words.`,
+      error,
+    );
   const code: unknown = Object(Object(error).cause).code;
   const cause = typeof code === "string" && /^[A-Z_]{1,64}$/.test(code) ? code : describeError(error);
   return new LiveClientError("unreachable", `The connection to the server failed (${cause}).`);
