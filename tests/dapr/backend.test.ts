@@ -1,5 +1,5 @@
 import { type DaprOptions, dapr } from "drasi-agent-router/runtime";
-import { describe, expect, test } from "vitest";
+import { describe, expect, test, vi } from "vitest";
 import {
   backendSuite,
   cloudEvent,
@@ -48,15 +48,17 @@ describe.each(platforms)("on $name", (platform) => {
       const scope = testScope();
       const { broker, store } = await platform.start(scope, topics);
       const components = [broker.pubsub("broker"), store.stateStore("store")];
-      return (await rig({ appHealthChecks: true, components }, {}, scope)).backend;
+      // Only a sidecar with health checks holds back an unhealthy app's messages. The others deliver in bulk.
+      const appHealthChecks = /health/.test(expect.getState().currentTestName ?? "");
+      return (await rig({ appHealthChecks, components }, {}, scope)).backend;
     },
     { refusesSpaces: platform.name.includes("JetStream") },
   );
 });
 routeSuite(async () => (await rig()).backend, requestOverHttp);
 
-test("subscriptions are listed for the sidecar, and none can be added later", async () => {
-  const { backend } = await rig();
+test("a sidecar with app health checks is asked for single deliveries, and none can be added later", async () => {
+  const { backend } = await rig({ appHealthChecks: true });
   const subscriptions = [recorder("a", { deadLetterTopic: "dead" }), recorder("a", { broker: "other", route: "/b" })];
   await backend.register({ subscriptions }).start();
   expect(await (await fetch(`${backend.url}/dapr/subscribe`)).json()).toEqual([
@@ -64,6 +66,28 @@ test("subscriptions are listed for the sidecar, and none can be added later", as
     { pubsubname: "other", topic: "a", route: "/b" },
   ]);
   expect(() => backend.register({ subscriptions: [] })).toThrow("asks for subscriptions once");
+});
+
+test("in bulk, each message keeps its bytes, has its own outcome, and is dead-lettered as it was published", async () => {
+  const { backend, redis } = await rig();
+  const exact = Buffer.from(cloudEvent("1", '{"z":9007199254740993, "kg":25.0,"town":"Ærø <&> 🚚"}'));
+  const [notText, oversize, slow] = [Buffer.from([0xff, 0x22, 0x00]), Buffer.alloc(100_001, "x"), Buffer.from("slow")];
+  const add = `redis.call("XADD", "t", "*", "data", ARGV[1]) redis.call("XADD", "t", "*", "data", "\\255\\34\\0")
+    redis.call("XADD", "t", "*", "data", ARGV[2]) redis.call("XADD", "t", "*", "data", ARGV[3])`;
+  await redis.command("EVAL", add, "0", ...[exact, oversize, slow].map(String));
+  const [seen, dead, onOversize] = [[], [], vi.fn()];
+  async function handle({ body }) {
+    seen.push(body);
+    if (body.equals(slow) && seen.filter((each) => each.equals(slow)).length < 3) return "retry";
+    return body.equals(notText) ? "reject" : "accept";
+  }
+  const inbox = recorder("t", { isBatchable: true, deadLetterTopic: "dead", handle, onOversize });
+  const letters = recorder("dead", { bodyBytesMax: 200_000, handle: async ({ body }) => dead.push(body) && "accept" });
+  await backend.register({ subscriptions: [inbox, letters] }).start();
+  await expect.poll(() => Promise.all(["t", "dead"].map(redis.acknowledged)), soon).toEqual([4, 2]);
+  expect(seen.sort(Buffer.compare)).toEqual([slow, slow, slow, exact, notText]);
+  expect(dead.sort(Buffer.compare)).toEqual([oversize, notText]);
+  expect(onOversize).toHaveBeenCalledOnce();
 });
 
 test("with tokens, the sidecar and the app hear each other, and only probes pass without one", async () => {

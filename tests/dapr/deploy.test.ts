@@ -12,7 +12,7 @@ let agent;
 beforeAll(async () => {
   broker = await startRedis(scope);
   [drasi, router] = await Promise.all([startDrasi(scope, broker), startRouter(scope, { broker })]);
-  agent = await startAgent(scope, { broker, subscribe: ["late-parcels"], sidecar: { appHealthChecks: true } });
+  agent = await startAgent(scope, { broker, subscribe: ["late-parcels"] });
 });
 
 test("an agent can publish to no inbox, not even its own", async () => {

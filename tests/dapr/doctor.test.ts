@@ -1,3 +1,6 @@
+import { once } from "node:events";
+import { createServer } from "node:http";
+import { buffer } from "node:stream/consumers";
 import { beforeAll, expect, test } from "vitest";
 import { routerEnvironment, routerSidecarOptions, startRouter } from "../support/cluster.ts";
 import { deployed } from "../support/deployed.ts";
@@ -19,7 +22,22 @@ beforeAll(async () => {
   await good.subscribe({ namespace: "applications", app_id: "checkout-sre", agent_name: "CheckoutSRE" });
 });
 
-async function run({ sidecar, metricsPort }, env = {}, args = []) {
+/** The tests' Dapr is built from source and may call itself `edge`, so this gives its metadata a release's number. */
+async function portAsVersion(sidecar, runtimeVersion) {
+  const server = createServer(async (request, response) => {
+    const { method, url, headers } = request;
+    const body = method === "POST" ? await buffer(request) : undefined;
+    const answer = await fetch(sidecar.url + url, { method, headers, body }).catch(() => undefined);
+    if (!answer) return void response.destroy();
+    const text = (await answer.text()).replace(/"runtimeVersion":"[^"]*"/, `"runtimeVersion":"${runtimeVersion}"`);
+    response.writeHead(answer.status, answer.headers.has("etag") ? { etag: answer.headers.get("etag") } : {}).end(text);
+  });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  testScope().defer(() => server.close().closeAllConnections());
+  return server.address().port;
+}
+
+async function run({ sidecar, metricsPort, version = "1.14.0" }, env = {}, args = []) {
   const child = spawnCommand(testScope(), {
     args: ["doctor", "--metrics-port", `${metricsPort}`, ...args],
     env: {
@@ -27,7 +45,7 @@ async function run({ sidecar, metricsPort }, env = {}, args = []) {
       ADMIN_TOKEN: "secret",
       NAMESPACE: "drasi-system",
       KUBERNETES_SERVICE_HOST: "",
-      DAPR_HTTP_PORT: `${sidecar.httpPort}`,
+      DAPR_HTTP_PORT: `${await portAsVersion(sidecar, version)}`,
       ...env,
     },
   });
@@ -56,7 +74,7 @@ test("it passes the shipped set-up, and leaves only its canary", async () => {
       .map((line) => line.split(/ +/, 2).join(" ")),
   ).toEqual([
     "CHECK RESULT",
-    ..."configuration sidecar app_id namespace inbound egress state_store subscriptions retry_policy etags canary"
+    ..."configuration sidecar app_id namespace inbound egress state_store dapr_version acknowledgements durability subscriptions retry_policy etags canary"
       .split(" ")
       .map((check) => `${check} ok`),
   ]);
@@ -64,6 +82,24 @@ test("it passes the shipped set-up, and leaves only its canary", async () => {
   expect((await run(good, {}, ["--no-canary"])).code).toBe(0);
   expect(new Set(await broker.command("KEYS", "*"))).toEqual(new Set([...before, "drasi-doctor-canary"]));
   expect(await broker.messages("drasi-doctor-canary")).toHaveLength(1);
+});
+
+test("a version of Dapr that loses messages fails, and one that is not listed is warned of", async () => {
+  expect(await complaints({ ...good, version: "1.17.5" })).toEqual({
+    code: 1,
+    dapr_version: like(/^failed: Dapr 1.17.5 acknowledges .* Use Dapr 1.14 to 1.18, except 1.17.0 to 1.17.5/),
+  });
+  expect(await complaints({ ...good, version: "edge" })).toEqual({ code: 0, dapr_version: like(/^warning: /) });
+});
+
+test("settings that lose messages: app health checks, and a broker in memory", async () => {
+  const { components } = routerSidecarOptions({ broker });
+  components[1] = { name: "agent-pubsub", type: "pubsub.in-memory" };
+  expect(await complaints(await startPatient(testScope(), { components, appHealthChecks: true }))).toEqual({
+    code: 1,
+    acknowledgements: like(/^failed: The sidecar has app health checks.*Remove dapr.io\/enable-app-health-check/),
+    durability: like(/^failed: .*memory.*agent-pubsub/),
+  });
 });
 
 test("a wrong router ID", async () => {

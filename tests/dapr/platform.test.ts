@@ -1,7 +1,11 @@
 // What the Dapr backend is shaped around. If one of these fails on a new Dapr, look again at the code that it explains.
+import { createServer } from "node:http";
+import { json } from "node:stream/consumers";
+import { setTimeout } from "node:timers/promises";
 import { dapr } from "drasi-agent-router/runtime";
 import { beforeAll, expect, test } from "vitest";
 import { cloudEvent, recorder, soon } from "../../packages/runtime/src/backends/backend.suite.ts";
+import { deployed } from "../support/deployed.ts";
 import { freePort, type Redis, type Sidecar, startRedis, startSidecar, suiteScope } from "../support/index.ts";
 
 const scope = suiteScope();
@@ -62,4 +66,36 @@ test("only the outbound health route passes before the app listens; with no poli
   await waiting.publish("broker", "retried", "{}");
   await expect.poll(() => redis.messages("dead"), soon).toHaveLength(1);
   expect(inbox.seen).toEqual(await redis.messages("dead"));
+});
+
+test("once a health check has failed, a component with a bulk subscription delivers no more", async () => {
+  const app = { isHealthy: true, taken: 0 };
+  const bulkSubscribe = { enabled: true, maxMessagesCount: 1 };
+  const server = createServer(async (request, response) => {
+    if (request.url === "/healthz") return void response.writeHead(app.isHealthy ? 200 : 503).end();
+    if (request.method === "GET") {
+      return void response.end(JSON.stringify([{ pubsubname: "broker", topic: "stuck", route: "/", bulkSubscribe }]));
+    }
+    const { entries } = await json(request);
+    app.isHealthy &&= ++app.taken !== 20;
+    const status = app.isHealthy ? "SUCCESS" : "RETRY";
+    response.end(JSON.stringify({ statuses: entries.map(({ entryId }) => ({ entryId, status })) }));
+  });
+  const appPort = await freePort();
+  scope.defer(() => server.close().closeAllConnections());
+  server.listen(appPort, "127.0.0.1");
+  await redis.command("EVAL", 'for n = 1, 500 do redis.call("XADD", "stuck", "*", "data", "{}") end', "0");
+  const resiliency = deployed("dapr/agent-resiliency.yaml", { "agent-pubsub": "broker" }).spec;
+  const checking = await startSidecar(scope, {
+    appId: "checked",
+    appPort,
+    components: components(),
+    resiliency,
+    appHealthChecks: true,
+  });
+  await checking.process.waitForLine("App entered un-healthy status");
+  app.isHealthy = true;
+  await expect.poll(() => checking.process.output.split("App entered healthy status").length, soon).toBe(3);
+  await setTimeout(2_000);
+  expect(app.taken).toBe(20);
 });

@@ -81,10 +81,7 @@ async function startAgent(stage, program, names) {
   writeFileSync(ledger, "");
   const leaseMs = stage.brisk ? 3_000 : undefined;
   const options = { routerId, subscriber, ledger, leaseMs, subscriptions: { [queryId]: {} } };
-  const sidecar = {
-    ...agentSidecarOptions({ ...stage, subscriber }),
-    appHealthChecks: true,
-  };
+  const sidecar = agentSidecarOptions({ ...stage, subscriber });
   const args = (port) => [program, JSON.stringify({ ...options, port })];
   const replicas = [];
   for (const name of names) replicas.push(await startPod(stage, { name, kind: "agent", sidecar, args, env: {} }));

@@ -1,66 +1,11 @@
-import { join } from "node:path";
-import { agentDeadLetterTopic, agentInboxTopic, decodeJson } from "@drasi-agent-router/contracts";
-import { repositoryRoot, spawnCommand, spawnSource } from "./child.ts";
-import { deployed, deployedComponent } from "./deployed.ts";
+import { agentInboxTopic, decodeJson } from "@drasi-agent-router/contracts";
+import { spawnCommand, spawnSource } from "./child.ts";
 import { eventually } from "./eventually.ts";
 import { freePort } from "./scope.ts";
+import { agentSidecarOptions, routerEnvironment, routerId, routerSidecarOptions } from "./shipped-sidecars.ts";
 import { startSidecar } from "./sidecar.ts";
 
-export const routerId = "drasi-system/sre-router-reaction";
-
-export const routerEnvironment = {
-  routerId,
-  PubsubName: "inbound",
-  egressPubsubName: "agent-pubsub",
-  StateStoreName: "state",
-  QueryConfigPath: join(repositoryRoot, "samples/queries"),
-};
-
-/** Drasi's side: a sidecar that publishes packed events under a component name of its own. */
-export async function startDrasi(scope, broker, options = {}) {
-  const sidecar = await startSidecar(scope, {
-    appId: "query-host",
-    components: [broker.pubsub("drasi-pubsub")],
-    ...options,
-  });
-  return { sidecar, publish: (json) => sidecar.publish("drasi-pubsub", `${JSON.parse(json).queryId}-results`, json) };
-}
-
-/** The router's sidecar as `deploy/` sets it up. Drasi makes the inbound component and the store, so no file has them. */
-export function routerSidecarOptions({ broker, store = broker, inbound = {} }) {
-  return {
-    appId: "sre-router-reaction",
-    namespace: "drasi-system",
-    components: [
-      broker.pubsub("inbound", { concurrency: "1", ...inbound }),
-      deployedComponent("dapr/router-pubsub.yaml", broker.pubsub("agent-pubsub")),
-      store.stateStore("state"),
-    ],
-    resiliencyResource: deployed("dapr/router-resiliency.yaml", { "drasi-pubsub-sre-router": "inbound" }),
-    configuration: deployed("drasi/access-patch.yaml").spec,
-  };
-}
-
-/** An agent's sidecar as `deploy/` sets it up, with this subscriber's topics in place of the example's. */
-export function agentSidecarOptions({ broker, store = broker, subscriber }) {
-  const example = { namespace: "applications", app_id: "checkout-sre", agent_name: "CheckoutSRE" };
-  const topics = Object.fromEntries(
-    [agentInboxTopic, agentDeadLetterTopic].map((topicOf) => [
-      topicOf(routerId, example),
-      topicOf(routerId, subscriber),
-    ]),
-  );
-  return {
-    appId: "checkout-sre",
-    namespace: "applications",
-    components: [
-      deployedComponent("dapr/agent-pubsub.yaml", broker.pubsub("agent-pubsub"), topics),
-      deployedComponent("dapr/agent-state.yaml", store.stateStore("state")),
-    ],
-    resiliencyResource: deployed("dapr/agent-resiliency.yaml"),
-    configuration: deployed("dapr/agent-configuration.yaml").spec,
-  };
-}
+export * from "./shipped-sidecars.ts";
 
 /** The `serve` command beside its sidecar. */
 export async function startRouter(
@@ -114,12 +59,12 @@ export async function startRouter(
 /** `agents/dapr-agent.ts` beside its sidecar. */
 export async function startAgent(
   scope,
-  { broker, store = broker, name = "CheckoutSRE", sidecar: more = {}, ...options },
+  { broker, store = broker, name = "CheckoutSRE", pubsub, sidecar: more = {}, ...options },
 ) {
   const port = await freePort();
   const subscriber = { namespace: "applications", app_id: "checkout-sre", agent_name: name };
   const sidecar = await startSidecar(scope, {
-    ...agentSidecarOptions({ broker, store, subscriber: options.subscriber ?? subscriber }),
+    ...agentSidecarOptions({ broker, store, pubsub, subscriber: options.subscriber ?? subscriber }),
     appPort: port,
     ...more,
   });

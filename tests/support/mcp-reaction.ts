@@ -4,6 +4,7 @@ import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
 import { z } from "zod";
 import { spawnCommand } from "./child.ts";
+import { deployed } from "./deployed.ts";
 import { freePort } from "./scope.ts";
 import { startSidecar } from "./sidecar.ts";
 
@@ -27,7 +28,14 @@ export async function launchReaction(scope, args, env = {}) {
 export async function startReaction(scope, { broker, store, queries, env = {} }) {
   const appPort = await freePort();
   const components = [broker.pubsub("inbound", { concurrency: "1" }), ...(store ? [store.stateStore("state")] : [])];
-  const sidecar = await startSidecar(scope, { appId: "live-reaction", namespace: "drasi-system", appPort, components });
+  const resiliencyResource = deployed("dapr/mcp-resiliency.yaml", { "drasi-pubsub-live": "inbound" });
+  const sidecar = await startSidecar(scope, {
+    appId: "live-reaction",
+    namespace: "drasi-system",
+    appPort,
+    components,
+    resiliencyResource,
+  });
   const variables = {
     PubsubName: "inbound",
     QueryConfigPath: queryFolder(scope, queries),

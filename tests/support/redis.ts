@@ -9,6 +9,8 @@ export interface Redis extends Broker, Store {
   readonly process: Child;
   /** One command on a connection of its own, so that it works across restarts. */
   command<Reply = unknown>(...words: string[]): Promise<Reply>;
+  /** How many of a topic's messages its first consumer group has acknowledged. */
+  acknowledged(topic: string): Promise<number>;
   /** Ends it cleanly. */
   stop(): Promise<void>;
   kill(): Promise<void>;
@@ -48,6 +50,11 @@ export async function startRedis(scope: Scope, { persistent = false }: { persist
     async messages(topic) {
       const entries = await command<[string, string[]][]>("XRANGE", topic, "-", "+");
       return entries.map(([, fields]) => fields[fields.indexOf("data") + 1] ?? "");
+    },
+    async acknowledged(topic) {
+      const [group = []] = await command<unknown[][]>("XINFO", "GROUPS", topic);
+      const field = (name: string): number => Number(group[group.indexOf(name) + 1]);
+      return field("entries-read") - field("pending");
     },
     async stop() {
       await child.kill("SIGTERM");

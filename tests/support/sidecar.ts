@@ -5,7 +5,7 @@ import { Child } from "./child.ts";
 import { daprProgram } from "./programs.ts";
 import { freePort, type Scope } from "./scope.ts";
 
-type Metadata = Readonly<Record<string, string>>;
+export type Metadata = Readonly<Record<string, string>>;
 
 export interface Component {
   readonly name: string;
@@ -45,6 +45,8 @@ export interface SidecarOptions {
   readonly configuration?: object;
   /** Probes `/healthz` every second, and believes the first answer. */
   readonly appHealthChecks?: boolean;
+  /** How many probes must fail in a row, if not one. */
+  readonly appHealthThreshold?: number;
   /** Such as `16Mi`. */
   readonly maxBodySize?: string;
   readonly apiToken?: string;
@@ -91,7 +93,7 @@ export async function startSidecar(scope: Scope, options: SidecarOptions): Promi
       "enable-app-health-check": true,
       "app-health-check-path": "/healthz",
       "app-health-probe-interval": 1,
-      "app-health-threshold": 1,
+      "app-health-threshold": options.appHealthThreshold ?? 1,
     }),
   });
   const env = {

@@ -1,4 +1,4 @@
-import type { Tenancy } from "@drasi-agent-router/runtime";
+import type { Backend, Tenancy } from "@drasi-agent-router/runtime";
 import { type AgentContext, nameOf } from "./context.ts";
 import { digest } from "./digest.ts";
 import type { DecisionRecord } from "./journal/decision-record.ts";
@@ -22,6 +22,17 @@ type Phase =
 
 interface Running {
   stop(graceMs: number): Promise<void>;
+}
+
+const warnedBackends = new WeakSet<Backend>();
+
+/** Once for a backend, however many agents share it. */
+function warnOfLossRisks({ backend, log }: Pick<AgentContext, "backend" | "log">): void {
+  if (warnedBackends.has(backend)) return;
+  warnedBackends.add(backend);
+  for (const { code, detail, fix } of backend.lossRisks?.() ?? []) {
+    log.warn({ reason: code }, `Deliveries can be lost. ${detail} ${fix}`);
+  }
 }
 
 /** An agent starts once and stops once. */
@@ -67,6 +78,7 @@ export class Lifecycle {
     let runner: Runner | undefined;
     try {
       await tenancy.start();
+      warnOfLossRisks(this.#options.context);
       runner = this.#runner = startRunner();
       await subscriptions.recover();
     } catch (error) {

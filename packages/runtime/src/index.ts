@@ -2,7 +2,7 @@ export { CodedError, ConfigError, describeError, describeIssue, StorageError } f
 export { holderHasDied, newHolderName } from "./holder-name.ts";
 export { KeyedTurns } from "./keyed-turns.ts";
 export { knownOptions } from "./known-options.ts";
-export type { Backend, RouterCall, Tenancy, Tenant, ToolResult } from "./ports/backend.ts";
+export type { Backend, LossRisk, RouterCall, Tenancy, Tenant, ToolResult } from "./ports/backend.ts";
 export {
   type Backoff,
   backoffMs,
@@ -61,3 +61,4 @@ export {
   type SidecarFacts,
   type SidecarInspector,
 } from "./backends/dapr/inspection.ts";
+export { lossRisksOf, supportedDaprVersions, supportOf } from "./backends/dapr/loss-risks.ts";

@@ -5,7 +5,14 @@ import { type DaprSettings, readDaprSettings, readServeSettings, type ServeSetti
 import { createRouter } from "../router.ts";
 import { type Finding, failed, ok, warning } from "./finding.ts";
 import { probeEtags, sendCanary } from "./probes.ts";
-import { checkAppId, checkComponents, checkNamespace, checkRetries, checkSubscriptions } from "./sidecar-checks.ts";
+import {
+  checkAppId,
+  checkComponents,
+  checkLossRisks,
+  checkNamespace,
+  checkRetries,
+  checkSubscriptions,
+} from "./sidecar-checks.ts";
 import { examineSql } from "./sql-checks.ts";
 
 export interface DoctorOptions {
@@ -130,6 +137,7 @@ async function* examineSidecar(target: DaprTarget, options: DoctorOptions): Asyn
   yield checkAppId(routerId, facts);
   yield checkNamespace(routerId, options.namespace);
   yield* checkComponents(settings, facts);
+  yield* checkLossRisks(settings, facts);
   if (facts.brokers.includes(inboundBroker)) {
     yield checkSubscriptions([...catalog.keys()], inboundBroker, facts);
     yield checkRetries(await sidecar.retries(facts, inboundBroker), inboundBroker, facts);

@@ -1,7 +1,13 @@
 import { resultsTopic } from "@drasi-agent-router/reaction";
-import type { RetryEvidence, SidecarFacts } from "@drasi-agent-router/runtime";
+import {
+  lossRisksOf,
+  type RetryEvidence,
+  type SidecarFacts,
+  supportedDaprVersions,
+  supportOf,
+} from "@drasi-agent-router/runtime";
 import type { DaprSettings } from "../environment.ts";
-import { type Finding, failed, ok, unknown } from "./finding.ts";
+import { type Finding, failed, ok, unknown, warning } from "./finding.ts";
 
 export function checkAppId(routerId: string, { appId }: SidecarFacts): Finding {
   const [namespace, claimed] = routerId.split("/");
@@ -50,6 +56,28 @@ export function checkSubscriptions(queryIds: readonly string[], broker: string, 
     `The sidecar has no subscription for: ${missing.join(", ")}.`,
     "See that the router is running on the sidecar's app port. Then restart both, since a sidecar asks only once.",
   );
+}
+
+export function checkLossRisks(settings: DaprSettings, facts: SidecarFacts): Finding[] {
+  const risks = lossRisksOf(facts, [settings.inboundBroker, settings.egressBroker, settings.stateStoreName]);
+  const withoutRisk = [
+    supportOf(facts.version) === "supported"
+      ? ok("dapr_version", `Dapr ${facts.version} is supported.`)
+      : warning(
+          "dapr_version",
+          `Dapr ${facts.version} is not a release that we know.`,
+          `Use Dapr ${supportedDaprVersions}.`,
+        ),
+    ok("acknowledgements", "Only the router's own answer acknowledges an event."),
+    ok(
+      "durability",
+      "No component is in memory. The sidecar does not show maxLenApprox: see that it is not set, or unread messages are dropped.",
+    ),
+  ];
+  return withoutRisk.map((finding) => {
+    const risk = risks.find(({ code }) => code === finding.check);
+    return risk ? failed(risk.code, risk.detail, risk.fix) : finding;
+  });
 }
 
 export function checkRetries(evidence: RetryEvidence, broker: string, { appId }: SidecarFacts): Finding {

@@ -1,15 +1,31 @@
 import { callerOf } from "../operations/admin-route.ts";
 import type { Tenant } from "../ports/backend.ts";
-import { type HttpResponse, jsonResponse, type Route } from "../ports/http.ts";
+import { type HttpRequest, type HttpResponse, jsonResponse, type Route } from "../ports/http.ts";
 import type { Disposition, Message, Subscription } from "../ports/messaging.ts";
 import type { Mount } from "./route-table.ts";
 
 const routeBodyBytesMax = 1024 * 1024;
 
+/** One subscription, as seen by whatever brings its messages. */
+export interface Receiver {
+  readonly subscription: Subscription;
+  /** Never rejects. */
+  readonly deliver: (body: Buffer) => Promise<Disposition>;
+}
+
+/** Takes a request to a subscription's route that holds several messages. Gives nothing for any other. */
+export type BatchReader = (
+  receiver: Receiver,
+  headers: HttpRequest["headers"],
+  body: AsyncIterable<Buffer>,
+) => Promise<HttpResponse> | undefined;
+
+export const daprStatus: Record<Disposition, string> = { accept: "SUCCESS", retry: "RETRY", reject: "DROP" };
+
 const answers: Record<Disposition, HttpResponse> = {
-  accept: jsonResponse(200, { status: "SUCCESS" }),
-  retry: jsonResponse(200, { status: "RETRY" }),
-  reject: jsonResponse(200, { status: "DROP" }),
+  accept: jsonResponse(200, { status: daprStatus.accept }),
+  retry: jsonResponse(200, { status: daprStatus.retry }),
+  reject: jsonResponse(200, { status: daprStatus.reject }),
 };
 const notReady = jsonResponse(503, { status: "not_ready" });
 const failed = jsonResponse(500, { code: "internal", message: "The request failed." });
@@ -20,11 +36,13 @@ export class HostedService {
   /** The tenant's own, and those added since it started. */
   readonly subscriptions: Subscription[];
   phase: "registered" | "started" | "stopping" | "stopped" = "registered";
+  readonly #readBatch: BatchReader | undefined;
   #preparing: Promise<void> | undefined;
   #inFlight = 0;
   #onIdle: (() => void) | undefined;
 
-  constructor(tenant: Tenant) {
+  constructor(tenant: Tenant, readBatch?: BatchReader) {
+    this.#readBatch = readBatch;
     this.tenant = tenant;
     this.subscriptions = [...tenant.subscriptions];
   }
@@ -58,6 +76,7 @@ export class HostedService {
   }
 
   subscriptionMount(subscription: Subscription): Mount {
+    const receiver: Receiver = { subscription, deliver: (body) => this.deliver(subscription, { body }) };
     return {
       method: "POST",
       path: subscription.route,
@@ -67,9 +86,8 @@ export class HostedService {
         bodyBytesMax: subscription.bodyBytesMax,
         // Service invocation reaches every route, and must not be able to pass for the broker.
         handle: async (request) =>
-          answers[
-            callerOf(request) === undefined ? await this.deliver(subscription, { body: request.body }) : "reject"
-          ],
+          answers[callerOf(request) === undefined ? await receiver.deliver(request.body) : "reject"],
+        handleStream: (headers, body) => this.#readBatch?.(receiver, headers, body),
         oversize() {
           subscription.onOversize?.();
           return answers.reject;

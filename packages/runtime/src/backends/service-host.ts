@@ -3,7 +3,7 @@ import { metricsPage } from "../operations/metrics.ts";
 import type { Tenancy, Tenant } from "../ports/backend.ts";
 import { type HttpResponse, jsonResponse } from "../ports/http.ts";
 import type { Disposition, Subscription } from "../ports/messaging.ts";
-import { HostedService } from "./hosted-service.ts";
+import { type BatchReader, HostedService } from "./hosted-service.ts";
 import { fixedEndpoint, RouteTable } from "./route-table.ts";
 
 /** Where a broker of our own hands over one subscription's messages. */
@@ -21,6 +21,7 @@ export interface Hosting {
   topicKey?(subscription: Subscription): string;
   /** Whether `GET /healthz` fails while this tenant is unhealthy. The default is yes. */
   affectsHealthRoute?(tenant: Tenant): boolean;
+  readonly readBatch?: BatchReader;
   /** Resolves once state and publishing work. */
   open?(): Promise<void>;
   /** Called at each tenant's start, whether or not the backend listens already. */
@@ -60,7 +61,7 @@ export class ServiceHost {
 
   register(tenant: Tenant): Tenancy {
     this.#assertTopicsFree(tenant.subscriptions);
-    const service = new HostedService(tenant);
+    const service = new HostedService(tenant, this.#hosting.readBatch);
     this.routes.add(service.mounts());
     for (const subscription of tenant.subscriptions) this.#topicKeys.add(this.#topicKey(subscription));
     this.#unprepared.add(service);

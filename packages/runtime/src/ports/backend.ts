@@ -32,7 +32,7 @@ export interface Tenant {
   prepare?(): Promise<void>;
   /**
    * While a started tenant says no, the backend's `GET /healthz` gives 503 and the tenant's messages wait in the broker.
-   * A Dapr sidecar notices only at its next probe, and then holds back the messages of every tenant.
+   * A Dapr sidecar notices only if it has app health checks, and then holds back the messages of every tenant.
    */
   isHealthy?(): boolean;
 }
@@ -56,6 +56,13 @@ export interface Tenancy {
   stop(drain?: () => Promise<void>): Promise<void>;
 }
 
+/** Something about the platform that is known to lose messages. */
+export interface LossRisk {
+  readonly code: "dapr_version" | "acknowledgements" | "durability";
+  readonly detail: string;
+  readonly fix: string;
+}
+
 /** Time, randomness and all I/O. Domain code reaches the world through this alone. */
 export interface Backend {
   readonly state: StateStore;
@@ -69,6 +76,8 @@ export interface Backend {
   readonly url: string | undefined;
   /** Nothing but this machine can call its routes: no sidecar forwards to them, and no open address has them. */
   readonly isLocal: boolean;
+  /** Those that the backend could see when it started. */
+  lossRisks?(): readonly LossRisk[];
   /** Throws if the backend can take no more subscriptions, or if a topic or route is taken. */
   register(tenant: Tenant): Tenancy;
   /** Calls one of a router's MCP tools. After a rejection the call may still have taken effect. */

@@ -18,6 +18,11 @@ export interface Subscription {
   readonly route: string;
   /** A longer message is rejected without being held in memory. */
   readonly bodyBytesMax: number;
+  /**
+   * Its messages may wait a few milliseconds for others, to come in one call. Only a message's own bytes may then make
+   * `handle` reject it: Dapr dead-letters the wrong message if one is rejected on the retry of a part of its call.
+   */
+  readonly isBatchable?: boolean | undefined;
   /** Gets only what came through the broker. May be called concurrently and more than once for a message. A throw counts as `retry`. */
   handle(message: Message): Promise<Disposition>;
   /** Told of each message that was rejected for its length. */

@@ -27,6 +27,9 @@ test.each([
   [{ env: { DAPR_HTTP_PORT: "http" } }, "DAPR_HTTP_PORT must be"],
   [{ env: { APP_API_TOKEN: "secret\n" } }, "APP_API_TOKEN must be"],
   [{ port: 65_536 }, "port must be"],
+  [{ inboxBatchSize: 0 }, "inboxBatchSize must"],
+  [{ inboxBatchSize: 1_001 }, "inboxBatchSize must"],
+  [{ messageBytesMax: 0.5 }, "messageBytesMax must"],
   [{ pubsubName: "" }, "pubsubName must"],
   [{ pubsubNameByTopic: { inbox: "" } }, "pubsubNameByTopic must"],
   [{ pubsubNameByTopic: { inbox: "broker" } }, "other than pubsubName"],
@@ -51,6 +54,23 @@ test("a topic's own component reads all of its tenant's topics, and a topic that
     { topic: "other", pubsubname: "broker" },
     { topic: "inbox", pubsubname: "own" },
     { topic: "dead", pubsubname: "own" },
+  ]);
+});
+
+test.each([
+  [1, {}, { maxMessagesCount: 64, maxAwaitDurationMs: 5 }],
+  [300, { inboxBatchSize: 8 }, { maxMessagesCount: 8, maxAwaitDurationMs: 300 }],
+  [1_001, {}, { maxMessagesCount: 64, maxAwaitDurationMs: 1_000 }],
+])("%i inboxes with %j are asked for as %j, and other topics one by one", async (count, options, batch) => {
+  const listener: RequestListener = ({ url }, response) =>
+    url === "/v1.0/metadata" ? response.end('{"id":"app"}') : response.writeHead(204).end();
+  const backend = await withFakeSidecar(listener, options);
+  const inboxes = Array.from({ length: count }, (_, index) => recorder(`inbox-${index}`, { isBatchable: true }));
+  await backend.register({ subscriptions: [recorder("events"), ...inboxes] }).start();
+  const metadata = { rawPayload: "true" };
+  expect((await (await fetch(`${backend.url}/dapr/subscribe`)).json()).slice(0, 2)).toMatchObject([
+    { route: "/events/events", metadata, bulkSubscribe: { enabled: true, maxMessagesCount: 1 } },
+    { route: "/events/inbox-0", metadata, bulkSubscribe: { enabled: true, ...batch } },
   ]);
 });
 
@@ -86,7 +106,7 @@ test.each([
 ])("two messages of %i characters go to %j", async (length, expected) => {
   const apis: unknown[] = [];
   const { publisher } = await withFakeSidecar((request, response) => {
-    apis.push(request.url?.split("/")[1]);
+    if (request.method === "POST") apis.push(request.url?.split("/")[1]);
     request.resume().on("end", () => response.writeHead(204).end());
   });
   expect(await publisher.publishAll("t", Array(2).fill("x".repeat(length)), publishing)).toEqual([]);

@@ -9,7 +9,12 @@ export interface SidecarFacts {
   readonly version: string;
   readonly brokers: readonly string[];
   readonly stores: readonly string[];
-  readonly subscriptions: readonly { readonly broker: string; readonly topic: string }[];
+  /** The brokers and stores that keep nothing outside the sidecar's memory. */
+  readonly inMemory: readonly string[];
+  /** The metadata does not show bulk delivery, but we ask for raw payloads with that and only then. */
+  readonly subscriptions: readonly { readonly broker: string; readonly topic: string; readonly isRaw: boolean }[];
+  readonly hasAppHealthChecks: boolean;
+  readonly appConcurrencyMax: number | undefined;
 }
 
 export type RetryEvidence =
@@ -28,7 +33,14 @@ const metadata = z.object({
   id: z.string(),
   runtimeVersion: z.string().default("of unknown version"),
   components: z.array(z.object({ name: z.string(), type: z.string() })).default([]),
-  subscriptions: z.array(z.object({ pubsubname: z.string(), topic: z.string() })).default([]),
+  subscriptions: z
+    .array(
+      z.object({ pubsubname: z.string(), topic: z.string(), metadata: z.record(z.string(), z.string()).optional() }),
+    )
+    .default([]),
+  appConnectionProperties: z
+    .object({ health: z.object({}).optional(), maxConcurrency: z.number().optional() })
+    .default({}),
 });
 
 /** Only reads. Throws a `ConfigError` for a bad port or token. */
@@ -76,9 +88,16 @@ async function get(url: string, headers: Record<string, string> = {}): Promise<{
   }
 }
 
-function factsOf(text: string): SidecarFacts | undefined {
+/** Reads the answer to `GET /v1.0/metadata`. */
+export function factsOf(text: string): SidecarFacts | undefined {
   try {
-    const { id, runtimeVersion, components, subscriptions } = metadata.parse(JSON.parse(text));
+    const {
+      id,
+      runtimeVersion,
+      components,
+      subscriptions,
+      appConnectionProperties: app,
+    } = metadata.parse(JSON.parse(text));
     const named = (kind: string): string[] =>
       components.filter(({ type }) => type.startsWith(`${kind}.`)).map(({ name }) => name);
     return {
@@ -86,7 +105,14 @@ function factsOf(text: string): SidecarFacts | undefined {
       version: runtimeVersion,
       brokers: named("pubsub"),
       stores: named("state"),
-      subscriptions: subscriptions.map(({ pubsubname, topic }) => ({ broker: pubsubname, topic })),
+      inMemory: components.filter(({ type }) => type.endsWith(".in-memory")).map(({ name }) => name),
+      subscriptions: subscriptions.map((each) => ({
+        broker: each.pubsubname,
+        topic: each.topic,
+        isRaw: each.metadata?.rawPayload === "true",
+      })),
+      hasAppHealthChecks: app.health !== undefined,
+      appConcurrencyMax: app.maxConcurrency,
     };
   } catch {
     return undefined;

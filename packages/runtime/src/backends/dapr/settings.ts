@@ -26,6 +26,13 @@ export interface DaprOptions {
   readonly appToken?: string | undefined;
   /** Set to false for a component whose topics are scoped by `{namespace}`, which Dapr 1.14's bulk publish ignores. */
   readonly bulk?: boolean | undefined;
+  /** The broker's limit on a message, if it is not the usual one for its type. A refusal of a larger one is `too_large`. */
+  readonly messageBytesMax?: number | undefined;
+  /**
+   * The most deliveries that the sidecar gathers for one call to an agent, from 1 to 1,000. The default is 64.
+   * Set it to 1 for a component that has one worker, where each delivery would wait in vain for others.
+   */
+  readonly inboxBatchSize?: number | undefined;
   /** How long a start waits for the sidecar. The default is 60,000. */
   readonly sidecarWaitMs?: number | undefined;
   /** The default is `process.env`. */
@@ -36,6 +43,7 @@ export interface DaprSettings {
   readonly origin: string;
   readonly grpcOrigin: string | undefined;
   readonly port: number;
+  readonly inboxBatchSize: number;
   readonly apiToken: string | undefined;
   readonly appToken: string | undefined;
 }
@@ -51,13 +59,21 @@ const refuseUnknownOptions = knownOptions<DaprOptions>("dapr", {
   apiToken: true,
   appToken: true,
   bulk: true,
+  messageBytesMax: true,
+  inboxBatchSize: true,
   sidecarWaitMs: true,
   env: true,
 });
 
 export function daprSettings(options: DaprOptions): DaprSettings {
   refuseUnknownOptions(options);
-  const { env = process.env } = options;
+  const { env = process.env, messageBytesMax = 1, inboxBatchSize = 64 } = options;
+  if (!Number.isSafeInteger(messageBytesMax) || messageBytesMax < 1) {
+    throw new ConfigError("messageBytesMax must be a whole number from 1 up.");
+  }
+  if (!Number.isInteger(inboxBatchSize) || inboxBatchSize < 1 || inboxBatchSize > 1_000) {
+    throw new ConfigError("inboxBatchSize must be a whole number from 1 to 1000.");
+  }
   for (const name of ["pubsubName", "stateStoreName"] as const) {
     if (!/^\S+$/.test(options[name] ?? "")) {
       throw new ConfigError(`${name} must name a Dapr component, with no whitespace.`);
@@ -77,6 +93,7 @@ export function daprSettings(options: DaprOptions): DaprSettings {
     origin: originOf("daprPort", "DAPR_HTTP_PORT") ?? "http://127.0.0.1:3500",
     grpcOrigin: originOf("daprGrpcPort", "DAPR_GRPC_PORT"),
     port: checkedPort("port", options.port, 0),
+    inboxBatchSize,
     apiToken: checkedToken("apiToken or DAPR_API_TOKEN", options.apiToken ?? env.DAPR_API_TOKEN),
     appToken: checkedToken("appToken or APP_API_TOKEN", options.appToken ?? env.APP_API_TOKEN),
   };

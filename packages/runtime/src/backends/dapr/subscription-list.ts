@@ -1,9 +1,8 @@
 import { ConfigError } from "../../errors.ts";
 import type { Tenant } from "../../ports/backend.ts";
-import { jsonResponse } from "../../ports/http.ts";
-import { fixedEndpoint, type Mount } from "../route-table.ts";
+import type { Subscription } from "../../ports/messaging.ts";
 
-/** Tells the sidecar which topics to read, and through which pub/sub component. */
+/** Tells the sidecar which topics to read, through which pub/sub component, and how to deliver them. */
 export class SubscriptionList {
   readonly #pubsubName: string;
   readonly #pubsubNameByTopic: ReadonlyMap<string, string>;
@@ -27,23 +26,40 @@ export class SubscriptionList {
     }
   }
 
-  mount(tenants: () => readonly Tenant[]): Mount {
-    const endpoint = fixedEndpoint(() =>
-      jsonResponse(
-        200,
-        tenants().flatMap((tenant) => this.#describe(tenant)),
-      ),
-    );
-    return { method: "GET", path: "/dapr/subscribe", isPrefix: false, endpoint, isVacant: () => false };
+  /** The components that the tenants read from. */
+  componentsOf(tenants: readonly Tenant[]): string[] {
+    return [...new Set(tenants.flatMap((tenant) => this.#entriesOf(tenant)).map(({ broker }) => broker))];
   }
 
-  #describe(tenant: Tenant): object[] {
-    const component = this.ownComponentOf(tenant) ?? this.#pubsubName;
-    return tenant.subscriptions.map(({ broker = component, topic, route, deadLetterTopic }) => ({
+  /** With an `inboxBatchSize`, every subscription asks for bulk delivery, if only of one message at a time. */
+  describe(tenants: readonly Tenant[], inboxBatchSize: number | undefined): object[] {
+    const entries = tenants.flatMap((tenant) => this.#entriesOf(tenant));
+    const waitMs = batchWaitMs(entries.filter(({ isBatchable }) => isBatchable).length);
+    return entries.map(({ broker, topic, route, deadLetterTopic, isBatchable }) => ({
       pubsubname: broker,
       topic,
       route,
       deadLetterTopic,
+      ...(inboxBatchSize !== undefined && bulkFields(isBatchable ? inboxBatchSize : 1, waitMs)),
     }));
   }
+
+  #entriesOf(tenant: Tenant): (Subscription & { readonly broker: string })[] {
+    const component = this.ownComponentOf(tenant) ?? this.#pubsubName;
+    return tenant.subscriptions.map((subscription) => ({ ...subscription, broker: subscription.broker ?? component }));
+  }
+}
+
+/** A sidecar runs a timer of this period for each topic, idle or not, so the period grows with their number. */
+function batchWaitMs(topicCount: number): number {
+  return Math.min(Math.max(5, topicCount), 1_000);
+}
+
+function bulkFields(maxMessagesCount: number, waitMs: number): object {
+  return {
+    // Otherwise the sidecar parses each message, and rounds its numbers.
+    metadata: { rawPayload: "true" },
+    // A batch of one is full at once, and never waits for the timer.
+    bulkSubscribe: { enabled: true, maxMessagesCount, maxAwaitDurationMs: maxMessagesCount === 1 ? 1_000 : waitMs },
+  };
 }
