@@ -1,3 +1,4 @@
+import pLimit from "p-limit";
 import { freshReads } from "../storage/fresh-reads.ts";
 import type { Control } from "./control.ts";
 import type { QueueFiles } from "./queue-files.ts";
@@ -55,14 +56,16 @@ export class GarbageCollector {
   async #deleteAll(listed: ReadonlySet<string>): Promise<void> {
     for (const suffix of this.#deleted) if (!listed.has(suffix)) this.#deleted.delete(suffix);
     const left = [...listed].filter((suffix) => !this.#deleted.has(suffix));
-    for (let from = 0; from < left.length && !this.#isStopped; from += deletesInFlightMax) {
-      const results = await Promise.allSettled(
-        left.slice(from, from + deletesInFlightMax).map(async (suffix) => {
-          await this.#files.delete(suffix);
-          this.#deleted.add(suffix);
-        }),
-      );
-      if (results.some(({ status }) => status === "rejected")) return;
-    }
+    if (left.length === 0) return;
+    let hasFailed = false;
+    await pLimit(deletesInFlightMax).map(left, async (suffix) => {
+      if (hasFailed || this.#isStopped) return;
+      try {
+        await this.#files.delete(suffix);
+        this.#deleted.add(suffix);
+      } catch {
+        hasFailed = true;
+      }
+    });
   }
 }

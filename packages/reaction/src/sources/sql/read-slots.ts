@@ -1,3 +1,4 @@
+import pLimit from "p-limit";
 import { sqlLimits } from "./limits.ts";
 
 export interface Slot {
@@ -6,44 +7,25 @@ export interface Slot {
   release(): void;
 }
 
-interface Waiter {
-  readonly isSlow: boolean;
-  readonly grant: (slot: Slot) => void;
-}
-
 /** Shares a few connections among all queries. One is only for quick reads, so slow queries can never hold them all. */
 export class ReadSlots {
-  readonly #free = { any: sqlLimits.readsAtOnceMax - 1, quick: 1 };
-  readonly #waiting = new Set<Waiter>();
+  readonly #all = pLimit(sqlLimits.readsAtOnceMax);
+  /** A read that may take long needs a place here too. */
+  readonly #long = pLimit(sqlLimits.readsAtOnceMax - 1);
 
   /** First come, first served. Resolves with nothing if the signal aborts first. */
   take({ isSlow, signal }: { isSlow: boolean; signal: AbortSignal }): Promise<Slot | undefined> {
     if (signal.aborted) return Promise.resolve(undefined);
     return new Promise((resolve) => {
-      const grant = (slot: Slot | undefined): void => {
-        this.#waiting.delete(waiter);
-        signal.removeEventListener("abort", onAbort);
-        resolve(slot);
-      };
-      const onAbort = (): void => grant(undefined);
-      const waiter = { isSlow, grant };
+      const onAbort = (): void => resolve(undefined);
       signal.addEventListener("abort", onAbort);
-      this.#waiting.add(waiter);
-      this.#grantFree();
-    });
-  }
-
-  #grantFree(): void {
-    for (const { isSlow, grant } of this.#waiting) {
-      if (this.#free.any + this.#free.quick === 0) return;
-      const kind = this.#free.any > 0 ? "any" : "quick";
-      if (kind === "quick" && isSlow) continue;
-      this.#free[kind]--;
-      const release = (): void => {
-        this.#free[kind]++;
-        this.#grantFree();
+      const hold = async (isQuick: boolean): Promise<void> => {
+        signal.removeEventListener("abort", onAbort);
+        if (!signal.aborted) await new Promise<void>((release) => resolve({ isQuick, release }));
       };
-      grant({ isQuick: kind === "quick", release });
-    }
+      const hasLongPlace = (): boolean => this.#long.activeCount < this.#long.concurrency;
+      if (isSlow) void this.#long(() => this.#all(hold, false));
+      else void this.#all(() => (hasLongPlace() ? this.#long(hold, false) : hold(true)));
+    });
   }
 }
