@@ -87,17 +87,18 @@ async function engineServer(scope) {
     startEngine,
     whenAttached,
     flags: [
-      ...["--embedded", join(scope.directory(), "drasi.db")],
-      ...["--queries", queryFolder(scope, { q: "title: T\ndescription: D\n" })],
-      ...["--drasi-server", `${server.url}/api/v1/instances/depot`],
+      "--embedded",
+      join(scope.directory(), "drasi.db"),
+      `--queries=${queryFolder(scope, { q: "title: T\ndescription: D\n" })}`,
+      `--drasi-server=${server.url}/api/v1/instances/depot`,
     ],
     /** Resolves once the engine has made a result of each. */
-    async push(op, ...ids) {
+    push: async (op, ...ids) => {
       const expected = lastSequence + ids.length;
       for (const id of ids) await engine.pushChange("s", { op, id: `${id}`, labels: ["Parcel"], properties: { id } });
       await eventually(() => lastSequence === expected);
     },
-    async outage(meanwhile) {
+    outage: async (meanwhile) => {
       server.status = 503;
       server.hangUp();
       await meanwhile();
@@ -135,7 +136,7 @@ describe("attached to a server that replays", () => {
       subscriber: { namespace: "local", app_id: "depot", agent_name: "A" },
       backend: embedded({ path: flags[1], routerUrl: first.url }),
       subscriptions: { q: { operations: ["i", "d"] } },
-      onWake: ({ changes }) => void woken.push(...changes.map(({ after, before }) => after?.id ?? -before.id)),
+      onWake: ({ changes }) => void woken.push(...changes.map(({ after }) => after?.id ?? "a delete")),
     });
     scope.defer(() => agent.stop());
     await agent.start();

@@ -53,7 +53,7 @@ async function startProcess(scope) {
   const dispatcher = new Agent({ connect: { ca } });
   scope.defer(() => dispatcher.destroy());
 
-  async function call(method, path, { type = "application/json", body = undefined } = {}) {
+  async function call(method, path, { type = "application/json", body }: { type?: string; body?: string } = {}) {
     const headers = { authorization: `Bearer ${token}`, "content-type": type };
     const response = await request(`https://127.0.0.1:${port}${path}`, { method, headers, body, dispatcher });
     const text = await response.body.text();

@@ -43,7 +43,7 @@ async function scene(serverOptions = {}) {
     launch,
     start: (drasiServer?) => attachedBy(() => launch(drasiServer)),
     expectIds: (expected) => expect.poll(ids, { timeout: 10_000 }).toEqual(expected),
-    async outage(meanwhile = () => {}) {
+    outage: async (meanwhile = () => {}) => {
       const before = logged("Detached").length;
       server.hangUp();
       await eventually(() => logged("Detached").length > before);

@@ -24,7 +24,7 @@ export async function mockDrasiServer(scope, { path = "/api/v1", replays = false
     now: () => Date.now(),
     history: [],
     /** Runs for each new stream. */
-    onAttach(response, _queryId) {
+    onAttach: (response) => {
       if (replays) for (const event of mock.history) response.write(event);
     },
     stream: (queryId = "q") => eventually(() => streams.get(queryId)),
@@ -51,7 +51,7 @@ export async function mockDrasiServer(scope, { path = "/api/v1", replays = false
     response.writeHead(200, { "content-type": "text/event-stream", date }).flushHeaders();
     streams.set(queryId, response);
     response.on("close", () => streams.get(queryId) === response && streams.delete(queryId));
-    mock.onAttach(response, queryId);
+    mock.onAttach(response);
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
   scope.defer(() => server.close().closeAllConnections());
