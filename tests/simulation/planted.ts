@@ -82,9 +82,21 @@ const fewBuckets = {
   replace: "2",
 };
 
+/** Nothing outside a process shows that it has met these bounds, so the source is made to count them. */
+const countedBounds = {
+  storedWeightMax: { file: "packages/consumer/src/schedule/plan.ts", find: "this.#weight >= limits.storedWeightMax" },
+  completionsAtOnceMax: {
+    file: "packages/consumer/src/schedule/next-batch.ts",
+    find: "completed >= limits.completionsAtOnceMax",
+  },
+};
+
 /** The bundler plugins for a run, with a planted fault or without. */
 export function sourceEdits(plant) {
-  return [editing("few buckets", fewBuckets), ...(plant ? [editing(plant, plantedFaults[plant])] : [])];
+  const counting = Object.entries(countedBounds).map(([name, place]) =>
+    editing(name, { ...place, replace: `($& && globalThis.countBound("${name}"))` }),
+  );
+  return [editing("few buckets", fewBuckets), ...counting, ...(plant ? [editing(plant, plantedFaults[plant])] : [])];
 }
 
 /** The build fails if the source no longer has the place. */

@@ -113,10 +113,13 @@ async function readDeadLetters({ cast, observer, scenario, counts }) {
 
 /** With `coalesce`, a row that came and went while it waited wakes no one. */
 function excuseCancelled({ observer, scenario }) {
+  const opsByKey = new Map();
+  for (const { queryId, id, op } of observer.changes.values()) {
+    opsByKey.set(`${queryId} ${id}`, (opsByKey.get(`${queryId} ${id}`) ?? new Set()).add(op));
+  }
   for (const { lane, n } of observer.loss.debts) {
     const { id, queryId } = observer.changes.get(n);
-    if (!scenario.handling[queryId].coalesce) continue;
-    const ofKey = [...observer.changes.values()].filter((each) => each.queryId === queryId && each.id === id);
-    if (["i", "d"].every((op) => ofKey.some((each) => each.op === op))) observer.loss.settled(lane, n);
+    const ops = opsByKey.get(`${queryId} ${id}`);
+    if (scenario.handling[queryId].coalesce && ops.has("i") && ops.has("d")) observer.loss.settled(lane, n);
   }
 }

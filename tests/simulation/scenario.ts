@@ -40,6 +40,10 @@ const rareBacklogs = {
   1500: { changes: 24_000, keys: 48, coalesces: true, stuck: "postponed" },
   // The probes that may wait in an outage.
   2500: { changes: 3_400, keys: 3_400, coalesces: false, stuck: "429", stuckMs: 900_000 },
+  // The changes that all of an agent's stored wakes may hold. Five wakes leave each lane just under its own half of that.
+  3500: { changes: 23_520, keys: 48, coalesces: true, stuck: "postponed", isInBothLanes: true },
+  // The changes that need no wake and leave a lane in one write.
+  4500: { changes: 6_400, keys: 32, coalesces: true, stuck: "none", deletedKeys: 30 },
 };
 
 function largeBacklogOf(seed) {
@@ -61,12 +65,14 @@ export function scenarioOf(seed, dice) {
   const large = largeBacklogOf(seed);
   const backlog = large ? { ...large, isLarge: true } : dice.chance(0.15) ? smallBacklog(dice) : undefined;
   const troubles = new Set(Object.keys(troubleOdds).filter((name) => dice.chance(troubleOdds[name])));
+  if (large?.isInBothLanes) troubles.delete("loop");
   const agents = !backlog && dice.chance(0.25) ? ["A", "B"] : ["A"];
   const replicas = Object.fromEntries(
     ["router", ...agents].map((name) => [name, dice.chance(name === "router" ? 0.35 : 0.55) ? 2 : 1]),
   );
   const handling = Object.fromEntries(queryIds.map((queryId) => [queryId, handlingOf(dice)]));
   if (large) handling.parcels.coalesce = large.coalesces && { quietMs: 300 };
+  if (large?.isInBothLanes) handling.vans.coalesce = handling.parcels.coalesce;
   if (backlog?.keyCap) handling.parcels = { ...handling.parcels, coalesce: false, keyCap: backlog.keyCap };
   // A coalesced key waits for its cap instead, and so its loop never ends.
   if (troubles.has("loop")) handling.vans = { ...handling.vans, coalesce: false, keyCap: { wakesMax: 6 } };

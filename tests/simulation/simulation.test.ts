@@ -25,6 +25,11 @@ test("no checker fails in 200 seeds, which meet every kind of fault", slow, asyn
   expect(counts["change owed"]).toBeGreaterThan(10 * deadCount);
 });
 
+test("a rare seed reaches the bound on what leaves a lane in one write", slow, async () => {
+  const { passed, counts } = await runSeeds(testScope(), { first: 4_500, count: 1 });
+  expect([passed, counts["bound: completionsAtOnceMax"]]).toEqual([1, 1]);
+});
+
 test("a seed replays exactly, whatever ran before it", slow, async () => {
   const digests = async (first) => (await runSeeds(testScope(), { first, count: 5 - first })).digests;
   const [together, alone] = await Promise.all([digests(1), digests(4)]);

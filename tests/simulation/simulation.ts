@@ -18,6 +18,7 @@ const silentTroubles = ["rollback", "emptied store", "catalog flap", "clock step
 /** Runs one seed. Resolves with its first violation if it had one, what it met on the way, and a digest of its history. */
 export async function simulate(seed, { log } = {}) {
   const simulation = new Simulation(seed, log);
+  Object.assign(globalThis, { countBound: (name) => simulation.counts.add(`bound: ${name}`) });
   const violation = await simulation.run().then(
     () => simulation.observer.violation,
     (error) => simulation.observer.violation ?? error,
