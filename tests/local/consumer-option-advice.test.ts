@@ -17,6 +17,7 @@ test("coalesce: false is accepted, and overrides the query's default", async () 
 
 test.each([
   [{ subscriptions: { parcels: {}, vans: { where: "(" } } }, "subscriptions.vans: where: is not valid CEL"],
+  [{ queries: { vans: { where: "true &&\n  op @" } } }, "is not valid CEL, at line 2, column 6"],
   [{ queries: { vans: { where: "kg > 1" } } }, "queries.vans: where: may name only"],
   [{ queries: { vans: { key: "id" } } }, "queries.vans.key: must be a list of columns"],
   [{ queries: { vans: { coalesce: 1 } } }, "coalesce: must be true, false or"],

@@ -43,8 +43,9 @@ export async function served(options = {}) {
     const { method, url, headers } = request;
     if (!self.current) return void response.destroy();
     self.calls.push(url);
-    const { status, body } = await self.current.http(method, url, await text(request), headers);
-    response.writeHead(status).end(JSON.stringify(body));
+    const body = await text(request);
+    const answer = await self.current.clock.until(self.current.process.request({ method, url, body, headers }));
+    response.writeHead(answer.status, answer.headers).end(answer.body);
   });
   self.run = (words, env = {}) => command(words, { ROUTER_URL: self.url, ...env });
   self.letters = async (flags = "") => (await self.run(`dead-letters list --json ${flags}`.trim())).json().dead_letters;

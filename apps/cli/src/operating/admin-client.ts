@@ -13,7 +13,7 @@ type Query = Readonly<Record<string, string | number | undefined>>;
 
 const answerTimeoutMs = 60_000;
 const invokePath = /(\/v1\.0\/invoke\/[^/]+)(\/method)?$/;
-const refusalSchema = z.object({ code: z.string(), message: z.string() });
+const refusalSchema = z.object({ code: z.string(), message: z.string(), missing: z.string().optional() });
 const sidecarErrorSchema = z.object({ errorCode: z.string(), message: z.string() });
 
 const sides = {
@@ -64,22 +64,22 @@ export class AdminClient {
   }
 
   async #call<Answer>(path: string, schema: z.ZodType<Answer>, request: RequestInit): Promise<Answer> {
-    const { status, text } = await this.#exchange(path, request);
+    const { status, headers, text } = await this.#exchange(path, request);
     let body: unknown;
     try {
       body = JSON.parse(text);
     } catch {}
     // The answer itself is given back, so that `--json` has all of its fields in their order.
     if (status === 200 && schema.safeParse(body).success) return body as Answer;
-    throw this.#failure(status, body);
+    throw this.#failure(status, headers, body);
   }
 
-  async #exchange(path: string, request: RequestInit): Promise<{ status: number; text: string }> {
+  async #exchange(path: string, request: RequestInit): Promise<{ status: number; headers: Headers; text: string }> {
     try {
       const signal = AbortSignal.timeout(answerTimeoutMs);
       // A redirect is not followed, since the tokens would go with it.
       const response = await fetch(this.url + path, { ...request, headers: this.#headers, redirect: "manual", signal });
-      return { status: response.status, text: await response.text() };
+      return { status: response.status, headers: response.headers, text: await response.text() };
     } catch (error) {
       const { name, cause } = error as { name: string; cause?: { code?: string } };
       const message = `No ${this.side} answers at ${this.url} (${cause?.code ?? name}). ${sides[this.side].start}`;
@@ -87,11 +87,11 @@ export class AdminClient {
     }
   }
 
-  #failure(status: number, body: unknown): CommandError {
+  #failure(status: number, headers: Headers, body: unknown): CommandError {
     const { other, turnOn } = sides[this.side];
     const { data: own } = refusalSchema.safeParse(body);
     const { data: sidecar } = sidecarErrorSchema.safeParse(body);
-    if (status === 401) return new CommandError("access_refused", this.#tokenAdvice(own?.message));
+    if (status === 401) return new CommandError("access_refused", this.#tokenAdvice(own?.code, headers));
     if (status === 403) {
       const policy = "A Dapr access policy or a proxy refused the call. Allow this caller, or use the app's own port.";
       return new CommandError("access_refused", own ? `${own.message} ${turnOn}` : policy);
@@ -108,19 +108,19 @@ export class AdminClient {
       const cause = own?.message ?? `The ${this.side} answered HTTP ${status}.`;
       return new CommandError("failed", `${cause} See its log, then try again.`);
     }
-    if (own && status >= 400 && !/no such route/i.test(own.message)) return new CommandError("bad_config", own.message);
+    if (own && status >= 400 && own.missing !== "route") return new CommandError("bad_config", own.message);
     const kind = this.side === "router" ? "a router" : "an agent";
     return new CommandError("unreachable", `${this.url} answered HTTP ${status}, not as ${kind} does. ${other}`);
   }
 
-  #tokenAdvice(message: string | undefined): string {
-    if (message === undefined) {
+  #tokenAdvice(code: string | undefined, headers: Headers): string {
+    if (code === undefined) {
       return invokePath.test(this.url)
         ? "The sidecar wants its API token. Set DAPR_API_TOKEN as it is set there."
         : `Something in front of the ${this.side} wants credentials. Use the app's own port, or a Dapr invoke URL.`;
     }
-    if (message.includes("dapr-api-token"))
-      return "The app's port wants a token. Set APP_API_TOKEN as it is set there.";
+    // Only the admin routes' own guard asks for a bearer token. The other is that of the app's port.
+    if (!headers.has("www-authenticate")) return "The app's port wants a token. Set APP_API_TOKEN as it is set there.";
     const fault = this.#tokenName ? `refused the token in ${this.#tokenName}` : "wants its admin token";
     return `The ${this.side} ${fault}. Set ${sides[this.side].tokens[0]} to the one that it was started with.`;
   }
