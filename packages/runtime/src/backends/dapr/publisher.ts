@@ -1,3 +1,4 @@
+import pLimit from "p-limit";
 import { z } from "zod";
 import { PublishError, type Publisher, type PublishOptions } from "../../ports/messaging.ts";
 import { type BrokerTraits, BrokerTypes } from "./broker-traits.ts";
@@ -120,22 +121,12 @@ export class DaprPublisher implements Publisher {
   }
 
   async #publishEach({ broker, topic, remainingMs }: Target, messages: readonly string[]): Promise<number[]> {
-    const waiting = messages.entries();
-    const failed: number[] = [];
-    let firstError: unknown;
-    const work = async (): Promise<void> => {
-      for (const [index, message] of waiting) {
-        try {
-          await this.publish(topic, message, { broker, timeoutMs: remainingMs() });
-        } catch (error) {
-          firstError ??= error;
-          failed.push(index);
-        }
-      }
-    };
-    await Promise.all(messages.slice(0, singlesInFlightMax).map(work));
-    if (firstError && failed.length === messages.length) throw firstError;
-    return failed.sort((a, b) => a - b);
+    const limit = pLimit(singlesInFlightMax);
+    const send = (message: string): Promise<void> => this.publish(topic, message, { broker, timeoutMs: remainingMs() });
+    const results = await Promise.allSettled(messages.map((message) => limit(send, message)));
+    const failed = results.flatMap(({ status }, index) => (status === "rejected" ? [index] : []));
+    if (failed.length === messages.length && results[0]?.status === "rejected") throw results[0].reason;
+    return failed;
   }
 }
 
