@@ -29,9 +29,9 @@ export function serve(flags: ServeFlags): Promise<number> {
 }
 
 function onDapr(settings: ServeFlags & ServeSettings, log: Logger): Router {
-  const { port, host, queries, replicas, outbox, bulkPublish } = settings;
+  const { port, host, queries, replicas, outbox, bulkPublish, messageBytesMax } = settings;
   const { routerId, inboundBroker, egressBroker, stateStoreName, queryConfigPath } = readDaprSettings(process.env);
-  const backend = dapr({ pubsubName: egressBroker, stateStoreName, port, host, bulk: bulkPublish });
+  const backend = dapr({ pubsubName: egressBroker, stateStoreName, port, host, bulk: bulkPublish, messageBytesMax });
   return createRouter({
     ...settings.operator,
     routerId,

@@ -13,6 +13,7 @@ test("reads the optional settings, and ignores what shells and Kubernetes set", 
   const settings = readServeSettings({
     REPLICAS: "True\r",
     BULK_PUBLISH: "false",
+    BROKER_MESSAGE_BYTES_MAX: "8",
     LISTEN_ADDRESS: "::1",
     ADMIN_TOKEN: "t\n",
     RESTRICT_CALLERS: "true",
@@ -36,7 +37,7 @@ test("reads the optional settings, and ignores what shells and Kubernetes set", 
     totalBytesMax: 6,
   };
   const operator = { adminToken: "t", restrictCallers: true, decisionsMax: 0, metrics: false };
-  expect(settings).toEqual({ replicas: true, bulkPublish: false, host: "::1", operator, outbox });
+  expect(settings).toEqual({ replicas: true, bulkPublish: false, messageBytesMax: 8, host: "::1", operator, outbox });
 });
 
 test.each([

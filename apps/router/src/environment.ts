@@ -45,6 +45,7 @@ export function readDaprSettings(environment: Environment): DaprSettings {
 export interface ServeSettings {
   readonly replicas: boolean;
   readonly bulkPublish: boolean;
+  readonly messageBytesMax: number | undefined;
   readonly host: string | undefined;
   readonly operator: OperatorOptions;
   readonly outbox: Partial<Record<keyof typeof outboxVariables, number>>;
@@ -69,6 +70,7 @@ export function readServeSettings(environment: Environment): ServeSettings {
   return {
     replicas: flagVariable(environment, "REPLICAS") ?? false,
     bulkPublish: flagVariable(environment, "BULK_PUBLISH") ?? true,
+    messageBytesMax: wholeNumberVariable(environment, "BROKER_MESSAGE_BYTES_MAX"),
     // Some shells set HOST, and Kubernetes sets names that end in _HOST and _PORT for every service.
     host: optionalVariable(environment, "LISTEN_ADDRESS"),
     operator: {
