@@ -34,6 +34,13 @@ await engine.addJsReaction("router", ["late-parcels"], (result: QueryResult) => 
   router.route(result).catch(console.error);
 });
 
+async function stop(): Promise<void> {
+  await engine.close();
+  await agent.stop();
+  await router.stop();
+}
+process.once("SIGINT", () => void stop());
+
 function push(op: "insert" | "update", parcelId: bigint, minutesLate: number): Promise<void> {
   const properties = { parcelId, minutesLate };
   return engine.pushChange("parcels", { op, id: `${parcelId}`, labels: ["Parcel"], properties });
@@ -43,10 +50,3 @@ await push("insert", 9007199254740993n, 10);
 await push("update", 9007199254740993n, 45); // It enters the query's result,
 await push("update", 9007199254740993n, 60); // changes there,
 await push("update", 9007199254740993n, 0); // and leaves it.
-
-async function stop(): Promise<void> {
-  await engine.close();
-  await agent.stop();
-  await router.stop();
-}
-process.once("SIGINT", () => void stop());
