@@ -6,6 +6,7 @@ import { CodedError } from "@drasi-agent-router/runtime";
  * - `pending`: a different command for this query has yet to settle.
  * - `unavailable`: the router once refused this subscription. Unsubscribe to clear it.
  * - `router_unreachable`, `bad_catalog`: the catalog could not be had, or is not the configured router's.
+ * - `no_rows`: the router serves no current rows, or none of this query.
  * - `locked`: the subscription is fixed in code.
  * - `not_running`: the agent has not been started, or has been stopped.
  */
@@ -18,6 +19,7 @@ export type SubscriptionErrorCode =
   | "unavailable"
   | "router_unreachable"
   | "bad_catalog"
+  | "no_rows"
   | "locked"
   | "not_running";
 

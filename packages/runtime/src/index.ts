@@ -52,6 +52,7 @@ export { deadLetterRoutes } from "./operations/dead-letter-routes.ts";
 export { metricsPage } from "./operations/metrics.ts";
 export { rowKeyHash, type TypedKey, typedKeyHash, writtenKeyHash } from "./operations/row-key.ts";
 export { type Span, startSpan, traceparentOf } from "./operations/tracing.ts";
+export { secretMatcher } from "./secret.ts";
 export { refuseOtherSite } from "./backends/browser-guard.ts";
 export { readBody } from "./backends/request-body.ts";
 export { freshReads } from "./storage/fresh-reads.ts";

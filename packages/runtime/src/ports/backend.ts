@@ -1,6 +1,6 @@
 import type { MetricSource } from "../operations/metrics.ts";
 import type { Clock, Random } from "./clock.ts";
-import type { Route } from "./http.ts";
+import type { HttpResponse, Route } from "./http.ts";
 import type { Publisher, Subscription } from "./messaging.ts";
 import type { StateStore } from "./state.ts";
 import type { Topics } from "./topics.ts";
@@ -16,6 +16,15 @@ export interface RouterCall {
   readonly routerId: string;
   readonly tool: string;
   readonly arguments: Record<string, unknown>;
+  readonly timeoutMs: number;
+}
+
+/** A POST to one of a router's routes. */
+export interface RouterRequest {
+  readonly routerId: string;
+  readonly path: `/${string}`;
+  /** JSON. */
+  readonly body: string;
   readonly timeoutMs: number;
 }
 
@@ -82,6 +91,8 @@ export interface Backend {
   register(tenant: Tenant): Tenancy;
   /** Calls one of a router's MCP tools. After a rejection the call may still have taken effect. */
   callRouter(call: RouterCall): Promise<ToolResult>;
+  /** Resolves with the answer, whatever its status. Without this method, agents on the backend can read no rows. */
+  postToRouter?(request: RouterRequest): Promise<HttpResponse>;
   /** Stops any tenants and lets go of ports, connections and files. Needed only where no tenant's `stop` does it. */
   close(): Promise<void>;
 }

@@ -2,8 +2,9 @@ import { MemoryBroker } from "../backends/memory/broker.ts";
 import { MemoryStore } from "../backends/memory/store.ts";
 import { callTool, localAddress } from "../backends/router-client.ts";
 import { CodedError } from "../errors.ts";
-import type { RouterCall, ToolResult } from "../ports/backend.ts";
+import type { RouterCall, RouterRequest, ToolResult } from "../ports/backend.ts";
 import { type Clock, type Random, systemClock } from "../ports/clock.ts";
+import type { HttpResponse } from "../ports/http.ts";
 import type { Publisher } from "../ports/messaging.ts";
 import type { StateStore } from "../ports/state.ts";
 import { seededRandom } from "./seeded-random.ts";
@@ -50,9 +51,20 @@ export function memoryWorld(options: { readonly clock?: Clock; readonly random?:
     return chain() as Promise<T>;
   }
 
-  async function callOverMcp(call: RouterCall): Promise<ToolResult> {
+  function runningRouter(): SimulatedProcess {
     const router = processes.findLast((process) => process.isRouter());
     if (!router) throw new CodedError("unreachable", "No router is running.");
+    return router;
+  }
+
+  async function postToRouter({ path, body }: RouterRequest): Promise<HttpResponse> {
+    // A function that stands in for a router has the three tools and no other route.
+    if (!processes.some((process) => process.hasBeenRouter)) return { status: 404, body: "" };
+    return runningRouter().request({ method: "POST", url: path, body });
+  }
+
+  async function callOverMcp(call: RouterCall): Promise<ToolResult> {
+    const router = runningRouter();
     const address = localAddress((request) => router.request(request));
     return callTool(address, call);
   }
@@ -62,7 +74,7 @@ export function memoryWorld(options: { readonly clock?: Clock; readonly random?:
     publisher: broker,
     messages: (topic) => [...(published.get(topic) ?? [])],
     backend({ router = callOverMcp } = {}) {
-      const process = new SimulatedProcess({ clock, random, store, broker, router, perform });
+      const process = new SimulatedProcess({ clock, random, store, broker, router, postToRouter, perform });
       processes.push(process);
       return process;
     },

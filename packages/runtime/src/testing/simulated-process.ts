@@ -2,7 +2,7 @@ import type { MemoryBroker } from "../backends/memory/broker.ts";
 import type { LocalRequest } from "../backends/route-table.ts";
 import { ServiceHost } from "../backends/service-host.ts";
 import { CodedError, StorageError } from "../errors.ts";
-import type { Backend, RouterCall, Tenancy, Tenant, ToolResult } from "../ports/backend.ts";
+import type { Backend, RouterCall, RouterRequest, Tenancy, Tenant, ToolResult } from "../ports/backend.ts";
 import { type Clock, monotonicMs, type Random } from "../ports/clock.ts";
 import type { HttpResponse } from "../ports/http.ts";
 import { PublishError, type Publisher } from "../ports/messaging.ts";
@@ -32,6 +32,7 @@ export interface Surroundings {
   readonly store: StateStore;
   readonly broker: MemoryBroker;
   readonly router: (call: RouterCall) => Promise<ToolResult>;
+  readonly postToRouter: (request: RouterRequest) => Promise<HttpResponse>;
   readonly perform: <T>(call: WorldCall, effect: () => Promise<T>) => Promise<T>;
 }
 
@@ -40,6 +41,8 @@ export class SimulatedProcess implements MemoryBackend {
   readonly url: undefined = undefined;
   readonly isLocal: boolean = true;
   readonly random: Random;
+  /** Even if it has stopped or crashed since. */
+  hasBeenRouter = false;
   readonly #world: Surroundings;
   readonly #services: ServiceHost;
   readonly #onCrash = new Set<() => void>();
@@ -96,12 +99,18 @@ export class SimulatedProcess implements MemoryBackend {
   }
 
   register(tenant: Tenant): Tenancy {
+    this.hasBeenRouter ||= tenant.routes?.some(({ path }) => path === "/mcp") ?? false;
     return this.#services.register(tenant);
   }
 
   callRouter(call: RouterCall): Promise<ToolResult> {
     const timedOut = (): Error => new CodedError("timeout", `The router did not answer in ${call.timeoutMs} ms.`);
     return this.#call(async () => this.#world.router(call), call.timeoutMs, timedOut);
+  }
+
+  postToRouter(request: RouterRequest): Promise<HttpResponse> {
+    const timedOut = (): Error => new CodedError("timeout", `The router did not answer in ${request.timeoutMs} ms.`);
+    return this.#call(() => this.#world.postToRouter(request), request.timeoutMs, timedOut);
   }
 
   close(): Promise<void> {

@@ -5,6 +5,7 @@ import { jsonResponse } from "../../ports/http.ts";
 import { secretMatcher } from "../../secret.ts";
 import { type Guard, HttpHost } from "../http-host.ts";
 import { fixedEndpoint } from "../route-table.ts";
+import { postOverHttp } from "../router-request.ts";
 import { ServiceHost } from "../service-host.ts";
 import { takeBulkDelivery } from "./bulk-delivery.ts";
 import { GrpcBulk } from "./grpc-bulk.ts";
@@ -76,11 +77,15 @@ export function dapr(options: DaprOptions): Backend {
     },
     async callRouter(call) {
       const { callTool } = await import("../router-client.ts");
-      const target = call.routerId.split("/").reverse().map(encodeURIComponent).join(".");
-      return callTool({ url: `${origin}/v1.0/invoke/${target}/method/mcp`, headers }, call);
+      return callTool({ url: `${invocationUrl(origin, call.routerId)}/mcp`, headers }, call);
     },
+    postToRouter: (request) => postOverHttp({ baseUrl: invocationUrl(origin, request.routerId), headers }, request),
     close: () => services.close(),
   };
+}
+
+function invocationUrl(origin: string, routerId: string): string {
+  return `${origin}/v1.0/invoke/${routerId.split("/").reverse().map(encodeURIComponent).join(".")}/method`;
 }
 
 function tokenGuard(token: string): Guard {

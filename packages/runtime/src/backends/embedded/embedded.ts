@@ -7,6 +7,7 @@ import { systemClock } from "../../ports/clock.ts";
 import { jsonResponse } from "../../ports/http.ts";
 import { isLoopback, refuseOtherHost } from "../browser-guard.ts";
 import { checkedPort, type Guard, HttpHost } from "../http-host.ts";
+import { postInProcess, postOverHttp } from "../router-request.ts";
 import { ServiceHost } from "../service-host.ts";
 import { EmbeddedBroker } from "./broker.ts";
 import { DatabaseFile } from "./database.ts";
@@ -39,10 +40,11 @@ export function embedded(options: EmbeddedOptions): Backend {
   refuseUnknownOptions(options);
   const { path, routerUrl, port, host: address = "127.0.0.1" } = options;
   if (!path) throw new ConfigError("path must name the SQLite file.");
-  const mcpUrl = routerUrl === undefined ? undefined : mcpUrlOf(routerUrl);
+  const baseUrl = routerUrl === undefined ? undefined : baseUrlOf(routerUrl);
   const fullPath = resolve(path);
   const file = new DatabaseFile(fullPath);
   const fileId = (): string => `${statSync(fullPath, { bigint: true, throwIfNoEntry: false })?.ino}`;
+  const otherFileAdvice = `The router does not use the file ${JSON.stringify(fullPath)}. Give both the same path.`;
   const isLocal = isLoopback(address);
   const guard: Guard = (_route, headers) =>
     (isLocal ? refuseOtherHost(headers) : undefined) ??
@@ -73,28 +75,34 @@ export function embedded(options: EmbeddedOptions): Backend {
     },
     register: (tenant) => services.register(tenant),
     async callRouter(call) {
-      if (!mcpUrl && !routes.serves("POST", "/mcp")) {
+      if (!baseUrl && !routes.serves("POST", "/mcp")) {
         throw new ConfigError("routerUrl must be set, since no router shares this backend.");
       }
       const { callTool, localAddress } = await import("../router-client.ts");
-      if (!mcpUrl)
+      if (!baseUrl)
         return callTool(
           localAddress((request) => routes.request(request)),
           call,
         );
       await file.use(() => {});
-      const advice = `The router does not use the file ${JSON.stringify(fullPath)}. Give both the same path.`;
-      const misconfigurations = { [otherFile.status]: advice };
-      return callTool({ url: mcpUrl, headers: { [fileHeader]: fileId() }, misconfigurations }, call);
+      const misconfigurations = { [otherFile.status]: otherFileAdvice };
+      return callTool({ url: `${baseUrl}/mcp`, headers: { [fileHeader]: fileId() }, misconfigurations }, call);
+    },
+    async postToRouter(request) {
+      if (!baseUrl) return postInProcess(routes, request);
+      await file.use(() => {});
+      const response = await postOverHttp({ baseUrl, headers: { [fileHeader]: fileId() } }, request);
+      if (response.status === otherFile.status) throw new ConfigError(otherFileAdvice);
+      return response;
     },
     close: () => services.close(),
   };
 }
 
-function mcpUrlOf(routerUrl: string): string {
+function baseUrlOf(routerUrl: string): string {
   const url = URL.canParse(routerUrl) ? new URL(routerUrl) : undefined;
   if (!url || !/^https?:$/.test(url.protocol) || url.username || url.password || url.search) {
     throw new ConfigError("routerUrl must be a plain http or https URL, such as http://127.0.0.1:8000.");
   }
-  return `${url.origin}${url.pathname.replace(/(\/mcp)?\/?$/, "")}/mcp`;
+  return `${url.origin}${url.pathname.replace(/(\/mcp)?\/?$/, "")}`;
 }

@@ -1,5 +1,6 @@
 import type { Backend } from "../../ports/backend.ts";
 import { systemClock } from "../../ports/clock.ts";
+import { postInProcess } from "../router-request.ts";
 import { ServiceHost } from "../service-host.ts";
 import { MemoryBroker } from "./broker.ts";
 import { MemoryStore } from "./store.ts";
@@ -22,6 +23,7 @@ export function memory(): Backend {
       const address = localAddress((request) => services.routes.request(request));
       return callTool(address, call);
     },
+    postToRouter: (request) => postInProcess(services.routes, request),
     close: () => services.close(),
   };
 }

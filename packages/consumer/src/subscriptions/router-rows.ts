@@ -1,0 +1,155 @@
+import { encodeJson } from "@drasi-agent-router/contracts";
+import { ConfigError, describeError, type HttpResponse, type TypedKey } from "@drasi-agent-router/runtime";
+import { z } from "zod";
+import type { AgentContext } from "../context.ts";
+import { limits } from "../limits.ts";
+import { SubscriptionError } from "../subscription-error.ts";
+
+export interface RowsPage {
+  /** The last sequence that the rows reflect. Null for a source that has none. */
+  readonly sequence: number | bigint | null;
+  /** The router's time of day when it took the rows. */
+  readonly at: number;
+  /** Rising by position. `json` is the row's text, with every digit. */
+  readonly rows: readonly { readonly position: string; readonly json: string }[];
+  readonly isLast: boolean;
+}
+
+export interface RowsPageRequest {
+  readonly queryId: string;
+  readonly key?: readonly string[] | undefined;
+  readonly after?: string | undefined;
+}
+
+/** The positions that a recent page covered, and how new it was. */
+interface PageRead {
+  readonly queryId: string;
+  readonly after: string;
+  readonly last: string;
+  readonly snapshot: { readonly sequence: string | null; readonly at: number };
+}
+
+/** The router may have to wait for Drasi, and then read and sort a whole result. */
+const readTimeoutMs = 60_000;
+const recentPagesMax = 64;
+
+const pageAnswer = z.object({
+  sequence: z.string().regex(/^\d+$/).nullable(),
+  at: z.number(),
+  rows: z.array(z.object({ position: z.string(), json: z.string() })),
+  is_last: z.boolean(),
+});
+const rowAnswer = z.object({ json: z.string().nullable() });
+const checkAnswer = z.object({ rows_from: z.string() });
+const columnsAnswer = z.object({ queries: z.array(z.object({ query_id: z.string(), columns: z.array(z.string()) })) });
+const refusal = z.object({
+  code: z.enum(["no_rows", "unknown_query", "invalid_arguments", "rows_not_ready"]),
+  message: z.string(),
+});
+
+/**
+ * A router's `POST /rows`. Each method rejects with code `no_rows`, `unknown_query`, `invalid_arguments`, or
+ * `router_unreachable` for anything that may pass. Keep one for all the pages of a read: a page that follows none of
+ * this object's makes the router sort the rows afresh.
+ */
+export class RouterRows {
+  readonly #context: AgentContext;
+  /** Newest last. */
+  #recent: PageRead[] = [];
+
+  constructor(context: AgentContext) {
+    this.#context = context;
+  }
+
+  /** Rows whose position is above `after`. With no `key`, the query's own key, or else the whole row, gives the position. */
+  async page({ queryId, key, after }: RowsPageRequest): Promise<RowsPage> {
+    const previous = this.#recent.findLast(
+      (read) => read.queryId === queryId && after !== undefined && read.after <= after && after <= read.last,
+    );
+    const request = { read: "page", query_id: queryId, key, after, not_before: previous?.snapshot };
+    const { sequence, at, rows, is_last } = this.#check(await this.#post(request, readTimeoutMs), pageAnswer);
+    const read = { queryId, after: after ?? "", last: rows.at(-1)?.position ?? "", snapshot: { sequence, at } };
+    this.#recent = this.#recent.filter((each) => each !== previous).slice(1 - recentPagesMax);
+    if (!is_last) this.#recent.push(read);
+    return { sequence: sequence === null ? null : wholeNumber(sequence), at, rows, isLast: is_last };
+  }
+
+  /** The row's text, or nothing if the result lacks it. 101 and "101" are the same. */
+  async rowOf(queryId: string, key: TypedKey): Promise<string | undefined> {
+    // As text, since the router's JSON.parse would round a long number.
+    const cells = Object.entries(key).map(([name, cell]) => [name, typeof cell === "string" ? cell : encodeJson(cell)]);
+    const request = { read: "row", query_id: queryId, key: Object.fromEntries(cells) };
+    return this.#check(await this.#post(request, readTimeoutMs), rowAnswer).json ?? undefined;
+  }
+
+  /** Resolves if the router can serve this query's rows to this agent. It reads none. */
+  async expectRows(queryId: string): Promise<void> {
+    this.#check(await this.#post({ read: "check", query_id: queryId }, limits.routerCallTimeoutMs), checkAnswer);
+  }
+
+  /** By query, for those that the agent may see and whose columns are known. Empty with a router that lacks the route. */
+  async columns(): Promise<Map<string, string[]>> {
+    const response = await this.#post({ read: "columns" }, limits.routerCallTimeoutMs);
+    // An access policy that allows only /mcp must not break an agent that reads no rows.
+    if (lacksRoute(response) || isForbiddenByDapr(response)) return new Map();
+    return new Map(this.#check(response, columnsAnswer).queries.map(({ query_id, columns }) => [query_id, columns]));
+  }
+
+  async #post(request: object, timeoutMs: number): Promise<HttpResponse> {
+    const { backend, routerId, subscriber } = this.#context;
+    const body = JSON.stringify({ ...request, subscriber });
+    try {
+      return (await backend.postToRouter?.({ routerId, path: "/rows", body, timeoutMs })) ?? { status: 404, body: "" };
+    } catch (error) {
+      throw error instanceof ConfigError ? error : this.#unreachable(describeError(error));
+    }
+  }
+
+  #check<Answer>(response: HttpResponse, schema: z.ZodType<Answer>): Answer {
+    if (response.status !== 200) throw this.#failureOf(response);
+    const { data } = schema.safeParse(jsonOf(response));
+    if (data === undefined) throw this.#unreachable("its answer could not be read.");
+    return data;
+  }
+
+  #failureOf(response: HttpResponse): SubscriptionError {
+    const router = `The router "${this.#context.routerId}"`;
+    if (lacksRoute(response)) {
+      const fix = "It is Python's or an older one: run this version of drasi-agent-router as the router.";
+      return new SubscriptionError("no_rows", `${router} serves no rows. ${fix}`);
+    }
+    if (isForbiddenByDapr(response)) {
+      const fix = "Allow POST /rows for this app in Dapr's access policy, as deploy/drasi/access-patch.yaml does.";
+      return new SubscriptionError("invalid_arguments", `${router} may not be asked for rows. ${fix}`);
+    }
+    const { data } = refusal.safeParse(jsonOf(response));
+    if (!data) return this.#unreachable(`it answered HTTP ${response.status}.`);
+    if (data.code === "rows_not_ready") return this.#unreachable(data.message);
+    return new SubscriptionError(data.code, `${router} gave no rows: ${data.message}`);
+  }
+
+  #unreachable(cause: string): SubscriptionError {
+    return new SubscriptionError("router_unreachable", `The router "${this.#context.routerId}" gave no rows: ${cause}`);
+  }
+}
+
+function lacksRoute(response: HttpResponse): boolean {
+  return [404, 405].includes(response.status) && !refusal.safeParse(jsonOf(response)).success;
+}
+
+/** The route itself never answers 403. */
+function isForbiddenByDapr({ status }: HttpResponse): boolean {
+  return status === 403;
+}
+
+function jsonOf({ body }: HttpResponse): unknown {
+  try {
+    return JSON.parse(body);
+  } catch {
+    return undefined;
+  }
+}
+
+function wholeNumber(digits: string): number | bigint {
+  return Number.isSafeInteger(Number(digits)) ? Number(digits) : BigInt(digits);
+}
