@@ -1,7 +1,7 @@
 apiVersion: v1
 kind: ReactionProvider
-# Not DaprAgentRouter, which is the name of Drasi's own router.
-name: AgentRouter
+# It replaces Drasi's Python router, which has this name too. docs/deploy.md shows how to run both.
+name: DaprAgentRouter
 # For kustomize. Drasi ignores it.
 metadata:
   name: router-provider

@@ -7,7 +7,7 @@ name: sre-router
 metadata:
   name: router-reaction
 spec:
-  kind: AgentRouter
+  kind: DaprAgentRouter
   properties:
     routerId: drasi-system/sre-router-reaction
     egressPubsubName: agent-pubsub

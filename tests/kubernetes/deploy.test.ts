@@ -154,6 +154,15 @@ test("the example sets every name, image and agent, and the server takes the res
   expect(drasi[0].spec).not.toHaveProperty("state_store");
 });
 
+test("the manual's patches rename the router's provider", async () => {
+  const folder = await example("shop/buyer/Buyer");
+  const [, patches] = /```yaml\n([^]*?)```/.exec(readFileSync(join(repositoryRoot, "docs/deploy.md"), "utf8"));
+  const overlay = { resources: ["drasi"], patches: resourcesOf(patches), sortOptions: { order: "fifo" } };
+  writeFileSync(join(folder, "kustomization.yaml"), JSON.stringify(overlay));
+  const [provider, , reaction] = await build(folder);
+  expect([provider.name, reaction.spec.kind]).toEqual(["AgentRouter", "AgentRouter"]);
+});
+
 test("names that YAML could take for a boolean or a number stay text", async () => {
   const { kubernetes } = await buildExample("no/123/A", "no/on/B");
   await applyAll(kubernetes.filter(({ metadata }) => metadata.namespace === "no"));

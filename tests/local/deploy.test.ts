@@ -81,8 +81,8 @@ test.each([
   expect(Number(port)).toBeGreaterThan(1023);
   expect(reaction.spec.kind).toBe(name);
   expect(Object.keys(reaction.spec.properties)).toEqual(expect.arrayContaining(spec.config_schema?.required ?? []));
-  // Applying a provider under one of Drasi's own names replaces Drasi's.
-  expect(["MCP", "DaprAgentRouter"]).not.toContain(name);
+  // That name would replace Drasi's own provider.
+  expect(name).not.toBe("MCP");
 });
 
 test.each([
