@@ -72,7 +72,7 @@ export async function startPluggableBroker(
     "bidi",
   );
   const address = `unix:${join(directory, `${name}.sock`)}`;
-  await promisify(server.bindAsync).call(server, address, ServerCredentials.createInsecure());
+  await promisify(server.bindAsync.bind(server))(address, ServerCredentials.createInsecure());
   scope.defer(() => server.forceShutdown());
   return broker;
 }

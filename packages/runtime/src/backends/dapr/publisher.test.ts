@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { createServer } from "node:http";
+import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
 import { text } from "node:stream/consumers";
 import fc from "fast-check";
@@ -13,7 +13,7 @@ const serviceBus = "pubsub.azure.servicebus.topics";
 /** The tests' build of Dapr lacks most brokers. This answers as Dapr does for a component of that type. */
 async function brokerOfType(type: string, messageBytesMax?: number) {
   const broker = { metadataStatus: 200, lookups: 0, calls: [] as string[][], takes: (_call: string[]) => true };
-  const server = createServer(async (request, response) => {
+  async function answer(request: IncomingMessage, response: ServerResponse) {
     const body = await text(request);
     if (request.url === "/v1.0/metadata") {
       broker.lookups++;
@@ -25,7 +25,8 @@ async function brokerOfType(type: string, messageBytesMax?: number) {
     if (!broker.takes(call)) return response.writeHead(500).end('{"errorCode":"ERR_PUBSUB_PUBLISH_MESSAGE"}');
     broker.calls.push(call);
     return response.writeHead(204).end();
-  }).listen(0, "127.0.0.1");
+  }
+  const server = createServer((request, response) => void answer(request, response)).listen(0, "127.0.0.1");
   await once(server, "listening");
   const origin = `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
   const publisher = new DaprPublisher({ origin, headers: {} }, "broker", true, messageBytesMax);

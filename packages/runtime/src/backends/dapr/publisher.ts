@@ -26,7 +26,7 @@ interface Target {
   readonly broker: string;
   readonly topic: string;
   /** Throws a `PublishError` once there is none. */
-  remainingMs(): number;
+  readonly remainingMs: () => number;
 }
 
 /**
