@@ -9,6 +9,7 @@ const sections: Record<string, () => Promise<{ run: Section }>> = {
   "fan-out": () => import("./router/fan-out.ts"),
   rules: () => import("./router/rules.ts"),
   limits: () => import("./router/limits.ts"),
+  "whole-path": () => import("./whole-path/whole-path.ts"),
   admission: () => import("./consumer/admission.ts"),
   backlog: () => import("./consumer/backlog.ts"),
   coalescing: () => import("./consumer/coalescing.ts"),

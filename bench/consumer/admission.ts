@@ -14,7 +14,7 @@ const baseline = "one state write each";
 
 /** How fast a full inbox is taken from the broker. `admission:observing` runs the second part alone. */
 export async function run(scope: Scope, report: Report, filter: string): Promise<void> {
-  const start = await receivers(scope, await startRedis(scope));
+  const start = await receivers(scope, await startRedis(scope, { persistent: true }));
   if (filter !== "observing") await admitting(start, report);
   await observing(start, report);
 }
@@ -38,7 +38,7 @@ async function admitting(start: Start, report: Report): Promise<void> {
   const rates = await interleave(rounds, turns);
   const ofBaseline = (each: number[]): number => medianRatio(each, rates[baseline]);
   report.table(
-    "Deliveries taken from Redis by ten workers.",
+    "Deliveries taken from Redis in bulk, on the shipped settings.",
     Object.entries(rates).map(([Receiver, each]) => ({
       Receiver,
       "Deliveries/s": median(each),

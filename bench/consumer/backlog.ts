@@ -19,7 +19,7 @@ interface Turn {
  * The target for memory is in `coalescing`, which tells the index from the caches.
  */
 export async function run(scope: Scope, report: Report): Promise<void> {
-  const start = await receivers(scope, await startRedis(scope));
+  const start = await receivers(scope, await startRedis(scope, { persistent: true }));
   const agents = { short: await start("held"), long: await start("held") };
   await agents.short.deliver(1_000);
   for (let sent = 0; sent < 100_000; sent += 10_000) await agents.long.deliver(10_000);

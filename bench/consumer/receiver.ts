@@ -27,7 +27,7 @@ async function startSaver(): Promise<string> {
     await backend.state.put(`delivery-${saved++}`, body.toString(), undefined);
     return "accept";
   }
-  const subscriptions = [{ topic, route: "/inbox", bodyBytesMax: Number.MAX_SAFE_INTEGER, handle }];
+  const subscriptions = [{ topic, route: "/inbox", bodyBytesMax: Number.MAX_SAFE_INTEGER, isBatchable: true, handle }];
   await backend.register({ subscriptions, routes: [route("/admitted", async () => saved)] }).start();
   return "none";
 }

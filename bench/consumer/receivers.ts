@@ -1,5 +1,6 @@
 import { agentInboxTopic, rowEventId } from "@drasi-agent-router/contracts";
 import { Child } from "../../tests/support/child.ts";
+import { deployed, withShippedSettings } from "../../tests/support/deployed.ts";
 import type { Redis } from "../../tests/support/redis.ts";
 import { freePort, type Scope } from "../../tests/support/scope.ts";
 import { startSidecar } from "../../tests/support/sidecar.ts";
@@ -27,17 +28,20 @@ if group[6] > 0 or group[12] > 0 then return 0 end
 redis.call("XTRIM", KEYS[1], "MAXLEN", 0)
 return 1`;
 
-/** Gives a function that starts a receiver beside a sidecar of its own, with Redis's default settings. */
+/** Gives a function that starts a receiver beside a sidecar of its own, with the shipped settings. */
 export async function receivers(
   scope: Scope,
   redis: Redis,
 ): Promise<(kind: ReceiverPlan["kind"]) => Promise<Receiver>> {
   const program = await bundle(scope, "bench/consumer/receiver.ts");
+  // The topic scopes name the example's app, and so bind none of these.
+  const pubsub = withShippedSettings("dapr/agent-pubsub.yaml", redis.pubsub("agent-pubsub"));
+  const resiliency = deployed("dapr/agent-resiliency.yaml").spec;
   let started = 0;
   return async (kind) => {
     const [port, appId] = [await freePort(), `receiver-${started++}`];
-    const components = [redis.pubsub("agent-pubsub"), redis.stateStore("state")];
-    const sidecar = await startSidecar(scope, { appId, appPort: port, components });
+    const components = [pubsub, redis.stateStore("state")];
+    const sidecar = await startSidecar(scope, { appId, appPort: port, components, resiliency });
     const subscriber = { namespace: "bench", app_id: appId, agent_name: "Agent" };
     const plan: ReceiverPlan = { kind, subscriber, port, daprPort: sidecar.httpPort };
     const child = new Child(scope, process.execPath, { args: ["--expose-gc", program, JSON.stringify(plan)] });

@@ -11,13 +11,18 @@ export function rows(count: number, bytes?: number): string[] {
   return Array.from({ length: count }, (_, index) => row(index, bytes));
 }
 
-/** The request by which a sidecar would deliver a packed event that inserts the rows. */
-export function eventRequest(queryId: string, added: readonly string[], sequence: number): Buffer {
-  const json = [
+/** A packed event that inserts the rows. */
+export function packedEventJson(queryId: string, added: readonly string[], sequence: number): string {
+  return [
     `{"kind":"change","queryId":"${queryId}","sequence":${sequence},"sourceTimeMs":1790000000000`,
     `"addedResults":[${added.join(",")}],"updatedResults":[],"deletedResults":[]`,
     `"metadata":{"tracking":{"query":{"dequeue_ns":1790000000000000001,"queryEnd_ns":1790000000000000002}}}}`,
   ].join(",");
+}
+
+/** The request by which a sidecar would deliver that event. */
+export function eventRequest(queryId: string, added: readonly string[], sequence: number): Buffer {
+  const json = packedEventJson(queryId, added, sequence);
   return httpPost(eventRoute(queryId), wrapPackedEvent({ id: `event-${sequence}`, queryId, json }));
 }
 

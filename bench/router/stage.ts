@@ -6,6 +6,7 @@ import { createRouter } from "@drasi-agent-router/router";
 import { dapr } from "@drasi-agent-router/runtime/backends";
 import { bucketOf, newBucketCount } from "../../apps/router/src/rules/rule-format.ts";
 import { Child } from "../../tests/support/child.ts";
+import { withShippedSettings } from "../../tests/support/deployed.ts";
 import { type Redis, startRedis } from "../../tests/support/redis.ts";
 import { freePort, type Scope } from "../../tests/support/scope.ts";
 import { type Sidecar, startSidecar } from "../../tests/support/sidecar.ts";
@@ -39,7 +40,7 @@ const emptyInboxes = `local count = 0
 for _, key in ipairs(KEYS) do count = count + redis.call("XLEN", key); redis.call("DEL", key) end
 return count`;
 
-/** Redis, one sidecar that every sender shares, and the bundled command. */
+/** Redis on disk, one sidecar with the shipped settings that every sender shares, and the bundled command. */
 export class Stage {
   readonly redis: Redis;
   readonly sidecar: Sidecar;
@@ -48,8 +49,11 @@ export class Stage {
   readonly #queryConfigPath: string;
 
   static async open(scope: Scope, queryIds: readonly string[]): Promise<Stage> {
-    const redis = await startRedis(scope);
-    const components = [redis.pubsub(broker), redis.stateStore("state")];
+    const redis = await startRedis(scope, { persistent: true });
+    const components = [
+      withShippedSettings("dapr/router-pubsub.yaml", redis.pubsub(broker)),
+      redis.stateStore("state"),
+    ];
     const sidecar = await startSidecar(scope, { appId: "router", components });
     return new Stage(scope, { redis, sidecar, command: await bundle(scope, "apps/cli/src/main.ts"), queryIds });
   }

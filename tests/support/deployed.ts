@@ -16,9 +16,13 @@ export function settingsOf({ spec }: { spec: { metadata: { name: string; value?:
   return Object.fromEntries(spec.metadata.flatMap(({ name, value }) => (value === undefined ? [] : [[name, value]])));
 }
 
-/** A shipped component, with the name, kind and address of a test's own. */
+/** A test's component with a shipped one's settings. Its own, such as its address, come first. */
+export function withShippedSettings(file: string, server: Component, names: Metadata = {}): Component {
+  return { ...server, metadata: { ...settingsOf(deployed(file, names)), ...server.metadata } };
+}
+
+/** The same, in the shipped component's namespace and scopes. */
 export function deployedComponent(file: string, server: Component, names: Metadata = {}): Component {
-  const component = deployed(file, names);
-  const metadata = { ...settingsOf(component), ...server.metadata };
-  return { ...server, metadata, namespace: component.metadata.namespace, scopes: component.scopes };
+  const { metadata, scopes } = deployed(file, names);
+  return { ...withShippedSettings(file, server, names), namespace: metadata.namespace, scopes };
 }
