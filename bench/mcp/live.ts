@@ -12,6 +12,7 @@ import { cpuMs, peakMiB } from "../measure/usage.ts";
 import { eventSeries, rows } from "../router/events.ts";
 import { httpPost, Wire } from "../router/wire.ts";
 import { Audience } from "./audience.ts";
+import { measureReads } from "./reads.ts";
 import type { ServerPlan } from "./server.ts";
 
 const clients = 1000;
@@ -33,7 +34,14 @@ interface Load {
   readonly bare: () => Promise<unknown>;
 }
 
-export async function run(scope: Scope, report: Report): Promise<void> {
+/** `mcp:reads` and `mcp:notifications` run one part. */
+export async function run(scope: Scope, report: Report, filter: string): Promise<void> {
+  if (!["", "reads", "notifications"].includes(filter)) throw new Error("The parts are reads and notifications.");
+  if (filter !== "notifications") await measureReads(scope, report);
+  if (filter !== "reads") await measureNotifications(scope, report);
+}
+
+async function measureNotifications(scope: Scope, report: Report): Promise<void> {
   const [program, directory] = [await bundle(scope, "bench/mcp/server.ts"), scope.directory()];
   async function start(kind: ServerPlan["kind"]): Promise<Server> {
     const plan: ServerPlan = { kind, directory, port: await freePort(), eventsPort: await freePort() };

@@ -3,6 +3,7 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { join } from "node:path";
+import { discoverOAuthProtectedResourceMetadata } from "@modelcontextprotocol/client";
 import { exportJWK, generateKeyPair, type JWTPayload, SignJWT, UnsecuredJWT } from "jose";
 import { Agent, request } from "undici";
 import { describe, expect, test } from "vitest";
@@ -15,14 +16,14 @@ const [issuer, audience] = ["https://issuer.test", "https://reaction.test/"];
 const pair = await generateKeyPair("ES256");
 
 /** A gateway that takes JWTs, and the server of its keys. */
-async function startWithJwts() {
+async function startWithJwts(more: { scopes?: string[] } = {}) {
   const scope = testScope();
   const keys = { status: 200, body: JSON.stringify({ keys: [await exportJWK(pair.publicKey)] }) };
   const server = createServer((_, response) => response.writeHead(keys.status).end(keys.body));
   await once(server.listen(0, "127.0.0.1"), "listening");
   scope.defer(() => server.close().closeAllConnections());
   const jwksUrl = `http://127.0.0.1:${(server.address() as AddressInfo).port}/keys`;
-  const rig = await startGateway(scope, { auth: { jwt: { issuer, audience, jwksUrl } }, twins: "never" });
+  const rig = await startGateway(scope, { auth: { jwt: { issuer, audience, jwksUrl, ...more } }, twins: "never" });
   const claims = (more = {}): JWTPayload => ({
     iss: issuer,
     aud: audience,
@@ -147,6 +148,18 @@ test("JWTs fail closed, and a refusal points to the metadata", async () => {
   rig.define("wages", { allow: ["scope:hr"] });
   const posing = await new RawClient(rig.url, await sign({ sub: "scope:hr" })).join();
   expect((await posing.call("resources/list")).body).toMatchObject({ result: { resources: [{ name: "parcels" }] } });
+});
+
+test("the OAuth metadata names the scopes of today's allow lists, or those that are set", async () => {
+  const [{ rig }, { rig: chosen }] = [await startWithJwts(), await startWithJwts({ scopes: ["api://drasi/read"] })];
+  const scopesOf = async (url: string) => (await discoverOAuthProtectedResourceMetadata(url)).scopes_supported;
+  expect(await scopesOf(rig.url)).toBeUndefined();
+  for (const each of [rig, chosen]) {
+    each.define("wages", { allow: ["ann", "scope:hr", "scope:no token has this"] });
+    each.define("leave", { allow: ["scope:hr", "scope:depot:read"] });
+  }
+  expect(await scopesOf(rig.url)).toEqual(["depot:read", "hr"]);
+  expect(await scopesOf(chosen.url)).toEqual(["api://drasi/read"]);
 });
 
 test("every method needs a token, and a session belongs to its principal", async () => {

@@ -173,7 +173,7 @@ test("odd query IDs stay text, and one called resources is not told twice", asyn
 
 test("a 2024-11-05 client that asks and never takes its answers is closed", async () => {
   const rig = await startGateway(testScope(), { bufferBytesMax: 1_000_000 });
-  rig.read = async () => ({ json: `["${"x".repeat(2_000_000)}"]`, sequence: undefined });
+  rig.read = async () => ({ texts: [`"${"x".repeat(2_000_000)}"`], sequence: undefined });
   const { events, response } = await new RawClient(rig.url).open();
   const client = new RawClient(rig.url + (await eventually(() => events[0])).data);
   const read = JSON.stringify({ jsonrpc: "2.0", id: 1, method: "resources/read", params: { uri: uriOf("parcels") } });

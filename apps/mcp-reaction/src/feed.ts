@@ -26,8 +26,8 @@ export interface Notices {
 }
 
 export interface Rows {
-  /** A JSON array, with every digit kept. */
-  readonly json: string;
+  /** Each row as JSON on one line, with every digit kept. */
+  readonly texts: readonly string[];
   /** Of the last packed event that the rows reflect, if that is known. */
   readonly sequence: string | undefined;
 }

@@ -54,7 +54,7 @@ test("reads, notifications and templates all get the row redacted and tagged", a
   const plain = setUp(columns, { read: async () => ({ rows: [after], sequence: "7" }) });
   const templated = setUp({ ...columns, added: { template: '{"phone": {{after.Phone}}, "row": {{json after}}}' } });
   for (const { feed } of [plain, templated]) await feed.onEvent(change(1, { after }));
-  expect(await plain.feed.read("q")).toEqual({ json: `[${shown}]`, sequence: "7" });
+  expect(await plain.feed.read("q")).toEqual({ texts: [shown], sequence: "7" });
   expect(plain.told).toEqual([`added ${shown}`]);
   expect(templated.told).toEqual([`added {"phone":null,"row":${shown},"_provenance":{"note":"customer"}}`]);
 });
@@ -104,7 +104,7 @@ test("a hundred reads at once make two, and a failure shows nothing of its cause
   const { feed } = setUp({}, source);
   const [first, ...rest] = await Promise.allSettled(Array.from({ length: 100 }, () => feed.read("q")));
   expect(first.reason).toMatchObject({ code: "unavailable", message: expect.not.stringContaining("PRIVATE") });
-  expect(rest.map(({ value }) => value.json)).toEqual(Array(99).fill("[]"));
+  expect(rest.map(({ value }) => value.texts)).toEqual(Array(99).fill([]));
   expect(source.read).toHaveBeenCalledTimes(2);
 });
 
@@ -113,7 +113,7 @@ test("a new redaction reaches a read in flight, and tells clients to read again"
   const reading = feed.read("q");
   configs.set("q", { redact: ["a"], allow: ["ann"] });
   feed.followConfigs();
-  expect([(await reading).json, told, feed.queries.get("q").allow]).toEqual(['[{"b":2}]', ["list", "gap"], ["ann"]]);
+  expect([(await reading).texts, told, feed.queries.get("q").allow]).toEqual([['{"b":2}'], ["list", "gap"], ["ann"]]);
 });
 
 test.each([

@@ -17,13 +17,13 @@ import {
   type Clock,
   describeError,
   freshReads,
+  KeyedTurns,
   type Logger,
   monotonicMs,
   type Random,
   sleep,
   startSpan,
 } from "@drasi-agent-router/runtime";
-import pLimit, { type LimitFunction } from "p-limit";
 import { type Feed, type FeedListener, type LiveQuery, type Notice, type Rows } from "./feed.ts";
 import type { ReactionMetrics } from "./metrics.ts";
 import { Presenter } from "./presenter.ts";
@@ -42,7 +42,6 @@ export interface QueryFeedOptions {
 
 /** One query's way through the feed. It outlives the query's file. */
 interface Lane {
-  readonly inTurn: LimitFunction;
   readonly read: () => Promise<Rows>;
   /** Of the events that this process has told of. */
   readonly told: EventRecord;
@@ -59,6 +58,7 @@ export class QueryFeed implements Feed {
   readonly #options: QueryFeedOptions;
   readonly #listeners: FeedListener[] = [];
   readonly #lanes = new Map<string, Lane>();
+  readonly #turns = new KeyedTurns();
   readonly #stopping = new AbortController();
   #shown = new Map<string, { config: QueryConfig; presenter: Presenter }>();
 
@@ -116,7 +116,7 @@ export class QueryFeed implements Feed {
       if (outcome.kind !== "refused") metrics?.countEvent(queryId, outcome.kind);
       return outcome;
     };
-    return lane.inTurn(take).finally(() => span.end());
+    return this.#turns.run(queryId, take).finally(() => span.end());
   }
 
   async onRefusal(queryId: string | undefined, { reason, detail, sequence }: Refusal): Promise<void> {
@@ -124,7 +124,7 @@ export class QueryFeed implements Feed {
     metrics?.countEvent(this.queries.has(queryId ?? "") ? queryId : undefined, "dropped");
     log.warn({ queryId, reason, detail, sequence }, "Dropped a packed event.");
     if (queryId === undefined) return;
-    await this.#lane(queryId).inTurn(() => this.#store(queryId, () => source.miss?.(queryId)));
+    await this.#turns.run(queryId, () => this.#store(queryId, () => source.miss?.(queryId)));
     this.gap(queryId);
   }
 
@@ -181,7 +181,7 @@ export class QueryFeed implements Feed {
       const { rows, sequence } = await this.#options.source.read(queryId);
       // Taken after the wait, so that a column redacted meanwhile stays out.
       const presenter = this.#presenter(queryId);
-      return { json: `[${rows.map((row) => presenter.row(row)).join()}]`, sequence };
+      return { texts: rows.map((row) => presenter.row(row)), sequence };
     } catch (error) {
       this.#options.log.warn({ queryId, cause: describeError(error) }, "Could not read a query's rows.");
       throw error instanceof ReadError
@@ -211,7 +211,6 @@ export class QueryFeed implements Feed {
 
   #lane(queryId: string): Lane {
     const lane = this.#lanes.get(queryId) ?? {
-      inTurn: pLimit(1),
       read: freshReads(() => this.#readOnce(queryId)),
       told: newEventRecord("whole"),
     };

@@ -4,7 +4,7 @@ import { getOAuthProtectedResourceMetadataUrl } from "@modelcontextprotocol/serv
 import { createRemoteJWKSet, errors, type JWTPayload, type JWTVerifyGetKey, jwtVerify } from "jose";
 import type { LiveQuery } from "../feed.ts";
 import { Refusal } from "./refusal.ts";
-import type { AuthSettings, JwtSettings } from "./settings.ts";
+import { type AuthSettings, isScope, type JwtSettings } from "./settings.ts";
 
 /** Who is asking. */
 export interface Principal {
@@ -19,8 +19,10 @@ export interface Auth {
   /** Rejects with a `Refusal`. */
   identify(authorization: string | undefined): Promise<Principal>;
   /** Protected-resource metadata (RFC 9728), and where clients find it. */
-  readonly metadata?: { readonly url: string; readonly document: object };
+  readonly metadata?: { readonly url: string; document(queries: Iterable<LiveQuery>): object };
 }
+
+const scopePrefix = "scope:";
 
 export function maySee(principal: Principal, query: LiveQuery | undefined): query is LiveQuery {
   return query !== undefined && (query.allow?.some((entry) => principal.grants.includes(entry)) ?? true);
@@ -52,7 +54,7 @@ function tokenAuth(tokens: Readonly<Record<string, string>>): Auth {
   };
 }
 
-function jwtAuth({ issuer, audience, jwksUrl, resourceUrl = audience }: JwtSettings, clock: Clock): Auth {
+function jwtAuth({ issuer, audience, jwksUrl, resourceUrl = audience, scopes }: JwtSettings, clock: Clock): Auth {
   const keySet = createRemoteJWKSet(new URL(jwksUrl));
   const tokenFaults = [errors.JWKSNoMatchingKey, errors.JWKSMultipleMatchingKeys, errors.JOSENotSupported];
   const keyFor: JWTVerifyGetKey = (header, token) =>
@@ -63,7 +65,16 @@ function jwtAuth({ issuer, audience, jwksUrl, resourceUrl = audience }: JwtSetti
   return {
     metadata: {
       url: getOAuthProtectedResourceMetadataUrl(new URL(resourceUrl)),
-      document: { resource: resourceUrl, authorization_servers: [issuer], bearer_methods_supported: ["header"] },
+      document(queries) {
+        const supported = scopes ?? scopesNamedBy(queries);
+        return {
+          resource: resourceUrl,
+          authorization_servers: [issuer],
+          bearer_methods_supported: ["header"],
+          // RFC 9728 forbids an empty list.
+          ...(supported.length > 0 && { scopes_supported: supported }),
+        };
+      },
     },
     async identify(authorization) {
       const checks = { issuer, audience, requiredClaims: ["sub", "exp"], currentDate: new Date(clock.now()) };
@@ -77,10 +88,15 @@ function jwtAuth({ issuer, audience, jwksUrl, resourceUrl = audience }: JwtSetti
   };
 }
 
+function scopesNamedBy(queries: Iterable<LiveQuery>): string[] {
+  const entries = [...queries].flatMap(({ allow = [] }) => allow).filter((entry) => entry.startsWith(scopePrefix));
+  return [...new Set(entries.map((entry) => entry.slice(scopePrefix.length)))].filter(isScope).sort();
+}
+
 function principalOf({ sub, exp = 0, scope, scp }: JWTPayload): Principal {
   if (typeof sub !== "string" || sub === "") throw badToken();
   const scopes = [scope, scp].flat().flatMap((claim) => (typeof claim === "string" ? claim.split(" ") : []));
   // Some issuers let users choose their subject, which must not then pass for a scope.
-  const own = sub.startsWith("scope:") ? [] : [sub];
-  return { name: sub, grants: [...own, ...scopes.map((name) => `scope:${name}`)], expiresAtMs: exp * 1000 };
+  const own = sub.startsWith(scopePrefix) ? [] : [sub];
+  return { name: sub, grants: [...own, ...scopes.map((name) => scopePrefix + name)], expiresAtMs: exp * 1000 };
 }

@@ -27,6 +27,7 @@ test("values are read as users write them", () => {
     tokens: { a: token, b: `${token}:=` },
   });
   expect(readGatewaySettings(jwt).auth).toMatchObject({ jwt: { issuer: "i", audience: "https://a.test" } });
+  expect(readGatewaySettings({ ...jwt, MCP_AUTH_SCOPES: "a:b, c" }).auth).toMatchObject({ jwt: { scopes: ["a:b", "c"] } });
 });
 
 test.each([
@@ -46,6 +47,7 @@ test.each([
   [{ ...jwt, MCP_AUTH_TOKEN: token }, "one kind"],
   [{ ...jwt, MCP_AUTH_AUDIENCE: undefined }, "MCP_AUTH_AUDIENCE"],
   [{ ...jwt, MCP_AUTH_AUDIENCE: "api" }, "MCP_AUTH_RESOURCE_URL"],
+  [{ ...jwt, MCP_AUTH_SCOPES: '"hr"' }, "MCP_AUTH_SCOPES"],
   [{ ...jwt, MCP_AUTH_JWKS_URL: "http://i.test/keys" }, "https"],
 ])("%j stops the start", (environment, words) => {
   expect(() => readGatewaySettings(environment)).toThrow(words);

@@ -1,5 +1,6 @@
 import { SUBSCRIPTION_ID_META_KEY } from "@modelcontextprotocol/server";
 import type { Notice, Notices } from "../feed.ts";
+import { byteLengthOf } from "./result-text.ts";
 
 export const uriPrefix = "drasi://query/";
 const changeKey = '"drasi-agent-router/change"';
@@ -19,7 +20,7 @@ export function shapeOf(hasTwins: boolean, listenId?: string | number): Shape {
   return { key: `${hasTwins}${stamp}`, hasTwins, stamp };
 }
 
-/** Whole SSE events, written in one go. */
+/** Whole SSE events, which nothing may come between. */
 export interface Frames {
   readonly kind: "changes" | "gap" | "list_changed" | "answer";
   readonly queryId: string | undefined;
@@ -27,6 +28,10 @@ export interface Frames {
   /** What it counts for against a buffer's limit. */
   readonly weight: number;
   bytes(shape: Shape): Buffer;
+  /** An answer's bytes, which follow `bytes`. Whoever writes them empties the list, so that they are not kept. */
+  readonly pieces?: Buffer[];
+  /** Called once `pieces` have been written. */
+  readonly onWritten?: () => void;
 }
 
 /** Even the shortest takes memory to keep, and this bounds how many a buffer holds. */
@@ -114,7 +119,8 @@ export function listChangedFrame(eventId: string): Frames {
 }
 
 /** A JSON-RPC response, which 2024-11-05 sends down the stream. */
-export function answerFrame(json: string): Frames {
-  const frames = single("answer", undefined, () => `event: message\ndata: ${json}\n\n`);
-  return { ...frames, weight: Math.max(weightMin, json.length) };
+export function answerFrame(json: readonly Buffer[], onWritten: () => void): Frames {
+  const opening = single("answer", undefined, () => "event: message\ndata: ");
+  const pieces = [...json, Buffer.from("\n\n")];
+  return { ...opening, weight: Math.max(weightMin, byteLengthOf(json)), pieces, onWritten };
 }

@@ -18,6 +18,8 @@ export interface Gateway {
   /** Set while it listens. */
   readonly url: string | undefined;
   readonly counters: Readonly<Counters>;
+  /** The bytes of the long results that are on their way to clients. */
+  readonly readBufferBytes: number;
   start(): Promise<void>;
   stop(): Promise<void>;
 }
@@ -64,6 +66,9 @@ export function createGateway(options: GatewayOptions): Gateway {
 
   return {
     counters: hub.counters,
+    get readBufferBytes() {
+      return hub.results.bytes;
+    },
     get url() {
       const bound = server.address() as AddressInfo | null;
       const host = settings.host === "0.0.0.0" || settings.host === "::" ? "127.0.0.1" : bracketed(settings.host);

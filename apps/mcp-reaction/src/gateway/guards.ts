@@ -30,7 +30,7 @@ export async function guard(guards: Guards, request: IncomingMessage, response: 
     const [path = ""] = (request.url ?? "").split("?");
     if (request.method === "OPTIONS") return void response.writeHead(204, { allow: methods }).end();
     if (auth.metadata && request.method === "GET" && path.startsWith(metadataPath)) {
-      return sendJson(response, 200, auth.metadata.document);
+      return sendJson(response, 200, auth.metadata.document(hub.feed.queries.values()));
     }
     if (path !== "/") throw new Refusal("unknown_path", "MCP is served at /.");
     principal = await auth.identify(request.headers.authorization);

@@ -5,6 +5,7 @@ import { Channel } from "./channel.ts";
 import { type Counters, Refusal } from "./refusal.ts";
 import { Session, type SessionHost, type Transport } from "./session.ts";
 import type { GatewaySettings } from "./settings.ts";
+import { SharedResults } from "./shared-results.ts";
 
 export interface HubOptions {
   readonly feed: Feed;
@@ -21,6 +22,7 @@ export class Hub implements FeedListener, SessionHost {
   readonly settings: GatewaySettings;
   readonly clock: Clock;
   readonly log: Logger;
+  readonly results: SharedResults;
   readonly #random: Random;
   readonly #sessions = new Map<string, Session>();
   readonly #sessionCounts = new Map<string | undefined, number>();
@@ -33,6 +35,7 @@ export class Hub implements FeedListener, SessionHost {
     this.settings = settings;
     this.clock = clock;
     this.log = log;
+    this.results = new SharedResults(clock, settings.readBufferBytesMax);
     this.#random = random;
   }
 

@@ -9,11 +9,19 @@ import {
   Server,
 } from "@modelcontextprotocol/server";
 import manifest from "../../../../package.json" with { type: "json" };
+import type { Answer } from "./answer.ts";
 import { maySee, type Principal } from "./auth.ts";
 import { uriPrefix } from "./frames.ts";
 import type { Hub } from "./hub.ts";
 import { countRefusal } from "./refusal.ts";
 import type { Session } from "./session.ts";
+
+/** One POST, as its handlers see it. */
+export interface Asked {
+  readonly hub: Hub;
+  readonly principal: Principal;
+  readonly answer: Answer;
+}
 
 const mimeType = "application/json";
 
@@ -34,7 +42,8 @@ export function findQuery(hub: Hub, principal: Principal, uri: string): string {
 }
 
 /** A server for one HTTP request. All that outlasts the request is in the session. */
-export function resourceServer(hub: Hub, principal: Principal, session?: Session): Server {
+export function resourceServer(asked: Asked, session?: Session): Server {
+  const { hub, principal } = asked;
   const capabilities = { resources: { subscribe: true, listChanged: true } };
   const server = new Server({ name: manifest.name, version: manifest.version }, { capabilities });
   server.setRequestHandler("resources/list", () => {
@@ -45,7 +54,7 @@ export function resourceServer(hub: Hub, principal: Principal, session?: Session
     return { resources };
   });
   server.setRequestHandler("resources/templates/list", () => ({ resourceTemplates: [] }));
-  server.setRequestHandler("resources/read", ({ params }) => read(hub, principal, params.uri));
+  server.setRequestHandler("resources/read", ({ params }) => read(asked, params.uri));
   if (!session) return server;
   server.setRequestHandler("resources/subscribe", ({ params }) => {
     hub.subscribe(session, findQuery(hub, principal, params.uri));
@@ -58,16 +67,17 @@ export function resourceServer(hub: Hub, principal: Principal, session?: Session
   return server;
 }
 
-async function read(hub: Hub, principal: Principal, uri: string): Promise<ReadResourceResult> {
+async function read({ hub, principal, answer }: Asked, uri: string): Promise<ReadResourceResult> {
   const queryId = findQuery(hub, principal, uri);
   hub.log.info({ audit: "read", principal: principal.name, queryId }, "MCP audit");
-  const { json, sequence } = await hub.feed.read(queryId).catch((error: unknown) => {
+  const reading = answer.read(() => hub.feed.read(queryId));
+  const { text, sequence } = await reading.catch((error: unknown) => {
     if (error instanceof ReadError) throw new ProtocolError(INTERNAL_ERROR, error.message, { reason: error.code });
     hub.log.error({ queryId, cause: describeError(error) }, "Could not read a query's rows.");
     throw new ProtocolError(INTERNAL_ERROR, "The query could not be read.");
   });
   // Access may have been taken away during the read.
   findQuery(hub, principal, uri);
-  const contents = [{ uri, mimeType, text: json }];
+  const contents = [{ uri, mimeType, text }];
   return sequence === undefined ? { contents } : { contents, _meta: { "drasi-agent-router/read": { sequence } } };
 }

@@ -1,11 +1,12 @@
 import { randomUUID } from "node:crypto";
 import type { ServerResponse } from "node:http";
 import type { Clock, Logger } from "@drasi-agent-router/runtime";
+import type { Answer } from "./answer.ts";
 import type { Principal } from "./auth.ts";
 import { Backlog } from "./backlog.ts";
 import type { Channel, Subscriber } from "./channel.ts";
 import { EventStream, heartbeat } from "./event-stream.ts";
-import { after, type Frames, gapFrame, listChangedFrame, type Shape, shapeOf } from "./frames.ts";
+import { after, answerFrame, type Frames, gapFrame, listChangedFrame, type Shape, shapeOf } from "./frames.ts";
 import type { Counters } from "./refusal.ts";
 import type { GatewaySettings } from "./settings.ts";
 
@@ -34,6 +35,9 @@ export class Session implements Subscriber {
   #stream: EventStream | undefined;
   #isClosed = false;
   #ownEvents = 0;
+  /** The answer whose pieces are being written. */
+  #writing: Frames | undefined;
+  readonly #unwritten = new Set<Answer>();
   readonly #number: number;
   readonly #host: SessionHost;
   readonly #shape: Shape;
@@ -87,6 +91,18 @@ export class Session implements Subscriber {
     this.#flush();
   }
 
+  /** For 2024-11-05. `written` is the SDK's text. The answer is released when it is sent or the session closes. */
+  sendAnswer(answer: Answer, written: string): void {
+    if (this.#isClosed) return answer.release();
+    this.#unwritten.add(answer);
+    this.send(
+      answerFrame(answer.pieces(written), () => {
+        this.#unwritten.delete(answer);
+        answer.release();
+      }),
+    );
+  }
+
   tellGap(queryId: string): void {
     this.send(this.#gap(queryId));
   }
@@ -136,6 +152,7 @@ export class Session implements Subscriber {
     this.#stream?.end(reason);
     for (const channel of this.channels.values()) channel.subscribers.delete(this);
     this.channels.clear();
+    for (const answer of this.#unwritten) answer.release();
     this.#host.forget(this);
     this.audit("close", { reason });
   }
@@ -143,7 +160,14 @@ export class Session implements Subscriber {
   #flush(): void {
     const { counters } = this.#host;
     while (this.#stream && this.#stream.blockedSinceMs === undefined) {
+      const piece = this.#writing?.pieces?.shift();
+      if (piece) {
+        this.#stream.write(piece);
+        continue;
+      }
+      this.#writing?.onWritten?.();
       const frames = this.#backlog.take();
+      this.#writing = frames?.pieces && frames;
       if (!frames) return;
       counters.notifications += frames.changeCount;
       if (frames.kind === "gap") counters.gaps++;

@@ -6,6 +6,8 @@ export interface JwtSettings {
   readonly jwksUrl: string;
   /** The URL at which clients reach this server. The default is the audience. */
   readonly resourceUrl?: string | undefined;
+  /** The scopes that clients are told to ask for. The default is those that the queries' `allow` lists name. */
+  readonly scopes?: readonly string[] | undefined;
 }
 
 /** Bearer tokens by the name of their holder, or JWTs. */
@@ -20,6 +22,7 @@ type Limit =
   | "requestBurstMax"
   | "bodyBytesMax"
   | "bufferBytesMax"
+  | "readBufferBytesMax"
   | "replayBytesMax";
 
 export const limits: Readonly<Record<Limit, readonly [variable: string, fallback: number]>> = {
@@ -31,6 +34,7 @@ export const limits: Readonly<Record<Limit, readonly [variable: string, fallback
   requestBurstMax: ["MCP_REQUEST_BURST_MAX", 10_000],
   bodyBytesMax: ["MCP_BODY_BYTES_MAX", 262_144],
   bufferBytesMax: ["MCP_BUFFER_BYTES_MAX", 33_554_432],
+  readBufferBytesMax: ["MCP_READ_BUFFER_BYTES_MAX", 67_108_864],
   replayBytesMax: ["MCP_REPLAY_BYTES_MAX", 2_097_152],
 };
 
@@ -82,9 +86,12 @@ export function completeSettings(given: Partial<GatewaySettings>): GatewaySettin
 function checkAuth(auth: AuthSettings): void {
   if ("jwt" in auth === "tokens" in auth) throw new ConfigError("auth must have either tokens or jwt.");
   if ("jwt" in auth) {
-    const { issuer, audience, jwksUrl, resourceUrl = audience } = auth.jwt;
+    const { issuer, audience, jwksUrl, resourceUrl = audience, scopes = [] } = auth.jwt;
     if (!issuer || !audience || !jwksUrl) {
       throw new ConfigError("JWTs need all of MCP_AUTH_ISSUER, MCP_AUTH_AUDIENCE and MCP_AUTH_JWKS_URL.");
+    }
+    if (!scopes.every(isScope)) {
+      throw new ConfigError("Each scope in MCP_AUTH_SCOPES (scopes) must be ASCII with no space, quote or backslash.");
     }
     urlOf("MCP_AUTH_RESOURCE_URL", resourceUrl, "this server's URL, unless the audience is that URL");
     const { protocol, hostname } = urlOf("MCP_AUTH_JWKS_URL", jwksUrl, "an https URL");
@@ -97,6 +104,9 @@ function checkAuth(auth: AuthSettings): void {
     "Each token in MCP_AUTH_TOKEN or MCP_AUTH_TOKENS must be unique, and 16 or more ASCII characters without spaces.",
   );
 }
+
+/** As RFC 6749 has it. */
+export const isScope = (name: string): boolean => /^[!#-[\]-~]+$/.test(name);
 
 const isToken = (token: string): boolean => /^[!-~]{16,}$/.test(token);
 

@@ -1,4 +1,5 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
+import { pipeline } from "node:stream/promises";
 import {
   createMcpHandler,
   isInitializeRequest,
@@ -7,11 +8,12 @@ import {
   type SubscriptionFilter,
   WebStandardStreamableHTTPServerTransport,
 } from "@modelcontextprotocol/server";
+import { Answer } from "./answer.ts";
 import type { Principal } from "./auth.ts";
-import { answerFrame } from "./frames.ts";
 import { type Hub, unknownSession } from "./hub.ts";
 import { Refusal } from "./refusal.ts";
 import { findQuery, resourceServer } from "./resources.ts";
+import { byteLengthOf } from "./result-text.ts";
 import type { Session } from "./session.ts";
 
 /** A request that has passed the guards. */
@@ -20,6 +22,11 @@ export interface Exchange {
   readonly principal: Principal;
   readonly request: IncomingMessage;
   readonly response: ServerResponse;
+}
+
+interface Post extends Exchange {
+  readonly body: unknown;
+  readonly answer: Answer;
 }
 
 export function sendJson(response: ServerResponse, status: number, body: object): void {
@@ -58,41 +65,55 @@ export function serveDelete(exchange: Exchange): void {
 export async function servePost(exchange: Exchange, body: unknown): Promise<void> {
   const { hub, principal, request, response } = exchange;
   const sseId = new URLSearchParams(request.url?.split("?")[1]).get("sessionId");
-  if (sseId !== null) {
-    const session = hub.find(sseId, "sse", principal);
-    const answer = await answerLegacy(exchange, body, session);
-    if (answer.status !== 200) return relay(answer, response);
-    session.send(answerFrame(await answer.text()));
-    return void response.writeHead(202).end();
+  if (sseId !== null) return serveSsePost(exchange, body, hub.find(sseId, "sse", principal));
+  const answer = new Answer(hub.results, () => {
+    hub.log.info({ audit: "cut_off", principal: principal.name }, "MCP audit");
+    response.destroy();
+  });
+  const post = { ...exchange, body, answer };
+  try {
+    await ((await isLegacyRequest(webRequest(exchange), body)) ? serveStreamable(post) : serveModern(post));
+  } finally {
+    answer.release();
   }
-  if (!(await isLegacyRequest(webRequest(exchange), body))) return serveModern(exchange, body);
-  if (![body].flat().some(isInitializeRequest)) {
-    return relay(await answerLegacy(exchange, body, streamableSession(exchange)), response);
-  }
-  const answer = await answerLegacy(exchange, body);
-  if (answer.status === 200) response.setHeader("mcp-session-id", hub.open(principal, { kind: "streamable" }).id);
-  return relay(answer, response);
 }
 
-async function answerLegacy(exchange: Exchange, parsedBody: unknown, session?: Session): Promise<Response> {
-  const server = resourceServer(exchange.hub, exchange.principal, session);
+/** 2024-11-05 answers down the session's stream. */
+async function serveSsePost(exchange: Exchange, body: unknown, session: Session): Promise<void> {
+  const post = { ...exchange, body, answer: new Answer(exchange.hub.results, () => session.close("cut_off")) };
+  const reply = await replyLegacy(post, session);
+  if (reply.status !== 200) return relay(reply, post).finally(() => post.answer.release());
+  session.sendAnswer(post.answer, await reply.text());
+  post.response.writeHead(202).end();
+}
+
+async function serveStreamable(post: Post): Promise<void> {
+  const { hub, principal, body, response } = post;
+  if (![body].flat().some(isInitializeRequest)) return relay(await replyLegacy(post, streamableSession(post)), post);
+  const reply = await replyLegacy(post);
+  if (reply.status === 200) response.setHeader("mcp-session-id", hub.open(principal, { kind: "streamable" }).id);
+  return relay(reply, post);
+}
+
+async function replyLegacy(post: Post, session?: Session): Promise<Response> {
+  const server = resourceServer(post, session);
   const transport = new WebStandardStreamableHTTPServerTransport({ enableJsonResponse: true });
   await server.connect(transport);
-  return transport.handleRequest(webRequest(exchange), { parsedBody }).finally(() => void server.close());
+  return transport.handleRequest(webRequest(post), { parsedBody: post.body }).finally(() => void server.close());
 }
 
 /** 2026-07-28. The SDK checks a `subscriptions/listen` and words its acknowledgement, and then the stream is ours. */
-async function serveModern(exchange: Exchange, parsedBody: unknown): Promise<void> {
-  const { hub, principal, response } = exchange;
-  const handler = createMcpHandler(() => resourceServer(hub, principal), { legacy: "reject" });
-  const answer = await handler.fetch(webRequest(exchange), { parsedBody });
-  const isStream = answer.headers.get("content-type")?.startsWith("text/event-stream");
-  if (!isStream || (parsedBody as { method: string }).method !== "subscriptions/listen") return relay(answer, response);
+async function serveModern(post: Post): Promise<void> {
+  const { hub, principal, response, body: parsedBody } = post;
+  const handler = createMcpHandler(() => resourceServer(post), { legacy: "reject" });
+  const reply = await handler.fetch(webRequest(post), { parsedBody });
+  const isStream = reply.headers.get("content-type")?.startsWith("text/event-stream");
+  if (!isStream || (parsedBody as { method: string }).method !== "subscriptions/listen") return relay(reply, post);
 
   const { id, params } = parsedBody as { id: string | number; params: { notifications: SubscriptionFilter } };
   const { resourceSubscriptions: uris = [], resourcesListChanged: wantsListChanged = false } = params.notifications;
-  if (uris.length === 0 && !wantsListChanged) return relay(answer, response);
-  const reader = (answer.body as ReadableStream<Uint8Array>).getReader();
+  if (uris.length === 0 && !wantsListChanged) return relay(reply, post);
+  const reader = (reply.body as ReadableStream<Uint8Array>).getReader();
   const { value: first = "" } = await reader.read();
   await reader.cancel();
   try {
@@ -116,7 +137,9 @@ function webRequest({ request }: Exchange): Request {
   return new Request("http://localhost/", { method: "POST", headers });
 }
 
-async function relay(answer: Response, response: ServerResponse): Promise<void> {
-  const body = Buffer.from(await answer.arrayBuffer());
-  response.writeHead(answer.status, { ...Object.fromEntries(answer.headers), "content-length": body.length }).end(body);
+/** Resolves once the client has been sent all, or has gone. */
+async function relay(reply: Response, { answer, response }: Post): Promise<void> {
+  const pieces = answer.pieces(await reply.text());
+  response.writeHead(reply.status, { ...Object.fromEntries(reply.headers), "content-length": byteLengthOf(pieces) });
+  await pipeline(pieces, response).catch(() => {});
 }
