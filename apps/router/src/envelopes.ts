@@ -7,8 +7,6 @@ import type { Rule } from "./rules/rule.ts";
 /** One packed event's deliveries to one inbox: at least one, each made only as it is taken. */
 export interface InboxBatch {
   readonly inbox: string;
-  /** Names the inbox and the query together. */
-  readonly lane: string;
   readonly rule: Rule;
   /** Roughly the length of all its messages. */
   readonly characters: number;
@@ -22,7 +20,6 @@ export interface InboxBatch {
 /** The text of a delivery that depends on its rule alone. */
 interface RuleParts {
   readonly inbox: string;
-  readonly lane: string;
   /** From after the trace attributes to the `eventId`. */
   readonly middle: string;
 }
@@ -74,7 +71,6 @@ export class Envelopes {
     // A raw publish adds nothing, so `topic` and `pubsubname` are ours to give.
     const parts = {
       inbox,
-      lane: inbox + rule.queryId,
       middle: [
         `,"source":${json(source)},"type":"com.dapr.event.sent","datacontenttype":"application/json"`,
         `,"topic":"${inbox}","pubsubname":${json(this.#brokerName)}`,
@@ -90,7 +86,6 @@ export class Envelopes {
 /** Holds no message, so that a large event is never held once per inbox. */
 class Batch implements InboxBatch {
   readonly inbox: string;
-  readonly lane: string;
   readonly rule: Rule;
   readonly characters: number;
   readonly count: number;
@@ -101,7 +96,6 @@ class Batch implements InboxBatch {
 
   constructor(rule: Rule, parts: RuleParts, event: EventTexts) {
     this.inbox = parts.inbox;
-    this.lane = parts.lane;
     this.rule = rule;
     this.characters = event.characters;
     this.routedAt = event.routedAt;

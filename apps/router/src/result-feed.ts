@@ -1,7 +1,6 @@
 import { encodeJson } from "@drasi-agent-router/contracts";
 import { Attachment, ResultIntake, type ResultTaker } from "@drasi-agent-router/reaction";
-import { CodedError, type Storage } from "@drasi-agent-router/runtime";
-import pLimit, { type LimitFunction } from "p-limit";
+import { CodedError, KeyedTurns, type Storage } from "@drasi-agent-router/runtime";
 import type { Registry } from "prom-client";
 import type { Catalog } from "./catalog.ts";
 import { routerKey } from "./delivery/inbox-registry.ts";
@@ -28,7 +27,8 @@ export class ResultFeed {
   readonly #catalog: Catalog;
   readonly #taker: ResultTaker;
   readonly #attachment: Attachment | undefined;
-  readonly #lanes = new Map<string, { readonly inTurn: LimitFunction; readonly intake: ResultIntake }>();
+  readonly #intakes = new Map<string, ResultIntake>();
+  readonly #turns = new KeyedTurns();
   #running: AbortController | undefined;
 
   /** Throws a `ConfigError` for a bad URL. */
@@ -54,9 +54,9 @@ export class ResultFeed {
       throw new CodedError("unknown_query", "The result's query_id is not one of the router's queries.");
     }
     const bytes = Buffer.from(encodeJson({ query_id: queryId, sequence, timestamp, results }));
-    const lane = this.#lanes.get(queryId) ?? { inTurn: pLimit(1), intake: new ResultIntake(queryId, this.#taker) };
-    this.#lanes.set(queryId, lane);
-    const outcome = await lane.inTurn(() => lane.intake.take(bytes, signal));
+    const intake = this.#intakes.get(queryId) ?? new ResultIntake(queryId, this.#taker);
+    this.#intakes.set(queryId, intake);
+    const outcome = await this.#turns.run(queryId, () => intake.take(bytes, signal));
     if (outcome.kind === "refused") throw new CodedError(outcome.reason, outcome.detail);
     if (outcome.kind === "deferred")
       throw new CodedError("not_running", "The router stopped while it held the result.");
@@ -66,7 +66,6 @@ export class ResultFeed {
   async stop(): Promise<void> {
     this.#running?.abort();
     this.#running = undefined;
-    const lastInLine = Array.from(this.#lanes.values(), ({ inTurn }) => inTurn(() => {}));
-    await Promise.all([this.#attachment?.stop(), ...lastInLine]);
+    await Promise.all([this.#attachment?.stop(), this.#turns.settled()]);
   }
 }

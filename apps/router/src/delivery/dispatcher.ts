@@ -63,7 +63,7 @@ class BatchLimit {
 /** Gets each batch somewhere safe: to its inbox if that takes it, and otherwise to that inbox's outbox. */
 export class Dispatcher {
   readonly #parts: DispatcherParts;
-  readonly #lanes = new KeyedTurns();
+  readonly #queries = new KeyedTurns();
   readonly #publishing: BatchLimit;
   readonly #storing: BatchLimit;
   /** The places that have ever been held until a timeout. */
@@ -77,21 +77,36 @@ export class Dispatcher {
 
   /**
    * Resolves with whether all of an event's batches are safe elsewhere, so that it may be acknowledged. Never rejects.
-   * Batches for one inbox and query go out in the order of the calls.
+   * A query's events go out one at a time, in the order of the calls.
    */
-  async dispatch(batches: readonly InboxBatch[]): Promise<boolean> {
-    const results = batches.map((batch) => this.#lanes.run(batch.lane, () => this.#deliver(batch)));
-    return (await Promise.all(results)).every(Boolean);
+  dispatch(batches: readonly InboxBatch[]): Promise<boolean> {
+    const [first] = batches;
+    return first ? this.#queries.run(first.rule.queryId, () => this.#deliverAll(batches)) : Promise.resolve(true);
   }
 
-  async #deliver(batch: InboxBatch): Promise<boolean> {
+  /** A few workers share the batches. Queuing each of a thousand by itself would take several times as long. */
+  async #deliverAll(batches: readonly InboxBatch[]): Promise<boolean> {
+    const { outboxes, concurrency } = this.#parts;
+    const [waiting, timedOutBefore] = [batches.values(), this.#placesTimedOut];
+    const troubled: Promise<boolean>[] = [];
+    const work = async (): Promise<void> => {
+      for (const batch of waiting) {
+        const job: PublishJob = { batch, refused: [], next: 0 };
+        if (outboxes.find(batch.inbox)) troubled.push(this.#deliverInTrouble(job, { triesInbox: true }));
+        else if (this.#isHeldUpSince(timedOutBefore) || !(await this.#publish(job)))
+          troubled.push(this.#deliverInTrouble(job, { triesInbox: false }));
+      }
+    };
+    await Promise.all(batches.slice(0, concurrency).map((batch) => this.#publishing.run(batch, work)));
+    return (await Promise.all(troubled)).every(Boolean);
+  }
+
+  async #deliverInTrouble(job: PublishJob, { triesInbox }: { triesInbox: boolean }): Promise<boolean> {
     const { backend, outboxes, log } = this.#parts;
-    const job: PublishJob = { batch, refused: [], next: 0 };
+    const { batch } = job;
     let giveUpAtMs: number | undefined;
     for (let tries = 1; ; tries++) {
-      // While an outbox holds anything, later deliveries queue behind it and the inbox is not called.
-      const outbox = outboxes.find(batch.inbox);
-      if ((!outbox || (await outbox.isClear())) && (await this.#publishInTurn(job))) return true;
+      if ((triesInbox || tries > 1) && (await this.#publishIfClear(job))) return true;
       giveUpAtMs ??= monotonicMs(backend.clock) + holdMs;
       try {
         await this.#storing.run(batch, () => outboxes.of(batch.inbox, batch.rule.subscriber).hold(heldOf(job)));
@@ -106,12 +121,17 @@ export class Dispatcher {
     }
   }
 
-  /** If half the places time out while a job waits, waiting for each inbox would take timeout after timeout. */
-  #publishInTurn(job: PublishJob): Promise<boolean> {
+  /** While an outbox holds anything, later deliveries queue behind it and the inbox is not called. */
+  async #publishIfClear(job: PublishJob): Promise<boolean> {
+    const outbox = this.#parts.outboxes.find(job.batch.inbox);
+    if (outbox && !(await outbox.isClear())) return false;
     const timedOutBefore = this.#placesTimedOut;
-    return this.#publishing.run(job.batch, () =>
-      this.#placesTimedOut - timedOutBefore < this.#parts.concurrency / 2 ? this.#publish(job) : Promise.resolve(false),
-    );
+    return this.#publishing.run(job.batch, async () => !this.#isHeldUpSince(timedOutBefore) && this.#publish(job));
+  }
+
+  /** If so many inboxes hang, waiting for each in turn would take timeout after timeout. Outboxes sort them out. */
+  #isHeldUpSince(placesTimedOut: number): boolean {
+    return this.#placesTimedOut - placesTimedOut >= this.#parts.concurrency / 2;
   }
 
   /** Resolves with whether the broker has the whole batch. It stops at the first call that fails. */

@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import {
   BoundedLog,
   describeError,
+  freshReads,
   rowKeyHash,
   SharedDocument,
   type TypedKey,
@@ -58,7 +59,7 @@ export class DecisionRecord {
   #secret = { secret: "", since: 0 };
   #buffer: Line[] = [];
   #cancelTimer: (() => void) | undefined;
-  #writing = Promise.resolve();
+  readonly #writeBuffer = freshReads(() => this.#write());
 
   constructor(context: AgentContext, settings: DecisionSettings) {
     this.#context = context;
@@ -111,7 +112,7 @@ export class DecisionRecord {
   flush(): Promise<void> {
     this.#cancelTimer?.();
     this.#cancelTimer = undefined;
-    return (this.#writing = this.#writing.then(() => this.#write()));
+    return this.#writeBuffer();
   }
 
   /** The query's decisions that have one of the marks as their event ID or key hash, and when the record begins. */

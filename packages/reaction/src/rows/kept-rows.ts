@@ -1,7 +1,6 @@
 import type { PackedEvent } from "../intake/packed-event.ts";
 import type { Refusal } from "../intake/refusal.ts";
-import type { Storage } from "@drasi-agent-router/runtime";
-import pLimit, { type LimitFunction } from "p-limit";
+import { KeyedTurns, type Storage } from "@drasi-agent-router/runtime";
 import { ReadError } from "./read-error.ts";
 import { faultOf, fingerprintOf, newEventRecord, recordEvent } from "./event-record.ts";
 import { type Alteration, type Copy, RowLog } from "./row-log.ts";
@@ -17,7 +16,6 @@ export interface KeptRowsOptions {
 
 interface Kept {
   readonly log: RowLog;
-  readonly inTurn: LimitFunction;
   copy: Copy | undefined;
 }
 
@@ -34,6 +32,7 @@ const noSuchRow: Refusal = {
 export class KeptRows implements RowSource {
   readonly #options: KeptRowsOptions;
   readonly #queries = new Map<string, Kept>();
+  readonly #turns = new KeyedTurns();
 
   constructor(options: KeptRowsOptions) {
     this.#options = options;
@@ -45,7 +44,7 @@ export class KeptRows implements RowSource {
 
   read(queryId: string): Promise<SourceRows> {
     const kept = this.#kept(queryId);
-    return kept.inTurn(async () => {
+    return this.#turns.run(queryId, async () => {
       const { head, rows } = (kept.copy = await kept.log.load(kept.copy));
       const fault =
         faultOf(head.history) ?? (rows.owed > 0 ? "a row was changed or deleted that was never added" : undefined);
@@ -88,7 +87,7 @@ export class KeptRows implements RowSource {
     change: (copy: Copy) => Alteration | { refused: Refusal } | undefined,
   ): Promise<Refusal | undefined> {
     const kept = this.#kept(queryId);
-    return kept.inTurn(async () => {
+    return this.#turns.run(queryId, async () => {
       const copy = kept.copy ?? (await kept.log.load(undefined));
       kept.copy = undefined;
       const alteration = change(copy);
@@ -103,7 +102,6 @@ export class KeptRows implements RowSource {
     const { storage, isFedByDrasi } = this.#options;
     const kept = this.#queries.get(queryId) ?? {
       log: new RowLog(storage, queryId, () => newEventRecord(isFedByDrasi ? "unseen" : "whole")),
-      inTurn: pLimit(1),
       copy: undefined,
     };
     this.#queries.set(queryId, kept);
