@@ -3,7 +3,7 @@ import { createAgent, GiveUp } from "@drasi-agent-router/consumer";
 import { createRouter } from "@drasi-agent-router/router";
 import { silentLogger } from "@drasi-agent-router/runtime";
 import { embedded } from "@drasi-agent-router/runtime/backends";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { command, listen, served } from "../support/commands.ts";
 import { eventually, freePort, testScope } from "../support/index.ts";
 
@@ -14,12 +14,14 @@ const keyed = { title: "T", description: "D", key: ["id"] };
 async function running({ queries = { q: keyed }, onWake = () => {}, options = {} } = {}) {
   const [directory, port] = [testScope().directory(), await freePort()];
   const [path, url, routerId] = [join(directory, "drasi.db"), `http://127.0.0.1:${port}`, "local/router"];
+  let routerBackend;
   const startRouter = async () => {
+    routerBackend = embedded({ path, port });
     const router = createRouter({
       routerId,
       queries,
       adminToken: tokens.ADMIN_TOKEN,
-      backend: embedded({ path, port }),
+      backend: routerBackend,
     });
     onTestFinished(() => router.stop());
     await router.start();
@@ -51,6 +53,7 @@ async function running({ queries = { q: keyed }, onWake = () => {}, options = {}
     emit: (row) => command(["emit", "--url", url, "--query", "q", "--after", JSON.stringify(row)]),
     explained: (id, reason) =>
       eventually(() => explain(id).then((answer) => answer.reason === reason && answer), { withinMs: 15_000 }),
+    loseNextPublish: () => vi.spyOn(routerBackend.publisher, "publish").mockResolvedValueOnce(undefined),
     restartRouter: () => router.stop().then(async () => (router = await startRouter())),
   };
 }
@@ -246,4 +249,22 @@ test("the router points to an agent's own dead letters, and explain to the one o
   }
   await r.ofAgent("dead-letters discard agent-0");
   expect((await r.explained(1, "handler_failed")).next).toContain("dead-letters list --query q");
+});
+
+test("status and explain show a gap", async () => {
+  const r = await running({ options: { gaps: { delayMs: 1_000 }, subscriptions: { q: { key: ["id"] } } } });
+  await r.emit({ id: 1 });
+  await r.explained(1, "done");
+  r.loseNextPublish();
+  for (const id of [2, 3]) await r.emit({ id });
+  await eventually(async () => (await r.agent.status()).gaps.count === 1);
+
+  const status = await r.ofAgent("status");
+  expect(status.stdout).toMatch(/^q: GAP\. Deliveries that never came: 1, from sequence \d+ to \d+, routed between/m);
+  expect(status.code).toBe(5);
+  expect(await r.explained(2, "published")).toMatchObject({
+    stage: "broker",
+    next: expect.stringContaining("has reported a gap"),
+    gaps: [{ query_id: "q", missed: 1 }],
+  });
 });
