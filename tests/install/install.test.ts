@@ -65,9 +65,7 @@ describe.each([
   test("no framework comes unasked, and every package that does come supports Node 20.19", async () => {
     const names = folder.installed().map(({ name }) => name);
     expect(names).toEqual(expect.arrayContaining(Object.keys(manifest.dependencies)));
-    // Fastify has its own use for ajv.
-    expect(names.filter((name) => peers.includes(name) || name in manifest.devDependencies)).toEqual(["ajv"]);
-    // The manifest holds fastify's light-my-request at 6.6, since later ones bring a cookie that needs Node 22.
+    expect(names.filter((name) => peers.includes(name) || name in manifest.devDependencies)).toEqual([]);
     const ids = async (selector) => JSON.parse(await folder.run("npm", "query", selector)).map(({ pkgid }) => pkgid);
     const declaring = ":attr(engines, [node])";
     expect(await ids(declaring)).toContain(`drasi-agent-router@${manifest.version}`);

@@ -65,7 +65,21 @@ const meetsAGap = {
   prints: "1 changes of q never came",
 };
 
+const postsAWake = {
+  before: `import { createServer } from "node:http";
+    import { startTestRouter } from "drasi-agent-router/testing";
+    const receiver = createServer((request, response) => request.on("end", () => response.end()).pipe(process.stdout));
+    await new Promise((resolve) => receiver.listen(0, "127.0.0.1", resolve));
+    process.env.WEBHOOK_URL = "http://127.0.0.1:" + receiver.address().port;`,
+  after: `const router = await startTestRouter({ queries: ["q"], handlerMsMax: 30_000 });
+    await router.startAgent({ ...handlers, subscriptions: { q: {} } });
+    await router.emit("q", { after: { id: 1 } });`,
+  env: { WEBHOOK_SECRET: btoa("x".repeat(32)) },
+  prints: '"after":{"id":1}',
+};
+
 const pages = {
+  "docs/guides/wake-a-webhook.md": postsAWake,
   "docs/guides/notice-lost-changes.md": meetsAGap,
   "docs/agent-operations.md": mountsAdminHandler,
   "docs/operations.md": mountsAdminHandler,

@@ -55,8 +55,8 @@ test("each subpath's values and types", () => {
       types: Backend Clock DaprOptions EmbeddedOptions Logger
     ./consumer: GiveUp RetryAfter SubscriptionError createAgent wakePrompt
       types: Agent AgentDeadLetter AgentOptions AgentStatus AgentWake AuditRecord Change ColumnOptions
-        DataPrompt DeadLetterFilter DeadLetterResult Explanation Gap LaneStatus Pacing QueryOptions SubscribeOptions
-        Subscription SubscriptionRequest Tool ToolOptions ToolResult Wake WakeHandler
+        DataPrompt DeadLetterFilter DeadLetterResult Explanation Gap LaneStatus Pacing QueryOptions
+        SubscribeOptions Subscription SubscriptionRequest Tool ToolOptions ToolResult Wake WakeHandler
     ./mcp-client: LiveClientError createLiveClient markAsData
       types: Alert ChangeHandler ChangeInfo ColumnOptions Drained GapReason HandlerFailures Limits LiveChange
         LiveClient LiveClientErrorCode LiveClientOptions LiveQuery LiveRows LiveStatus LiveToolOptions
@@ -67,10 +67,16 @@ test("each subpath's values and types", () => {
       types: TestAgentOptions TestChange TestClock TestRouter TestRouterOptions TestWake
     ./adapters/dapr-workflow: readWorkflowInput workflowHandler
       types: WorkflowOptions WorkflowWake
-    ./adapters/ai-sdk: toAiSdkTools
-    ./adapters/openai-agents: toOpenAIAgentsTools
-    ./adapters/langchain: toLangChainTools
-    ./adapters/mastra: toMastraTools"
+    ./adapters/webhook: webhook
+      types: WebhookOptions
+    ./adapters/ai-sdk: toAiSdkTools usageOf
+      types: Prices
+    ./adapters/openai-agents: toOpenAIAgentsTools usageOf
+      types: Prices
+    ./adapters/langchain: toLangChainTools usageOf
+      types: Prices
+    ./adapters/mastra: toMastraTools usageOf
+      types: Prices"
   `);
 });
 

@@ -13,6 +13,7 @@ const environments = {
   agent: ["drasi-agent-router-contracts==0.1.0a1", "mcp==2.4.1", "dapr==1.19.0"],
   // It imports names that version 2 of mcp no longer has.
   langchainDrasi: ["langchain-drasi==0.1.0", "mcp<2"],
+  webhook: ["standardwebhooks==1.1.0"],
 };
 type EnvironmentName = keyof typeof environments;
 
