@@ -15,3 +15,7 @@ spec:
           - name: /mcp
             httpVerb: [POST]
             action: allow
+          # A query's current rows and columns. The router gives them only to an app that may subscribe to it.
+          - name: /rows
+            httpVerb: [POST]
+            action: allow

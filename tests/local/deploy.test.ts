@@ -59,14 +59,17 @@ test("the agent's sidecar stops before its pod is killed", () => {
   expect(seconds(note("block-shutdown-duration"))).toBeLessThan(pod.spec.terminationGracePeriodSeconds);
 });
 
-test("the agent may invoke only POST /mcp", () => {
+test("the agent may invoke only POST /mcp and POST /rows", () => {
   expect(deployed("drasi/access-patch.yaml").spec.accessControl.policies).toEqual([
     {
       appId: note("app-id"),
       namespace: agent.metadata.namespace,
       trustDomain: deployed("dapr/agent-configuration.yaml").spec.accessControl.trustDomain,
       defaultAction: "deny",
-      operations: [{ name: "/mcp", httpVerb: ["POST"], action: "allow" }],
+      operations: [
+        { name: "/mcp", httpVerb: ["POST"], action: "allow" },
+        { name: "/rows", httpVerb: ["POST"], action: "allow" },
+      ],
     },
   ]);
 });

@@ -116,7 +116,7 @@ test("each command's arguments and flags", async () => {
     "drasi-agent-router: -V|--version
     demo:
     emit: --after= --before= --file= --query= --sequence= --url=
-    serve: --database= --drasi-server= --embedded= --host= --port= --queries=
+    serve: --database= --drasi-server= --embedded= --host= --port= --queries= --rows-from=
     mcp-reaction: --database= --drasi-server= --embedded= --events-port= --host= --port= --queries=
     status: --agent-url= --agent= --json --limit= --url=
     queries: --json --url=
@@ -188,7 +188,8 @@ test("each HTTP route", async () => {
     POST /admin/subscribers/allow
     POST /admin/subscribers/remove-rules
     POST /admin/subscribers/retire
-    POST /mcp"
+    POST /mcp
+    POST /rows"
   `);
   expect(await mountedBy(() => r.start())).toMatchInlineSnapshot(`
     "GET /healthz

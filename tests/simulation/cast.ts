@@ -29,7 +29,10 @@ export class Cast {
   start(name) {
     const { world, log } = this.simulation;
     const member = { name, isUp: false, onEnd: new Set(), missingQuery: this.missingQuery };
-    member.backend = world.backend({ router: (call) => this.#callRouter(member, call) });
+    member.backend = world.backend({
+      router: (call) => this.#callRouter(member, call),
+      postToRouter: (request) => this.#postToRouter(member, request),
+    });
     const shared = { routerId, backend: member.backend, log: log?.(name) ?? silentLogger };
     const { router, agent } = this.simulation.scenario;
     member.service =
@@ -83,6 +86,15 @@ export class Cast {
       const result = await router.service.callTool(call.tool, call.arguments);
       if (call.tool === "subscribe" && !result.isError) await observer.ruleConfirmed(call.arguments);
       return result;
+    });
+  }
+
+  #postToRouter({ backend }, { path, body }) {
+    const { faults, dice } = this.simulation;
+    return faults.intercept({ kind: "tool", key: path, backend }, async () => {
+      const router = dice.pick(this.up("router"));
+      if (!router) throw new Error("No router is up.");
+      return router.backend.request({ method: "POST", url: path, body });
     });
   }
 

@@ -2,6 +2,7 @@ import {
   createRouter,
   type Router,
   readDaprSettings,
+  readRowOptions,
   readServeSettings,
   type ServeSettings,
 } from "@drasi-agent-router/router";
@@ -18,6 +19,7 @@ export interface ServeFlags {
   readonly queries?: string;
   readonly drasiServer?: string;
   readonly database?: string;
+  readonly rowsFrom?: string;
 }
 
 export function serve(flags: ServeFlags): Promise<number> {
@@ -34,6 +36,7 @@ function onDapr(settings: ServeFlags & ServeSettings, log: Logger): Router {
   const backend = dapr({ pubsubName: egressBroker, stateStoreName, port, host, bulk: bulkPublish, messageBytesMax });
   return createRouter({
     ...settings.operator,
+    ...readRowOptions(process.env, settings.rowsFrom),
     routerId,
     backend,
     inboundBroker,
@@ -51,6 +54,7 @@ function onFile(path: string, settings: ServeFlags & ServeSettings, log: Logger)
   const routerId = process.env.routerId || "local/router";
   return createRouter({
     ...settings.operator,
+    ...readRowOptions(process.env, settings.rowsFrom),
     routerId,
     backend: embedded({ path, port, host }),
     queryConfigPath,

@@ -19,6 +19,8 @@ export interface QueryConfig extends IntakeOptions, SqlSettings {
   readonly usage?: string | undefined;
   /** The columns by which `explain` finds a row, and by which the results of `sql` are compared. */
   readonly key?: readonly string[] | undefined;
+  /** Shown to a model that may filter on them. A query with `sql` has those of its result. */
+  readonly columns?: readonly string[] | undefined;
   /** The only Dapr app IDs that may see the query and get its rows. */
   readonly allow?: readonly string[] | undefined;
 }
@@ -27,12 +29,15 @@ export type Catalog = ReadonlyMap<string, QueryConfig>;
 
 const flag = z.boolean({ error: "must be true or false, without quotes" }).optional();
 
+const columns = names.refine((list) => list.length > 0, "names no column").optional();
+
 const queryConfig = z
   .strictObject({
     title: text,
     description: text,
     usage: text.optional(),
-    key: names.refine((columns) => columns.length > 0, "names no column").optional(),
+    key: columns,
+    columns,
     allow: names.optional(),
     nullBeforeAsInsert: flag,
     skipBootstrap: flag,

@@ -4,11 +4,13 @@ import {
   type Environment,
   flagVariable,
   optionalVariable,
+  readRowVariables,
   requiredVariable,
   wholeNumberVariable,
 } from "@drasi-agent-router/reaction";
 import { ConfigError } from "@drasi-agent-router/runtime";
 import type { OperatorOptions } from "./operations/operator-options.ts";
+import type { RowOptions } from "./rows/row-options.ts";
 
 /** What Drasi and a Reaction's properties tell a router that runs beside a sidecar. */
 export interface DaprSettings {
@@ -81,6 +83,12 @@ export function readServeSettings(environment: Environment): ServeSettings {
     },
     outbox: Object.fromEntries(limits.filter(([, value]) => value !== undefined)),
   };
+}
+
+/** `flag` takes the place of `ROWS_FROM`. Throws a `ConfigError` that names the variable. */
+export function readRowOptions(environment: Environment, flag: string | undefined): RowOptions {
+  const { from, ...options } = readRowVariables(flag ? { ...environment, ROWS_FROM: flag } : environment, undefined);
+  return { ...options, keepRows: from === "events" };
 }
 
 export function checkRouterId(routerId: string): string {

@@ -1,5 +1,5 @@
 export { loadCatalog, type QueryConfig } from "./catalog.ts";
-export { readDaprSettings, readServeSettings, type ServeSettings } from "./environment.ts";
+export { readDaprSettings, readRowOptions, readServeSettings, type ServeSettings } from "./environment.ts";
 export { createRouter, type Router, type RouterOptions } from "./router.ts";
 export { examine } from "./doctor/doctor.ts";
 export type { Finding } from "./doctor/finding.ts";

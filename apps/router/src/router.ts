@@ -1,5 +1,7 @@
 import { routerDeadLetterTopic } from "@drasi-agent-router/contracts";
 import {
+  type Outcome,
+  type PackedEvent,
   type QuerySource,
   querySubscription,
   readPackedEvent,
@@ -46,11 +48,15 @@ import { ruleRoutes } from "./operations/rule-routes.ts";
 import { subscriberRoutes } from "./operations/subscriber-routes.ts";
 import { type QueryResult, ResultFeed } from "./result-feed.ts";
 import { resultTaker } from "./result-taker.ts";
+import { CurrentRows } from "./rows/current-rows.ts";
+import type { RowOptions } from "./rows/row-options.ts";
+import { rowsRoute } from "./rows/rows-route.ts";
 import { RuleBook } from "./rules/rule-book.ts";
 import { callTool } from "./tools.ts";
 
 export type RouterOptions = QuerySource<QueryConfig> &
-  OperatorOptions & {
+  OperatorOptions &
+  RowOptions & {
     /** `<namespace>/<app-id>`. On Dapr it must be the real ones. */
     readonly routerId: string;
     /** Its own broker holds the inboxes. */
@@ -94,11 +100,18 @@ export function createRouter(options: RouterOptions): Router {
   const { adminToken, restrictCallers, decisionsMax, hasMetrics } = readOperatorOptions(options);
   const metrics = hasMetrics ? new RouterMetrics(() => parts) : undefined;
   const decisions = new Decisions(backend, { decisionsMax, onDecision: (decision) => metrics?.count(decision) });
-  const parts = assemble(options, { catalog, decisions, log });
+  const onEvent = (event: PackedEvent): Promise<Outcome> => rows.beforeRouting(event, () => fanOut(event, parts));
+  const parts = assemble(options, { catalog, decisions, log }, onEvent);
   const { routerId, rules, outboxes } = parts;
 
   const [taker, registry] = [resultTaker(parts, log), metrics?.registry];
-  const results = new ResultFeed(taker, { drasiServer: options.drasiServer, catalog, registry, storage: backend, routerId });
+  const results = new ResultFeed(taker, {
+    drasiServer: options.drasiServer,
+    catalog,
+    registry,
+    storage: backend,
+    routerId,
+  });
   const sql = new SqlSource({
     database: options.database,
     queries: catalog,
@@ -107,6 +120,7 @@ export function createRouter(options: RouterOptions): Router {
     taker,
     registry,
   });
+  const rows: CurrentRows = new CurrentRows(options, { ...parts, storage: backend, sql });
   const dropped = new DroppedEvents({ ...parts, broker, deadLetters: parts.deadLetters.packedEvents });
   const subscriptionTo = (queryId: string): Subscription =>
     querySubscription({
@@ -114,7 +128,7 @@ export function createRouter(options: RouterOptions): Router {
       broker,
       deadLetterTopic: routerDeadLetterTopic(routerId),
       config: () => catalog.get(queryId),
-      onEvent: (event) => fanOut(event, parts),
+      onEvent,
       onRefusal: (refusal, body) => dropped.refused(queryId, refusal, body),
     });
   const tools = { routerId, catalog, rules, restrictCallers };
@@ -123,6 +137,7 @@ export function createRouter(options: RouterOptions): Router {
     subscriptions: [dropped.subscription(), ...Array.from(catalog.keys(), subscriptionTo)],
     routes: [
       ...mcpRoutes((name, args, request) => callTool({ ...tools, caller: identify(request, backend) }, name, args)),
+      rowsRoute({ rows, catalog, rules, backend, adminToken, restrictCallers, log }),
       ...guarded(adminRoutes, { token: adminToken, isLocal: backend.isLocal, log }),
       readyRoute,
       unknownQueryRoute((refusal, body) => dropped.refused(undefined, refusal, body)),
@@ -162,7 +177,12 @@ export function createRouter(options: RouterOptions): Router {
     stop() {
       queryWatch?.stop();
       const hasStopped = Promise.all([results.stop(), sql.stop()]);
-      return tenancy.stop(() => hasStopped.then(() => outboxes.close()).then(() => rules.close()));
+      return tenancy.stop(async () => {
+        rows.close();
+        await hasStopped;
+        await outboxes.close();
+        await rules.close();
+      });
     },
   };
 }
@@ -175,6 +195,11 @@ const refuseUnknownOptions = knownOptions<RouterOptions>("createRouter", {
   inboundBroker: true,
   drasiServer: true,
   database: true,
+  viewService: true,
+  keepRows: true,
+  isFedByDrasi: true,
+  readBytesMax: true,
+  readTimeoutMs: true,
   replicas: true,
   outbox: true,
   log: true,
@@ -187,6 +212,7 @@ const refuseUnknownOptions = knownOptions<RouterOptions>("createRouter", {
 function assemble(
   options: RouterOptions,
   given: Pick<FanOutParts, "catalog" | "decisions" | "log">,
+  onEvent: (event: PackedEvent) => Promise<Outcome>,
 ): RouterParts & FanOutParts {
   const { backend, replicas = false } = options;
   const { catalog, decisions, log } = given;
@@ -220,7 +246,7 @@ function assemble(
     async route(queryId = "", body, { dryRun = false } = {}) {
       const config = catalog.get(queryId);
       const event = config ? readPackedEvent(body, queryId, config) : unknownQuery;
-      return event.kind === "refused" ? event : dryRun ? { kind: "handled" } : fanOut(event, parts);
+      return event.kind === "refused" ? event : dryRun ? { kind: "handled" } : onEvent(event);
     },
   };
   return parts;

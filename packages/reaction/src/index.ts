@@ -37,8 +37,17 @@ export { intakeLimits, type Refusal, type RefusalReason, unknownQuery } from "./
 export { SequenceWatch } from "./intake/sequence-watch.ts";
 export { type EventRecord, fingerprintOf, newEventRecord, recordEvent } from "./rows/event-record.ts";
 export { KeptRows } from "./rows/kept-rows.ts";
+export { keyHashOfRow } from "./rows/key-index.ts";
+export { TimeSlice } from "./rows/time-slice.ts";
+export { readRowVariables } from "./rows/row-variables.ts";
 export { ReadError } from "./rows/read-error.ts";
-export { defaultReadLimits, type RowSource, type SourceRows, withinReadLimit } from "./rows/row-source.ts";
+export {
+  defaultReadLimits,
+  type ReadLimits,
+  type RowSource,
+  type SourceRows,
+  withinReadLimit,
+} from "./rows/row-source.ts";
 export { serverResults } from "./sources/drasi-server/server-results.ts";
 export { type ViewServiceAddress, viewService } from "./rows/view-service.ts";
 export { checkSqlSettings, type SqlQuery, type SqlSettings, sqlQueryOf, sqlSettings } from "./queries/sql-settings.ts";

@@ -99,7 +99,9 @@ class Stage {
       : (queries as Record<string, QueryConfig>);
     this.#routerId = routerId;
     this.#handlerMsMax = handlerMsMax;
-    this.router = createRouter({ routerId, backend: seldomPolling(this.#world.backend()), queries: this.#queries });
+    const keepRows = Object.keys(this.#queries).filter((id) => this.#queries[id]?.key);
+    const backend = seldomPolling(this.#world.backend());
+    this.router = createRouter({ routerId, backend, queries: this.#queries, keepRows });
   }
 
   async startAgent<Fixed, Defaults>(options: TestAgentOptions<Fixed, Defaults>): Promise<Agent> {

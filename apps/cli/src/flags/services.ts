@@ -1,4 +1,4 @@
-import type { Command } from "commander";
+import { type Command, Option } from "commander";
 import type { McpReactionFlags } from "../mcp-reaction.ts";
 import type { ServeFlags } from "../serve.ts";
 import { databaseOption } from "./database-option.ts";
@@ -23,6 +23,12 @@ function serveCommand(program: Command): Command {
     .option("--embedded <file>", "keep rules and topics in this SQLite file, and need no Dapr")
     .option("--drasi-server <url>", "with --embedded, take changes from this Drasi Server; it can lose some")
     .addOption(databaseOption())
+    .addOption(
+      new Option(
+        "--rows-from <source>",
+        "current rows, for queries without sql (default: $ROWS_FROM, then none)",
+      ).choices(["events", "view-service"]),
+    )
     .option("--queries <folder>", "one file per query, named by its ID (default: $QueryConfigPath)")
     .addHelpText(
       "after",

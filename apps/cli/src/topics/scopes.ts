@@ -64,7 +64,7 @@ export function accessPatch(agents: readonly Agent[]): object {
     ...app,
     trustDomain: "public",
     defaultAction: "deny",
-    operations: [{ name: "/mcp", httpVerb: ["POST"], action: "allow" }],
+    operations: ["/mcp", "/rows"].map((name) => ({ name, httpVerb: ["POST"], action: "allow" })),
   }));
   return { spec: { accessControl: { defaultAction: "allow", trustDomain: "public", policies } } };
 }

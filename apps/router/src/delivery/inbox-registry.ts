@@ -26,7 +26,7 @@ const format: DocumentFormat<Shard> = {
 
 export function routerKey(
   routerId: string,
-  kind: "outboxes" | "outbox" | "dead-inboxes" | "dead" | "sql" | "attach",
+  kind: "outboxes" | "outbox" | "dead-inboxes" | "dead" | "sql" | "attach" | "rows" | "routed",
   part: string | number,
 ): string {
   return `drasi-agent-router:${kind}:${hash("sha256", routerId).slice(0, 32)}:${part}`;

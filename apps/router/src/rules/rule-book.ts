@@ -100,9 +100,13 @@ export class RuleBook {
     }
   }
 
+  refuseIfRetired(subscriber: Subscriber): void {
+    if (this.table.isRetired(subscriber)) throw retired();
+  }
+
   /** What `put` would do, limits aside, going by the table. */
   foresee(rule: Rule): "created" | "updated" {
-    if (this.table.isRetired(rule.subscriber)) throw retired();
+    this.refuseIfRetired(rule.subscriber);
     const [held] = this.list(rule);
     if (held) requireIncarnation(held.incarnation, rule.incarnation);
     return held ? "updated" : "created";

@@ -10,7 +10,10 @@ export interface RowsPage {
   readonly sequence: number | bigint | null;
   /** The router's time of day when it took the rows. */
   readonly at: number;
-  /** Rising by position. `json` is the row's text, with every digit. */
+  /**
+   * Rising by position: `rowKeyHash("", key.toSorted(), row)`, for the row decoded with `numbers: "value"`. `json` is
+   * the row's text, with every digit.
+   */
   readonly rows: readonly { readonly position: string; readonly json: string }[];
   readonly isLast: boolean;
 }
@@ -21,7 +24,7 @@ export interface RowsPageRequest {
   readonly after?: string | undefined;
 }
 
-/** The positions that a recent page covered, and how new it was. */
+/** The positions that a recent page covered, and how new the first page of its read was. */
 interface PageRead {
   readonly queryId: string;
   readonly after: string;
@@ -61,14 +64,22 @@ export class RouterRows {
     this.#context = context;
   }
 
-  /** Rows whose position is above `after`. With no `key`, the query's own key, or else the whole row, gives the position. */
+  /**
+   * Rows whose position is above `after`. With no `key`, the query's own key, or else the whole row, gives the position.
+   * No page is older than the first of its read. Among replicas it may be older than the page before it, since asking
+   * for more would have them sort the rows by turns, once for each page.
+   */
   async page({ queryId, key, after }: RowsPageRequest): Promise<RowsPage> {
-    const previous = this.#recent.findLast(
-      (read) => read.queryId === queryId && after !== undefined && read.after <= after && after <= read.last,
-    );
+    const previous = this.#recent
+      .filter((read) => read.queryId === queryId && after !== undefined && read.after <= after && after <= read.last)
+      .sort((a, b) => a.snapshot.at - b.snapshot.at)
+      .at(-1);
     const request = { read: "page", query_id: queryId, key, after, not_before: previous?.snapshot };
     const { sequence, at, rows, is_last } = this.#check(await this.#post(request, readTimeoutMs), pageAnswer);
-    const read = { queryId, after: after ?? "", last: rows.at(-1)?.position ?? "", snapshot: { sequence, at } };
+    // Only a source that has begun its count again gives less than was asked for.
+    const follows = previous && BigInt(sequence ?? 0) >= BigInt(previous.snapshot.sequence ?? 0);
+    const snapshot = follows ? previous.snapshot : { sequence, at };
+    const read = { queryId, after: after ?? "", last: rows.at(-1)?.position ?? "", snapshot };
     this.#recent = this.#recent.filter((each) => each !== previous).slice(1 - recentPagesMax);
     if (!is_last) this.#recent.push(read);
     return { sequence: sequence === null ? null : wholeNumber(sequence), at, rows, isLast: is_last };

@@ -1,4 +1,3 @@
-import { hash } from "node:crypto";
 import {
   type DocumentFormat,
   randomToken,
@@ -10,6 +9,7 @@ import { z } from "zod";
 import { type EventRecord, eventRecordSchema } from "./event-record.ts";
 import { needsCompaction, openCharactersMax, Pages, pageCharactersMax } from "./pages.ts";
 import { RowSet } from "./row-set.ts";
+import { TimeSlice } from "./time-slice.ts";
 
 interface Head {
   /** New at each commit, so a process can tell whether its rows are the stored ones. */
@@ -31,6 +31,9 @@ export interface Copy {
 
 export type Alteration = { readonly lines: string } | "replaced";
 
+/** Nothing was stored. */
+export class AnotherWriter extends StorageError {}
+
 const headFormat: DocumentFormat<Head> = {
   name: "head of a query's rows",
   version: 1,
@@ -47,11 +50,13 @@ export class RowLog {
   readonly #head: SharedDocument<Head>;
   /** The store has lost a commit, so a copy in memory is worth more than what is stored. */
   #hasGoneBack = false;
+  /** That of the load or commit in hand. */
+  #slice: TimeSlice;
 
-  constructor(storage: Storage, queryId: string, initial: () => EventRecord) {
+  constructor(storage: Storage, key: string, initial: () => EventRecord) {
     this.#storage = storage;
-    const key = `drasi-mcp-reaction:rows:${hash("sha256", queryId).slice(0, 24)}`;
-    this.#pages = new Pages(storage.state, key);
+    this.#slice = new TimeSlice(storage.clock);
+    this.#pages = new Pages(storage.state, key, () => this.#slice.pauseIfOver());
     const emptyHead = (): Head => ({ commit: "", history: initial(), page: null, open: "" });
     this.#head = new SharedDocument({
       storage,
@@ -62,21 +67,34 @@ export class RowLog {
     });
   }
 
-  /** Gives `held` back if it is still what is stored, or if the store has lost it and it is stored again. */
+  /**
+   * Gives what is stored, made from `held` and what is new if it can be. If the store has lost `held`, that is stored
+   * again. After a rejection `held` is as it was.
+   */
   async load(held: Copy | undefined): Promise<Copy> {
+    this.#slice = new TimeSlice(this.#storage.clock);
     const head = await this.#head.read();
     if (held?.head.commit === head.commit) return held;
     if (held && this.#hasGoneBack) return this.#storeAgain(held).then(() => held);
     this.#hasGoneBack = false;
-    const pages = await this.#pages.readAll(head.page);
-    const paged = pages.map(({ text }) => text).join("");
-    const rows = new RowSet();
-    for (const line of (paged + head.open).split("\n")) if (line !== "") rows.replay(line);
-    return { head, rows, pages: pages.map(({ name }) => name), pagedCharacters: paged.length };
+    const { pages, texts, isWhole, missing } = await this.#pages.readSince(head, held?.head);
+    if (missing !== null) {
+      if ((await this.#head.read()).commit === head.commit) throw this.#pages.missingError(missing);
+      throw new AnotherWriter("unavailable", "Another writer has replaced the rows.");
+    }
+    const base = held && !isWhole ? held : { rows: new RowSet(), pages: [], pagedCharacters: 0 };
+    await this.#slice.each(texts.join("").split("\n"), (line) => line !== "" && base.rows.replay(line));
+    return {
+      head,
+      rows: base.rows,
+      pages: [...base.pages, ...pages.map(({ name }) => name)],
+      pagedCharacters: pages.reduce((sum, { text }) => sum + text.length, base.pagedCharacters),
+    };
   }
 
   /** Stores `copy`, whose rows have been altered. After a rejection it must not be used. */
   async commit(copy: Copy, alteration: Alteration): Promise<void> {
+    this.#slice = new TimeSlice(this.#storage.clock);
     try {
       await this.#commit(copy, alteration);
     } catch (error) {
@@ -103,6 +121,7 @@ export class RowLog {
     const isAfresh = alteration === "replaced" || needsCompaction(logged, rows.characters);
     const retired = isAfresh ? copy.pages.splice(0) : [];
     if (isAfresh) copy.pagedCharacters = 0;
+    const pagesBefore = copy.pages.length;
     let open = isAfresh ? rows.lines() : head.open + lines;
     for (; open.length > openCharactersMax; open = open.slice(pageCharactersMax)) {
       await this.#writePage(copy, open.slice(0, pageCharactersMax));
@@ -113,10 +132,15 @@ export class RowLog {
       page: copy.pages.at(-1) ?? null,
       open,
     };
-    await this.#head.update((stored) => {
-      if (stored.commit !== head.commit) throw new StorageError("unavailable", "Another writer has changed the rows.");
+    const isStored = await this.#head.update((stored) => {
+      if (stored.commit !== head.commit) return false;
       Object.assign(stored, copy.head);
+      return true;
     });
+    if (!isStored) {
+      await this.#pages.delete(copy.pages.slice(pagesBefore));
+      throw new AnotherWriter("unavailable", "Another writer has changed the rows.");
+    }
     await this.#pages.delete(retired);
   }
 

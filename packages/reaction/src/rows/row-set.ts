@@ -1,5 +1,6 @@
 import { decodeJson, encodeJson, type JsonValue } from "@drasi-agent-router/contracts";
 import type { ChangeEvent } from "../intake/packed-event.ts";
+import type { KeyIndex } from "./key-index.ts";
 
 type Row = Record<string, JsonValue>;
 
@@ -9,6 +10,15 @@ export interface RowChange {
   readonly after?: string | undefined;
   /** For an aggregate, the values that it is grouped by. */
   readonly group?: string | undefined;
+}
+
+export interface Applied {
+  /** For what was done. */
+  readonly lines: string;
+  /** Whether each row to take out was there. */
+  readonly fits: boolean;
+  /** Lines that put the rows back as they were. */
+  readonly undo: readonly string[];
 }
 
 interface Results {
@@ -57,14 +67,15 @@ export class RowSet {
   characters = 0;
   /** How many distinct rows were removed more often than they were added. */
   owed = 0;
+  /** Whoever sets it has filled it. From then on it is kept up to date. */
+  index: KeyIndex | undefined;
 
-  /**
-   * Gives the lines for what it did, and whether each row to take out was there. An event that `isLate` leaves a group
-   * as a later one set it.
-   */
-  apply(changes: readonly RowChange[], sequence: string, isLate: boolean): { lines: string; fits: boolean } {
+  /** An event that `isLate` leaves a group as a later one set it. */
+  apply(changes: Iterable<RowChange>, sequence: string, isLate: boolean): Applied {
     let [lines, fits] = ["", true];
+    const undo: string[] = [];
     const write = (line: string): void => {
+      undo.push(this.#presentLine(line));
       this.replay(line);
       lines += `${line}\n`;
     };
@@ -86,7 +97,23 @@ export class RowSet {
       else if (before) count(before, -1);
       if (after) count(after, 1);
     }
-    return { lines, fits };
+    return { lines, fits, undo: undo.reverse() };
+  }
+
+  /**
+   * For a sender whose `before` need not be exact, gives each change as it fits the rows when its turn comes. With an
+   * index, a row replaces the one that has its key. A row that is not there is not taken out.
+   */
+  *fitted(changes: Iterable<RowChange>): Generator<RowChange> {
+    for (const change of changes) {
+      if (change.group !== undefined) {
+        yield change;
+        continue;
+      }
+      const { before, after } = change;
+      if (before) yield { before: this.#counted(before, 1) ?? this.index?.withKeyOf(before) ?? this.#grouped(before) };
+      if (after) yield { before: this.index?.withKeyOf(after), after };
+    }
   }
 
   /** A line is `count, row` or `sequence, row, group`, with tabs between, which JSON text never holds. */
@@ -107,6 +134,18 @@ export class RowSet {
     for (const { row } of this.#groups.values()) yield row;
   }
 
+  /** The line for the same row or group, as that stands. */
+  #presentLine(line: string): string {
+    const [, row = "", group] = line.split("\t");
+    if (group === undefined) return `${this.#counts.get(row) ?? 0}\t${row}`;
+    const held = this.#groups.get(identityOf(group));
+    return `${held?.sequence ?? ""}\t${held?.row ?? ""}\t${group}`;
+  }
+
+  #grouped(row: string): string | undefined {
+    return this.#groups.size > 0 && this.#groupOfRow.has(identityOf(row)) ? row : undefined;
+  }
+
   /** The spelling of the row whose count has this sign, the given one for choice. */
   #counted(row: string, sign: number): string | undefined {
     const hasSign = (spelling: string): boolean => Math.sign(this.#counts.get(spelling) ?? 0) === sign;
@@ -121,6 +160,8 @@ export class RowSet {
     this.characters += (Number(count !== 0) - Number(held !== 0)) * (row.length + 3);
     if (count === 0) this.#counts.delete(row);
     else this.#counts.set((row = ownCopy(row)), count);
+    if (count > 0) this.index?.add(row);
+    else this.index?.delete(row);
     const identity = identityOf(row);
     if (identity === row) return;
     const spellings = this.#spellings.get(identity) ?? new Set();
@@ -133,12 +174,14 @@ export class RowSet {
   #setGroup(group: string, row: string, sequence: string): void {
     const held = this.#groups.get(group);
     if (held) {
+      this.index?.delete(held.row);
       this.#groupOfRow.delete(identityOf(held.row));
       this.characters -= held.row.length + held.sequence.length + group.length + 3;
     }
     if (row === "") return void this.#groups.delete(group);
     [group, row] = [ownCopy(group), ownCopy(row)];
     this.#groups.set(group, { row, sequence: ownCopy(sequence) });
+    this.index?.add(row);
     this.#groupOfRow.set(identityOf(row), group);
     this.characters += row.length + sequence.length + group.length + 3;
   }

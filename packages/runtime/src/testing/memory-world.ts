@@ -16,6 +16,12 @@ import { type MemoryBackend, SimulatedProcess, type WorldCall } from "./simulate
  */
 export type Interceptor = (call: WorldCall, proceed: () => Promise<unknown>) => Promise<unknown>;
 
+/** How a process reaches a router. By default each call goes to the latest process that serves `POST /mcp`. */
+interface RouterRoutes {
+  readonly router: ((call: RouterCall) => Promise<ToolResult>) | undefined;
+  readonly postToRouter: ((request: RouterRequest) => Promise<HttpResponse>) | undefined;
+}
+
 /** One store and one broker, which outlive the simulated processes that use them. */
 export interface MemoryWorld {
   /** The store itself: no interceptor sees these calls. */
@@ -24,8 +30,8 @@ export interface MemoryWorld {
   readonly publisher: Publisher;
   /** Everything ever published or dead-lettered to the topic, in order. */
   messages(topic: string): string[];
-  /** A new process. Without `router`, its calls go over MCP to the process that serves `POST /mcp`. */
-  backend(options?: { readonly router?: ((call: RouterCall) => Promise<ToolResult>) | undefined }): MemoryBackend;
+  /** A new process. */
+  backend(routes?: Partial<RouterRoutes>): MemoryBackend;
   /** The first added is the outermost. Returns a function that removes it. */
   intercept(interceptor: Interceptor): () => void;
 }
@@ -57,7 +63,7 @@ export function memoryWorld(options: { readonly clock?: Clock; readonly random?:
     return router;
   }
 
-  async function postToRouter({ path, body }: RouterRequest): Promise<HttpResponse> {
+  async function postToLatest({ path, body }: RouterRequest): Promise<HttpResponse> {
     // A function that stands in for a router has the three tools and no other route.
     if (!processes.some((process) => process.hasBeenRouter)) return { status: 404, body: "" };
     return runningRouter().request({ method: "POST", url: path, body });
@@ -73,7 +79,7 @@ export function memoryWorld(options: { readonly clock?: Clock; readonly random?:
     state: store,
     publisher: broker,
     messages: (topic) => [...(published.get(topic) ?? [])],
-    backend({ router = callOverMcp } = {}) {
+    backend({ router = callOverMcp, postToRouter = postToLatest } = {}) {
       const process = new SimulatedProcess({ clock, random, store, broker, router, postToRouter, perform });
       processes.push(process);
       return process;

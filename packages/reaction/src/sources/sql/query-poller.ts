@@ -3,11 +3,13 @@ import { wrapPackedEvent } from "../../intake/intake.ts";
 import { packChanges } from "../../intake/pack-changes.ts";
 import type { SqlQuery } from "../../queries/sql-settings.ts";
 import type { CurrentRows } from "../../rows/keyed-rows.ts";
+import { ReadError } from "../../rows/read-error.ts";
 import { type ResultTaker, reportGap, routeUntilTaken } from "../result-taker.ts";
 import { Comparison, type Difference } from "./comparison.ts";
 import type { PacedReader } from "./paced-reader.ts";
 import type { QueryHealth } from "./query-health.ts";
 import { queryLeaseTaker } from "./query-lease.ts";
+import { ResultCopy } from "./result-copy.ts";
 import { StoredResult } from "./stored-result.ts";
 import { VolatileColumns } from "./volatile-columns.ts";
 
@@ -36,6 +38,7 @@ export class QueryPoller {
   readonly #options: QueryPollerOptions;
   readonly #stopping = new AbortController();
   readonly #volatile = new VolatileColumns();
+  readonly #copy: ResultCopy;
   readonly #running: Promise<void>;
   #result: StoredResult | undefined;
   /** Kept after a failure, in case the store has gone back. Dropped once another process has the query. */
@@ -46,12 +49,27 @@ export class QueryPoller {
   constructor(query: SqlQuery, options: QueryPollerOptions) {
     this.query = query;
     this.#options = options;
+    this.#copy = new ResultCopy(options.storage, options.key);
     this.#running = this.#run();
   }
 
   /** Nothing before the query's first read, or while another process has it. */
   get rows(): CurrentRows | undefined {
     return this.#result?.shape ? this.#result.rows : undefined;
+  }
+
+  /** See `SqlSource.useRows`. */
+  async useRows<Result>(fromStore: boolean, use: (rows: CurrentRows) => Result): Promise<Result> {
+    if (this.rows && !fromStore) return use(this.rows);
+    const commitBefore = this.#result?.lastCommit;
+    const { shape, commit } = await this.#copy.head();
+    if (!shape) throw new ReadError("unavailable", "The query has not been read yet. See its status.");
+    const isStillOurs = commit === commitBefore || commit === this.#result?.lastCommit;
+    return this.rows && isStillOurs ? use(this.rows) : this.#copy.use(use);
+  }
+
+  async columns(): Promise<readonly string[] | undefined> {
+    return (this.#result ?? (await this.#copy.head())).shape?.columns;
   }
 
   readSoon(): void {
@@ -92,6 +110,7 @@ export class QueryPoller {
     const { storage, key, reader } = this.#options;
     const result = await StoredResult.claim(storage, key, this.#lastClaim);
     this.#result = this.#lastClaim = result;
+    this.#copy.forget();
     if (result.followsRollback) this.#reportRollback();
     reader.readSoon();
     try {

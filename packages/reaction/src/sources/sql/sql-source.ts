@@ -4,6 +4,7 @@ import { Alarm, describeError, monotonicMs, newHolderName, type Storage } from "
 import type { Registry } from "prom-client";
 import { type SqlQuery, type SqlSettings, sqlQueryOf } from "../../queries/sql-settings.ts";
 import type { CurrentRows } from "../../rows/keyed-rows.ts";
+import { ReadError } from "../../rows/read-error.ts";
 import type { ResultTaker } from "../result-taker.ts";
 import { parseDatabaseAddress } from "./address.ts";
 import type { Database } from "./database.ts";
@@ -89,6 +90,25 @@ export class SqlSource {
   /** The last result that was read. Nothing before the first, or while another process reads the query. */
   rowsOf(queryId: string): CurrentRows | undefined {
     return this.#pollers.get(queryId)?.rows;
+  }
+
+  /**
+   * Gives `use` the last result, whichever process read it. The rows may change once `use` has returned. `fromStore`
+   * also checks that no other process has taken the query unnoticed. Rejects with a `ReadError` or a `StorageError`.
+   */
+  async useRows<Result>(
+    queryId: string,
+    { fromStore }: { readonly fromStore: boolean },
+    use: (rows: CurrentRows) => Result,
+  ): Promise<Result> {
+    const poller = this.#pollers.get(queryId);
+    if (!poller) throw new ReadError("unavailable", "The query is not being read.");
+    return poller.useRows(fromStore, use);
+  }
+
+  /** Those of the last result, whichever process read it. Rejects with a `StorageError`. */
+  async columnsOf(queryId: string): Promise<readonly string[] | undefined> {
+    return this.#pollers.get(queryId)?.columns();
   }
 
   async stop(): Promise<void> {

@@ -58,7 +58,7 @@ test.each([1, 2, 3, 4])("crashes lose no change, and an event sent again is the 
   expect(events.size).toBeGreaterThan(20);
   expect([...copy].sort()).toEqual(rowsOf(table));
   expect([...result.rows.values()].sort()).toEqual(rowsOf(table));
-  expect(result.rows.page({ limit: 1 }).sequence).toBe(`${events.size}`);
+  expect(result.rows.sequence).toBe(events.size);
 });
 
 test("a writer that has been replaced commits nothing, and what it left is deleted", async () => {

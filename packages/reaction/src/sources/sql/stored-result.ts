@@ -12,7 +12,7 @@ import { needsCompaction, openCharactersMax, Pages, pageCharactersMax } from "..
 import type { Difference, Shape } from "./comparison.ts";
 import { applyEntries, entriesOf, type LogEntry, lineOf, parseLines, type SqlEvent } from "./result-log.ts";
 
-interface Head {
+export interface Head {
   /** New at each write. A writer that finds another's has been replaced. */
   commit: string;
   /** Null until the first read. */
@@ -41,6 +41,10 @@ const headFormat: DocumentFormat<Head> = {
 
 const emptyHead = (): Head => ({ commit: "", shape: null, routed: 0, page: null, open: "", retired: null });
 
+export function headDocument(storage: Storage, key: string, onRollback: () => void = () => {}): SharedDocument<Head> {
+  return new SharedDocument({ storage, key, format: headFormat, initial: emptyHead, onRollback });
+}
+
 /** What is known of the pages that the head names. */
 interface Paged {
   readonly names: readonly string[];
@@ -56,8 +60,7 @@ class HeadDocument {
   hasGoneBack = false;
 
   constructor(storage: Storage, key: string) {
-    const onRollback = (): void => void (this.hasGoneBack = true);
-    this.document = new SharedDocument({ storage, key, format: headFormat, initial: emptyHead, onRollback });
+    this.document = headDocument(storage, key, () => void (this.hasGoneBack = true));
   }
 }
 
@@ -101,6 +104,11 @@ export class StoredResult {
   async wasRolledBack(): Promise<boolean> {
     await this.#stored.document.read();
     return this.#stored.hasGoneBack;
+  }
+
+  /** That of the last head which this claim wrote. Another process that takes the query replaces it first. */
+  get lastCommit(): string {
+    return this.#head.commit;
   }
 
   get nextUnrouted(): SqlEvent | undefined {
