@@ -135,7 +135,7 @@ describe("kept rows", () => {
     await rig.deliver(signalJson(3, "bootstrapCompleted"));
     await rig.send(5, inserts(['{"id":5}']));
     const reading = readRows(rig.client);
-    setTimeout(() => rig.send(4, inserts(['{"id":4}'])), 50);
+    setTimeout(() => void rig.send(4, inserts(['{"id":4}'])), 50);
     expect(await reading).toEqual(['{"id":1}', '{"id":4}', '{"id":5}']);
     await eventually(() => delivered(rig) === 2);
   });
@@ -219,7 +219,7 @@ describe("Drasi's view service", () => {
 
 test("a Drasi Server's rows have no sequence, and one read of it serves every page", async () => {
   const server = await mockDrasiServer(testScope());
-  server.results = `{"success":true,"data":[${idRows(1_200)}],"error":null}`;
+  server.results = `{"success":true,"data":[${idRows(1_200).join()}],"error":null}`;
   const rig = await rowsRig({ drasiServer: server.url });
   const pages = await readPages(rig.client, {}, () => void (server.status = 500));
   expect([pages.map(({ sequence }) => sequence), textsOf(pages)]).toEqual([[null, null, null], idRows(1_200).sort()]);

@@ -10,6 +10,7 @@ import { createLiveClient } from "drasi-agent-router/mcp-client";
 import { embedded } from "drasi-agent-router/runtime";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { decodeDocument } from "../../packages/runtime/src/storage/document-format.ts";
+import { mockViewService, readRows, rowsClient } from "../support/current-rows.ts";
 import { added, mockDrasiServer } from "../support/drasi-server.ts";
 import { eventually, repositoryRoot, testScope } from "../support/index.ts";
 import { sqliteFile } from "../support/sqlite-source.ts";
@@ -22,6 +23,7 @@ const sample = (name) => join(import.meta.dirname, "0.1.0", name);
 const sqlSample = "../sql-source/router.json";
 const gapSample = "../gaps/router-and-agent.json";
 const attachSample = "../drasi-server/router.json";
+const rowsSample = "../current-rows/router.json";
 const waitingRows = [
   { id: 3, weight: 9007199254740993n, note: notes.short },
   { id: 4, note: notes.segment },
@@ -186,6 +188,21 @@ async function attachmentKeepsAll() {
   await clock.until(router.stop());
 }
 
+async function currentRowsKeepAll() {
+  const { clock, world } = await worldOf(rowsSample);
+  const [client, view] = [rowsClient(world.backend()), await mockViewService(testScope())];
+  await clock.until(createRouter({ routerId, backend: world.backend(), queries, keepRows: true }).start());
+  expect(await readRows(client, { queryId: "parcels" })).toEqual([`{"id":7,"note":"${notes.short}"}`]);
+  await clock.until(createRouter({ routerId, backend: world.backend(), queries, viewService: view.address }).start());
+  view.sequence = 6;
+  const reading = client.page({ queryId: "parcels" });
+  await eventually(() => view.reads > 0);
+  view.sequence = 7;
+  await eventually(() => clock.advance(50).then(() => view.reads > 1));
+  expect((await reading).sequence).toBe(7);
+}
+
+test("a router has its kept rows, and waits for the view service to reach what it had routed", currentRowsKeepAll);
 test("an attached router has its position, and skips what it had routed", attachmentKeepsAll);
 test("an agent has its gap and reports its open hole, and the router drains an outbox with headings", gapsKeepAll);
 test("a SQL query has its rows, and routes the event that it had only stored", sqlSourceKeepsAll);
@@ -241,14 +258,15 @@ test("every format in the source is read from a sample", async () => {
     sqlSourceKeepsAll,
     gapsKeepAll,
     attachmentKeepsAll,
+    currentRowsKeepAll,
   ])
     await open();
   const { clock, sample: lanes } = await openInMemory("lanes/outage-memory.json.gz", {});
   // Its packs are read once the lease of the process that wrote it has run out.
   await clock.advance(11_000);
   // What today's code wrote and then read back does not count. A dead letter's heading is a line inside a document.
-  const stored = ["router-and-agent.json", "mcp-reaction.json", gapSample, attachSample, sqlSample].flatMap((name) =>
-    Object.values(JSON.parse(readFileSync(sample(name), "utf8")).documents),
+  const stored = ["router-and-agent.json", "mcp-reaction.json", gapSample, attachSample, sqlSample, rowsSample].flatMap(
+    (name) => Object.values(JSON.parse(readFileSync(sample(name), "utf8")).documents),
   );
   stored.push(...Object.values(lanes.documents), readFileSync(sample("mcp-client.json"), "utf8").trim());
   const isSampled = (text) => stored.some((each) => each === text || each.includes(JSON.stringify(text).slice(1, -1)));

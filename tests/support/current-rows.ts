@@ -10,12 +10,12 @@ export const rowsClient = (backend, { routerId = "local/router", subscriber = re
   new RouterRows({ backend, routerId, subscriber });
 
 /** Every page of one read. `between` runs after each but the last. */
-export async function readPages(client, request = {}, between = (_page) => {}) {
+export async function readPages(client, request = {}, between = (): unknown => undefined) {
   const pages = [];
   for (let after; ; after = pages.at(-1).rows.at(-1).position) {
     pages.push(await client.page({ queryId: "q", ...request, after }));
     if (pages.at(-1).isLast) return pages;
-    await between(pages.at(-1));
+    await between();
   }
 }
 
@@ -38,7 +38,7 @@ export async function mockViewService(scope) {
     if (request.url.startsWith("/v1/")) return response.end('{"spec":{"container":"default"}}');
     mock.reads++;
     const header = `{"header":{"sequence":${mock.sequence},"timestamp":1,"state":${JSON.stringify(mock.state)}}}`;
-    response.end(`[${[header, ...mock.rows.map((row) => `{"data":${row}}`)]}]`);
+    response.end(`[${[header, ...mock.rows.map((row: string) => `{"data":${row}}`)].join()}]`);
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
   scope.defer(() => server.close().closeAllConnections());

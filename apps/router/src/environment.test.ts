@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { readServeSettings } from "./environment.ts";
+import { readRowOptions, readServeSettings } from "./environment.ts";
 
 test("reads the optional settings, and ignores what shells and Kubernetes set", () => {
   const unset = { HOST: "laptop", ROUTER_SERVICE_HOST: "10.0.0.1", REPLICAS: "" };
@@ -38,6 +38,19 @@ test("reads the optional settings, and ignores what shells and Kubernetes set", 
   };
   const operator = { adminToken: "t", restrictCallers: true, decisionsMax: 0, metrics: false };
   expect(settings).toEqual({ replicas: true, bulkPublish: false, messageBytesMax: 8, host: "::1", operator, outbox });
+});
+
+test("there is no source of rows until one is named, and the flag wins", () => {
+  expect(readRowOptions({}, undefined)).toEqual({ keepRows: false });
+  const limits = { READ_BYTES_MAX: "5", READ_TIMEOUT_MS: "6" };
+  expect(readRowOptions({ ROWS_FROM: "view-service", ...limits }, "events")).toEqual({
+    keepRows: true,
+    readBytesMax: 5,
+    readTimeoutMs: 6,
+  });
+  const viewService = { apiUrl: "http://api", viewUrl: "http://{container}-view-svc" };
+  expect(readRowOptions({ DRASI_API_URL: "http://api" }, undefined)).toEqual({ keepRows: false, viewService });
+  expect(() => readRowOptions({ ROWS_FROM: "sql" }, undefined)).toThrow(/ROWS_FROM must be view-service or events/);
 });
 
 test.each([

@@ -89,7 +89,8 @@ export function viewOrigin(address: ViewServiceAddress, { routerId, storage, lim
 }
 
 export function serverOrigin(url: string, { storage, limits }: OriginParts): RowOrigin {
-  return { name: "drasi-server", read: serverResults(url, limits, storage.clock).read };
+  const server = serverResults(url, limits, storage.clock);
+  return { name: "drasi-server", read: (queryId) => server.read(queryId) };
 }
 
 async function rereadWhile<Result>(
