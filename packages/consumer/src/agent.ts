@@ -1,5 +1,5 @@
 import type { Tool } from "@drasi-agent-router/agent-kit";
-import type { Query, Subscriber } from "@drasi-agent-router/contracts";
+import type { Query, Row, Subscriber } from "@drasi-agent-router/contracts";
 import type { Backend, Logger, QueueBounds } from "@drasi-agent-router/runtime";
 import type { Subscription } from "./subscriptions/subscription.ts";
 import type { AgentStatus } from "./admin/status.ts";
@@ -12,7 +12,9 @@ import type { QueryOptions, SubscribeOptions } from "./subscriptions/subscriptio
 import type { Pacing, Retry } from "./schedule/options.ts";
 import type { ToolOptions } from "./tools/tool-options.ts";
 import type { AuditRecord } from "./run/audit.ts";
-import type { AgentWakeHandler, ErrorHandler } from "./wake.ts";
+import type { Approval, ApprovalDecision } from "./admin/approvals.ts";
+import type { SpendOptions } from "./subscriptions/spend-options.ts";
+import type { AgentWakeHandler, ErrorHandler, ResumeHandler } from "./wake.ts";
 
 export interface AgentOptions<Fixed = Record<string, unknown>, Defaults = Record<string, unknown>> {
   /** `<namespace>/<app-id>` of the router. */
@@ -23,6 +25,8 @@ export interface AgentOptions<Fixed = Record<string, unknown>, Defaults = Record
   readonly onWake?: AgentWakeHandler;
   /** Gets what a handler threw. An error may quote a row, so the log and the dead letters keep only its class. */
   readonly onError?: ErrorHandler;
+  /** Is called when a wait or an approval ends, with the same retries, budget and dead letters as a wake. */
+  readonly onResume?: ResumeHandler;
   /** Is told of deliveries that the router sent and that never came. */
   readonly onGap?: GapHandler;
   /** Fixed subscriptions, by query ID. They are made, changed and ended at start to match, and are otherwise locked. */
@@ -30,6 +34,8 @@ export interface AgentOptions<Fixed = Record<string, unknown>, Defaults = Record
   /** How to handle each query's changes, whoever subscribes to it. A subscription's own options come first. */
   readonly queries?: { readonly [QueryId in keyof Defaults]: QueryOptions<Defaults[QueryId]> };
   readonly pacing?: Partial<Pacing>;
+  /** Caps on the tokens and money that handlers report, over all subscriptions, replicas and restarts. */
+  readonly spend?: SpendOptions;
   /** How long one attempt may run before its signal aborts. */
   readonly timeoutMs?: number;
   /** How long wakes wait for a replica that has died. */
@@ -63,12 +69,20 @@ export interface Agent {
   /** Resolves with whether there was a subscription. Its changes in the journal wake no one. */
   unsubscribe(queryId: string): Promise<boolean>;
   listSubscriptions(): Promise<Subscription[]>;
+  /** A query's current rows, in no useful order. It needs no subscription, and wakes nobody. */
+  rows(queryId: string): AsyncIterable<Row>;
+  /** Sends the subscription each current row again, as an insert. Resolves once that request is stored. */
+  resync(queryId: string): Promise<void>;
+  /** Those that wait for a person, oldest first. */
+  approvals(): Promise<Approval[]>;
+  /** Rejects with code `not_found` if the approval is no longer open. */
+  decide(id: string, decision: ApprovalDecision): Promise<void>;
   /** Tools with which a model manages the subscriptions. By default, none that changes them works during a wake. */
   tools(options?: ToolOptions): Promise<Tool[]>;
   /** Starts no more wakes, in any replica or after any restart, until `resume`. Deliveries are still admitted. */
   pause(): Promise<void>;
   resume(): Promise<void>;
-  /** A record of each of the latest 10,000 attempts, oldest first. */
+  /** A record of each of the latest 10,000 attempts and decisions, oldest first. */
   audit(): AsyncIterable<AuditRecord>;
   /** Covers every replica. */
   status(): Promise<AgentStatus>;

@@ -2,9 +2,11 @@ import { agentDeadLetterTopic } from "@drasi-agent-router/contracts";
 import { Alarm, DeadLetters, type QueueBounds, type Subscription } from "@drasi-agent-router/runtime";
 import { listenerOf } from "./admin/admin-listener.ts";
 import { adminRoutes } from "./admin/admin-routes.ts";
+import { Approvals } from "./admin/approvals.ts";
 import { DeadLetterAdmin } from "./admin/dead-letter-admin.ts";
 import { explain } from "./admin/explain.ts";
 import { metricSourceOf } from "./admin/metric-source.ts";
+import { RecordView } from "./admin/record-view.ts";
 import { type Overview, overviewOf, statusOf } from "./admin/status.ts";
 import type { Agent, AgentOptions } from "./agent.ts";
 import { type AgentContext, contextOf, storageKey } from "./context.ts";
@@ -18,8 +20,10 @@ import { limits } from "./limits.ts";
 import { Audit } from "./run/audit.ts";
 import { GapMonitor } from "./run/gap-monitor.ts";
 import { Observer } from "./run/observer.ts";
+import { RowLoader } from "./run/row-loader.ts";
 import { Runner } from "./run/runner.ts";
 import { readSettings } from "./settings.ts";
+import { currentRows } from "./subscriptions/current-rows.ts";
 import { IntentStore } from "./subscriptions/intent-store.ts";
 import { Policies } from "./subscriptions/policy.ts";
 import { takeOverPythonIntents } from "./subscriptions/python-intents.ts";
@@ -52,7 +56,10 @@ export function createAgent<Fixed, Defaults>(options: AgentOptions<Fixed, Defaul
     hasRoom(journal, settings.journal) && !lifecycle.isReloading && !intents.isRecovering;
   const gapMonitor = new GapMonitor({ context, settings, seen, intents, journal, openJournal, isHealthy });
 
-  const statusSources = { context, settings, journal, intents, policies, deadLetters, seen };
+  const rowLoader = new RowLoader({ context, settings, journal, intents, policies, onAppended: alarm.ring });
+
+  const records = new RecordView(openJournal);
+  const statusSources = { context, settings, journal, intents, policies, deadLetters, seen, records };
   const overview = (): Promise<Overview> => overviewOf(statusSources);
   const metrics = metricSourceOf({ context, counters: observer.metrics, journalBounds: settings.journal, overview });
   const admission = new Admission({
@@ -82,11 +89,15 @@ export function createAgent<Fixed, Defaults>(options: AgentOptions<Fixed, Defaul
       audit,
       alarm,
       gapMonitor,
+      rowLoader,
       fingerprints: new Fingerprints(seen, settings.duplicates),
     });
   const lifecycle: Lifecycle = new Lifecycle({ context, tenancy, subscriptions, record, startRunner });
   const host = toolHostOf(intents, subscriptions, lifecycle);
   const letters = new DeadLetterAdmin({ context, deadLetters, intents, journal, onAppended: alarm.ring });
+  // If the read fails, the holder finds the decision when it next looks.
+  const onDecided = (): Promise<void> => journal.refresh().then(alarm.ring, () => {});
+  const approvals = new Approvals({ context, records, intents, audit, onDecided });
   const setPaused = (isPaused: boolean): Promise<void> => journal.setPaused(isPaused).then(alarm.ring);
 
   const agent: Agent = {
@@ -101,16 +112,23 @@ export function createAgent<Fixed, Defaults>(options: AgentOptions<Fixed, Defaul
     audit: () => audit.list(),
     unsubscribe: host.unsubscribe,
     listSubscriptions: host.listSubscriptions,
+    async *rows(queryId) {
+      yield* await lifecycle.whileRunning(async () => currentRows(context, queryId, policies.keyOf(queryId)));
+    },
+    resync: (queryId) => lifecycle.whileRunning(() => rowLoader.resync(queryId)),
+    approvals: () => approvals.list(),
+    decide: (id, decision) => approvals.decide(id, decision),
     tools: (toolOptions = {}) => toolsFor(host, toolOptions),
     status: () => statusOf(statusSources),
     deadLetters: (filter = {}) => letters.list(filter),
     redriveDeadLetters: (chosen) => letters.redrive(chosen),
     discardDeadLetters: (chosen) => letters.discard(chosen),
-    explain: (question) => explain({ context, settings, intents, policies, seen, record, openJournal }, question),
+    explain: (question) => explain({ ...statusSources, record, openJournal }, question),
     adminHandler({ token } = {}) {
       const stores = { context, intents, subscriptions, queries: settings.queries, deadLetters: letters.desk, metrics };
       const whileRunning = lifecycle.whileRunning.bind(lifecycle);
-      const target = { ...stores, seen, overview, setPaused, whileRunning, explain: agent.explain.bind(agent) };
+      const commands = { explain: agent.explain.bind(agent), resync: agent.resync.bind(agent) };
+      const target = { ...stores, ...commands, seen, approvals, overview, setPaused, whileRunning };
       return listenerOf(adminRoutes(target, token), context.log);
     },
   };
@@ -127,8 +145,8 @@ function inboxSubscriptions({ routerId, subscriber, inbox }: AgentContext, admis
 }
 
 /** Deliveries that are on their way cannot be held back, so health fails with room to spare. */
-function hasRoom({ snapshot: { waiting, bytes } }: Journal, bounds: QueueBounds): boolean {
-  return waiting < bounds.itemsMax * 0.9 && bytes < bounds.bytesMax * 0.9;
+function hasRoom({ snapshot: { entries, bytes } }: Journal, bounds: QueueBounds): boolean {
+  return entries < bounds.itemsMax * 0.9 && bytes < bounds.bytesMax * 0.9;
 }
 
 function toolHostOf(intents: IntentStore, subscriptions: Subscriptions, lifecycle: Lifecycle): ToolHost {

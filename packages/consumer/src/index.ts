@@ -1,6 +1,8 @@
 export type { ColumnOptions, DataPrompt, Tool, ToolResult } from "@drasi-agent-router/agent-kit";
 export type { Agent, AgentOptions } from "./agent.ts";
 export type { Subscription } from "./subscriptions/subscription.ts";
+export type { Approval } from "./admin/approvals.ts";
+export type { SpendOptions } from "./subscriptions/spend-options.ts";
 export type { AgentStatus, LaneStatus } from "./admin/status.ts";
 export { createAgent } from "./create-agent.ts";
 export type { Explanation } from "./admin/explain.ts";
@@ -13,4 +15,4 @@ export { wakePrompt } from "./tools/wake-prompt.ts";
 export type { AuditRecord } from "./run/audit.ts";
 export { GiveUp, RetryAfter } from "./run/verdicts.ts";
 export { SubscriptionError } from "./subscription-error.ts";
-export type { AgentWake, Change, Wake, WakeHandler } from "./wake.ts";
+export type { AgentWake, Change, Resume, Usage, Wake, WakeHandler } from "./wake.ts";

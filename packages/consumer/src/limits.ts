@@ -44,6 +44,23 @@ export const limits = {
   repeatProbeDelay: { afterMs: 600_000, share: 0.1, msMax: 240_000 },
   /** A provider's errors begin an outage, whatever went before, once this many of a lane's wakes have failed in a row. */
   relapsedWakesMin: 10,
+  /** A group makes no new wake while this many of its own wait for a retry. */
+  waitingWakesPerGroupMax: 10,
+  /** Money is counted in billionths, which a number holds exactly up to here. */
+  costMax: 9_000_000,
+  waitMsMax: (366 * 86_400_000) as number,
+  /** As JSON, one request's note and action, and the rows that are kept with a request or its outcome. */
+  requestBytesMax: (16 * KiB) as number,
+  keptChangeBytesMax: (32 * KiB) as number,
+  /** All that one call asks for, as it is stored. It must fit in the write that records the call's success. */
+  requestsWeightMax: (224 * KiB) as number,
+  /** With `onResume`, the latest changes are kept in memory, so that a new wait can be checked against them. */
+  recentChanges: { itemsMax: 50_000, bytesMax: (32 * MiB) as number },
+  /** At most this many changes that are heard only for waits stay in the journal while an earlier wake is stored. */
+  heldChangesMax: 10_000,
+  rowChecksAtOnceMax: 8,
+  /** How soon a replica takes up the loading of current rows from one that has died. */
+  rowLoadPollMs: 30_000,
   /** A wake that was running at this many crashes in a row runs alone in its agent. */
   suspectInterruptions: 2,
   /** At this many, no other agent of the process runs such a wake beside it. */

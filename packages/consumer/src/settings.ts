@@ -1,4 +1,4 @@
-import { ConfigError, describeIssue, type QueueBounds } from "@drasi-agent-router/runtime";
+import { ConfigError, describeError, describeIssue, type QueueBounds } from "@drasi-agent-router/runtime";
 import { z } from "zod";
 import type { DecisionSettings } from "./journal/decision-record.ts";
 import type { DuplicateMemory } from "./journal/fingerprints.ts";
@@ -12,13 +12,16 @@ import {
   queryOptionsSchema,
   subscribeOptionsSchema,
 } from "./subscriptions/subscription-options.ts";
-import type { AgentWakeHandler, ErrorHandler } from "./wake.ts";
+import { type SpendOptions, spendPolicyOf, spendSchema } from "./subscriptions/spend-options.ts";
+import type { AgentWakeHandler, ErrorHandler, ResumeHandler } from "./wake.ts";
 
 /** The part of an agent's options that says how it works, with the defaults filled in. */
 export interface Settings {
   readonly onWake?: AgentWakeHandler | undefined;
   readonly onError?: ErrorHandler | undefined;
   readonly onGap?: GapHandler | undefined;
+  readonly onResume?: ResumeHandler | undefined;
+  readonly spend?: SpendOptions | undefined;
   readonly subscriptions: ReadonlyMap<string, CheckedSubscribeOptions>;
   readonly queries: ReadonlyMap<string, QueryOptions>;
   readonly pacing: Pacing;
@@ -38,6 +41,8 @@ const [KiB, MiB] = [1024, 1024 * 1024];
 const atLeast = (least: number, fallback: number): z.ZodDefault<z.ZodInt> => z.int().min(least).default(fallback);
 const bounds = (itemsMax: number, bytesMax: number): z.ZodType<QueueBounds> =>
   z.strictObject({ itemsMax: atLeast(1, itemsMax), bytesMax: atLeast(1, bytesMax) }).prefault({});
+const callback = <Callback>(): z.ZodOptional<z.ZodType<Callback>> =>
+  z.custom<Callback>((value) => typeof value === "function", "must be a function").optional();
 const byQuery = <Options>(options: z.ZodType<Options>): z.ZodType<Map<string, Options>> =>
   z
     .record(z.string(), options)
@@ -47,8 +52,10 @@ const byQuery = <Options>(options: z.ZodType<Options>): z.ZodType<Map<string, Op
 const schema = z
   .strictObject({
     onWake: handlerSchema.optional(),
-    onError: z.custom<ErrorHandler>((value) => typeof value === "function", "must be a function").optional(),
-    onGap: z.custom<GapHandler>((value) => typeof value === "function", "must be a function").optional(),
+    onError: callback<ErrorHandler>(),
+    onGap: callback<GapHandler>(),
+    onResume: callback<ResumeHandler>(),
+    spend: spendSchema.optional(),
     subscriptions: byQuery(subscribeOptionsSchema),
     queries: byQuery(queryOptionsSchema),
     pacing: z
@@ -107,6 +114,14 @@ const schema = z
 
 export function readSettings(options: unknown): Settings {
   const result = schema.safeParse(options);
-  if (result.success) return result.data;
-  throw new ConfigError(`createAgent: ${describeIssue(result.error)}`);
+  if (!result.success) throw new ConfigError(`createAgent: ${describeIssue(result.error)}`);
+  const { spend, subscriptions, queries } = result.data;
+  // Subscriptions that bring their own reserves are checked one by one, at the start.
+  const hasOwnReserves = [...subscriptions.values(), ...queries.values()].some((each) => each.spend?.reserve);
+  try {
+    if (!hasOwnReserves) spendPolicyOf(spend, {});
+  } catch (error) {
+    throw new ConfigError(`createAgent: ${describeError(error)}`);
+  }
+  return result.data;
 }

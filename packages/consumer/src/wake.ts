@@ -1,4 +1,5 @@
-import type { Row } from "@drasi-agent-router/contracts";
+import type { JsonValue, Row } from "@drasi-agent-router/contracts";
+import type { TypedKey } from "@drasi-agent-router/runtime";
 
 /** One row's insert, update or delete. Its rows come from the source database: treat them as untrusted. */
 export type Change<R = Row> = {
@@ -7,6 +8,8 @@ export type Change<R = Row> = {
   readonly idempotencyKey?: string;
   /** The earlier changes that `coalesce` merged into this one. Of very many, the first and the latest. */
   readonly mergedEventIds?: readonly string[];
+  /** An insert for a row that was in the result already, from `from: "current"` or `resync`. */
+  readonly isInitial?: true;
 } & (
   | { readonly op: "i"; readonly before?: undefined; readonly after: R }
   | { readonly op: "u"; readonly before: R; readonly after: R }
@@ -16,7 +19,7 @@ export type Change<R = Row> = {
 export interface Wake<R = Row> {
   readonly routerId: string;
   readonly queryId: string;
-  /** At least one. The same on every attempt. */
+  /** At least one. The same on every attempt, less any that have gone stale. */
   readonly changes: readonly Change<R>[];
   readonly instructions: string;
   /** The same on every attempt, across restarts. The halves of a batch that failed have new ones. */
@@ -29,8 +32,64 @@ export interface Wake<R = Row> {
   readonly signal: AbortSignal;
 }
 
+/** Tokens, and money in the unit of the user's own prices. */
+export interface Usage {
+  readonly tokens?: number | undefined;
+  readonly cost?: number | undefined;
+}
+
+/** With no `queryId`, it waits for the clock alone. */
+export interface WaitRequest {
+  /** A query that the agent subscribes to with a `key`, and a value for each of that key's columns. */
+  readonly queryId?: string | undefined;
+  readonly key?: TypedKey | undefined;
+  /** A CEL expression over `op`, `before` and `after`. Without one, any insert or update of the row matches. */
+  readonly where?: string | undefined;
+  readonly timeoutMs: number;
+  /** Any JSON value, which is given back to `onResume`. */
+  readonly note?: unknown;
+}
+
+export interface ApprovalRequest {
+  /** One of the wake's changes. If its row changes, the approval ends as `row_changed`. */
+  readonly change: { readonly idempotencyKey: string };
+  /** Any JSON value that says what will be done. People see it, and `onResume` gets exactly it. */
+  readonly action: unknown;
+  readonly timeoutMs: number;
+  readonly note?: unknown;
+}
+
+/** What both kinds of call can do. A request is stored only if the call succeeds. */
+export interface CallControls {
+  /** What the call may spend without passing a cap. Absent if there is none. */
+  readonly spendLeft?: Usage;
+  /** Says what the call has spent, whether or not it succeeds. Reports add up. */
+  report(this: void, usage: Usage): void;
+  /** Asks for a later call of `onResume`, and returns at once. */
+  wait(this: void, request: WaitRequest): Promise<{ id: string }>;
+}
+
+export type ResumeOutcome = "matched" | "timeout" | "approved" | "rejected" | "row_changed";
+
+/** The call that ends a wait or an approval. Its `queryId` and `instructions` are those of the wake that asked. */
+export interface Resume extends Omit<Wake, "changes">, CallControls {
+  /** What `wait` or `askApproval` returned. */
+  readonly id: string;
+  readonly outcome: ResumeOutcome;
+  readonly note?: JsonValue;
+  readonly action?: JsonValue;
+  /** Who decided, if they said. */
+  readonly by?: string;
+  /** The change that matched or that altered the row, or else the one that was put up for approval. At most one. */
+  readonly changes: AgentWake["changes"];
+}
+
+export type ResumeHandler = (resume: Resume) => unknown;
+
 /** A wake as an agent gives it. */
-export interface AgentWake<R = Row> extends Wake<R> {
+export interface AgentWake<R = Row> extends Wake<R>, CallControls {
+  /** Asks a person, and returns at once. `onResume` gets the answer. */
+  askApproval(this: void, request: ApprovalRequest): Promise<{ id: string }>;
   readonly changes: readonly (Change<R> & {
     /** The same through retries, splits, restarts and redrives. Pass it to whatever the handler acts on. */
     readonly idempotencyKey: string;
@@ -41,7 +100,7 @@ export interface AgentWake<R = Row> extends Wake<R> {
 export type AgentWakeHandler<R = Row> = (wake: AgentWake<R>) => unknown;
 
 /** Is given what a handler threw, whole, unless that was `RetryAfter` or `GiveUp`. The error may quote a row. */
-export type ErrorHandler = (error: unknown, wake: AgentWake) => unknown;
+export type ErrorHandler = (error: unknown, wake: AgentWake | Resume) => unknown;
 
 /** Return to finish the wake; throw to have it retried, or throw `RetryAfter` or `GiveUp`. */
 export type WakeHandler<R = Row> = (wake: Wake<R>) => unknown;

@@ -32,7 +32,8 @@ export { type QueueKind, queueKind } from "./queue/control.ts";
 export { type DeadLetter, DeadLetters, type NewDeadLetter } from "./queue/dead-letters.ts";
 export { DurableQueue, type QueueItem } from "./queue/durable-queue.ts";
 export { BoundedLog } from "./queue/bounded-log.ts";
-export { type QueueBounds, type QueueItemRef, unbounded } from "./queue/entries.ts";
+export { type QueueBounds, type QueueItemRef, unbounded, weightOf } from "./queue/entries.ts";
+export { groupWeightMax } from "./queue/queue-store.ts";
 export { Lease, LeaseLost } from "./queue/lease.ts";
 export {
   AdminError,

@@ -16,6 +16,8 @@ import type { IntentStore } from "../subscriptions/intent-store.ts";
 import { pythonDocument, readPythonIntents } from "../subscriptions/python-intents.ts";
 import { defined, type QueryOptions } from "../subscriptions/subscription-options.ts";
 import type { Subscriptions } from "../subscriptions/subscriptions.ts";
+import { approvalRoutes } from "./approval-routes.ts";
+import type { Approvals } from "./approvals.ts";
 import type { Explanation, Question } from "./explain.ts";
 import { importIntents, resubscribe } from "./restoring.ts";
 import type { Overview } from "./status.ts";
@@ -28,9 +30,11 @@ export interface AdminTarget {
   readonly subscriptions: Subscriptions;
   readonly queries: ReadonlyMap<string, QueryOptions>;
   readonly deadLetters: DeadLetterDesk;
+  readonly approvals: Approvals;
   readonly metrics: Tenant["metrics"];
   overview(): Promise<Overview>;
   explain(question: Question): Promise<Explanation>;
+  resync(queryId: string): Promise<void>;
   setPaused(isPaused: boolean): Promise<void>;
   /** Rejects unless the agent has started and not stopped. */
   whileRunning<Result>(work: () => Promise<Result>): Promise<Result>;
@@ -41,13 +45,19 @@ const explaining = z.strictObject({
   key: z.record(z.string(), z.union([z.string(), z.number(), z.boolean()])).optional(),
   event_ids: z.array(z.string()).optional(),
 });
+const resyncing = z.strictObject({ query_id: z.string().min(1) });
 const importing = z.strictObject({ document: z.unknown(), dry_run: z.boolean().default(false) });
 
 /** Who can reach the user's server is not known, so it is never taken to be local. */
 export function adminRoutes(target: AdminTarget, token: string | undefined): Route[] {
   // Where there is a token, the guard lets no caller through without it.
   const looking = lookingRoutes(target, { showsWhere: token !== undefined });
-  const routes = [...looking, ...changingRoutes(target), ...deadLetterRoutes(target.deadLetters)];
+  const routes = [
+    ...looking,
+    ...changingRoutes(target),
+    ...deadLetterRoutes(target.deadLetters),
+    ...approvalRoutes(target.approvals),
+  ];
   const source = target.metrics;
   return [
     ...guarded(routes, { token, isLocal: false, log: target.context.log }),
@@ -82,10 +92,12 @@ function lookingRoutes(target: AdminTarget, { showsWhere }: { showsWhere: boolea
           dead_letters: deadLetters.count,
           gaps: { ...gaps, latest: gaps.latest.map(gapJson) },
           subscriptions,
-          lanes: lanes.map(({ queryId, cappedKeys, ...lane }) => ({
+          lanes: lanes.map(({ queryId, cappedKeys, cappedGroups, loadedRows, ...lane }) => ({
             query_id: queryId,
             ...lane,
             capped_keys: cappedKeys,
+            capped_groups: cappedGroups,
+            loaded_rows: loadedRows,
           })),
         };
       },
@@ -146,6 +158,16 @@ function changingRoutes(target: AdminTarget): AdminRoute[] {
         const results = await target.whileRunning(() => resubscribe(target));
         audit({ count: results.length });
         return listed(results);
+      },
+    },
+    {
+      ...changing,
+      path: "/admin/resync",
+      async answer(request, audit) {
+        const { query_id } = argumentsOf(request, resyncing);
+        await target.resync(query_id);
+        audit({ queryId: query_id });
+        return { query_id };
       },
     },
     {

@@ -1,3 +1,4 @@
+import type { Operation } from "@drasi-agent-router/contracts";
 import {
   AdminError,
   type DeadLetter,
@@ -13,8 +14,10 @@ import { type AgentContext, nameOf } from "../context.ts";
 import { standingOf } from "../subscriptions/intent.ts";
 import { readInboxMessage } from "../journal/inbox-message.ts";
 import type { Journal } from "../journal/journal.ts";
-import { encodeRecord } from "../journal/record.ts";
+import { decodeRecord, encodeRecord } from "../journal/record.ts";
+import { decodeTypedRecord, encodeTypedRecord, kindOf, type ResumeRecord } from "../journal/typed-record.ts";
 import type { IntentStore } from "../subscriptions/intent-store.ts";
+import { isHandlerFailure } from "./reasons.ts";
 
 export interface AgentDeadLetter {
   readonly id: string;
@@ -116,13 +119,39 @@ function checked<Options>(schema: z.ZodType<Options>, given: unknown): Options {
   return data;
 }
 
-async function readmit(sources: DeadLetterSources, { original }: DeadLetter, isDryRun: boolean): Promise<Verdict> {
+/** What a letter would put back in the journal, and the subscription that it was for. */
+interface Redriven {
+  readonly queryId: string;
+  readonly incarnation: string;
+  readonly op?: Operation;
+  readonly text: string;
+}
+
+function redrivenOf({ original, reason }: DeadLetter, routerId: string): Redriven | undefined {
+  // Only the reason shows that a letter came from the journal. A message can be made to look like a resume.
+  if (isHandlerFailure(reason) && kindOf(original.toString()) === "resume") {
+    const resume = decodeTypedRecord(original.toString()) as ResumeRecord;
+    return {
+      queryId: resume.queryId,
+      incarnation: resume.incarnation,
+      text: encodeTypedRecord({ ...resume, watch: undefined }),
+    };
+  }
+  const message = readInboxMessage(original, routerId);
+  if (!message.valid) return undefined;
+  const { subscriptionIncarnation: incarnation, event } = message.delivery;
+  // A current row's fingerprint is not made from its content.
+  const { initial, fingerprint } = decodeRecord(original.toString(), "text");
+  const text = encodeRecord(message, { isRedrive: true, ...(initial && fingerprint && { initial, fingerprint }) });
+  return { queryId: event.payload.source.queryId, incarnation, op: event.op, text };
+}
+
+async function readmit(sources: DeadLetterSources, letter: DeadLetter, isDryRun: boolean): Promise<Verdict> {
   const { context, intents, journal, onAppended } = sources;
-  const message = readInboxMessage(original, context.routerId);
-  if (!message.valid) return { result: "not_redrivable", detail: "It is not a delivery for this agent." };
-  const { subscriptionIncarnation, event } = message.delivery;
-  const intent = (await intents.fresh()).get(event.payload.source.queryId);
-  const standing = standingOf(intent, subscriptionIncarnation, event.op);
+  const redriven = redrivenOf(letter, context.routerId);
+  if (!redriven) return { result: "not_redrivable", detail: "It is not a delivery for this agent." };
+  const intent = (await intents.fresh()).get(redriven.queryId);
+  const standing = standingOf(intent, redriven.incarnation, redriven.op);
   if (
     standing === "stale_incarnation" ||
     standing === "suspended" ||
@@ -137,7 +166,7 @@ async function readmit(sources: DeadLetterSources, { original }: DeadLetter, isD
     return { result: "not_redrivable", detail: "The subscription no longer asks for its operation." };
   }
   if (isDryRun) return { result: "redriven" };
-  if (!(await journal.append(encodeRecord(message, { isRedrive: true })))) {
+  if (!(await journal.append(redriven.text))) {
     return { result: "failed", detail: "The journal is full." };
   }
   onAppended();

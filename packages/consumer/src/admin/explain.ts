@@ -3,10 +3,10 @@ import { z } from "zod";
 import type { DecisionRecord } from "../journal/decision-record.ts";
 import { type Gap, gapSummaryOf } from "../journal/gap.ts";
 import type { Journal } from "../journal/journal.ts";
-import { decodeRecord } from "../journal/record.ts";
 import { limits } from "../limits.ts";
-import { type Why, whyEnded, whyHeld } from "./reasons.ts";
-import { type StatusSources, storedFacts } from "./status.ts";
+import { type Found, findHeld } from "./held.ts";
+import { type Why, whyEnded } from "./reasons.ts";
+import type { StatusSources } from "./status.ts";
 
 /** A change matches by its key, or by one of the event IDs. */
 export interface Question {
@@ -26,13 +26,12 @@ export interface Explanation extends Why {
   readonly gaps: readonly Gap[];
 }
 
-export interface ExplainSources extends Pick<StatusSources, "context" | "settings" | "intents" | "policies" | "seen"> {
+export interface ExplainSources
+  extends Pick<StatusSources, "context" | "settings" | "intents" | "policies" | "seen" | "records"> {
   readonly record: DecisionRecord;
   /** A reader of its own leaves the cached segments of the running wakes alone. */
   readonly openJournal: () => Journal;
 }
-
-type Found = Explanation["changes"][number] & { readonly journalId: number | null };
 
 const questionSchema = z.strictObject({
   queryId: z.string().min(1),
@@ -51,7 +50,7 @@ export async function explain(sources: ExplainSources, question: Question): Prom
   const marks = new Set([...(eventIds ?? []), ...(given.length > 0 ? record.hashesOf(given, { after: key }) : [])]);
 
   // The journal comes first, so that a change which leaves it meanwhile is met in the record.
-  const held = await findHeld(sources, queryId, given, marks);
+  const held = await findHeld(sources, { queryId, key, marks });
   const { found, since: unknownBefore } = await record.find(queryId, marks);
   const ended = new Set(found.map(({ journalId }) => journalId));
   const changes = [
@@ -70,35 +69,6 @@ function withGaps({ reason, detail }: Why, gaps: readonly Gap[]): Why {
   const missed = gaps.reduce((sum, gap) => sum + gap.missed, 0);
   if (missed === 0) return { reason, detail };
   return { reason, detail: `${detail} It may be in a gap: ${missed} of this query's deliveries never came.` };
-}
-
-async function findHeld(
-  sources: ExplainSources,
-  queryId: string,
-  columns: string[],
-  marks: Set<string>,
-): Promise<Found[]> {
-  const { record, policies, openJournal } = sources;
-  const journal = openJournal();
-  const [{ state }, intents] = await Promise.all([journal.refresh(), sources.intents.fresh()]);
-  const circumstances = {
-    intent: intents.get(queryId),
-    hasCode: (await policies.of(intents)).has(queryId),
-    facts: storedFacts(state, intents, sources),
-  };
-  const wakes = new Map(state.wakes.flatMap((wake) => wake.members.flat().map((id) => [id, wake] as const)));
-  const found: Found[] = [];
-  for (let page = await journal.readAfter(-1, limits.page); page.length > 0; ) {
-    for (const { id, at, text } of page) {
-      const held = decodeRecord(text, "value");
-      const { eventId, event } = held.data;
-      if (event.payload.source.queryId !== queryId) continue;
-      if (![eventId, ...record.hashesOf(columns, event.payload)].some((mark) => marks.has(mark))) continue;
-      found.push({ at, eventId, journalId: id, ...whyHeld(held, wakes.get(id), circumstances) });
-    }
-    page = await journal.readAfter(page.at(-1)?.id as number, limits.page);
-  }
-  return found;
 }
 
 function whyUnknown(

@@ -25,16 +25,22 @@ export function metricSourceOf(options: MetricSourceOptions): Tenant["metrics"] 
 }
 
 function gaugesOf(overview: Overview, { context, journalBounds }: MetricSourceOptions): Registry {
-  const { now, status, oldestAt = now, bytes, intents } = overview;
+  const { now, status, oldestAt = now, entries, bytes, intents } = overview;
   const registry = new Registry();
   registry.setDefaultLabels({ agent: context.subscriber.agent_name, router: context.routerId });
   const gauge = (name: string, help: string, labelNames: string[] = []): Gauge =>
     new Gauge({ name: `drasi_agent_${name}`, help, labelNames, registers: [registry] });
-  const fullRatio = Math.max(status.waiting / journalBounds.itemsMax, bytes / journalBounds.bytesMax);
+  const fullRatio = Math.max(entries / journalBounds.itemsMax, bytes / journalBounds.bytesMax);
   gauge("journal_changes", "Changes in the journal.").set(status.waiting);
   gauge("journal_full_ratio", "How near the journal is to the nearer of its limits.").set(fullRatio);
   gauge("journal_oldest_age_seconds", "How long the oldest change has waited.").set((now - oldestAt) / 1000);
   gauge("budget_wakes_left", "What is left of the budget.").set(status.wakesLeft);
+  const { tokens, cost } = status.spend?.left ?? {};
+  if (tokens !== undefined) gauge("budget_tokens_left", "What is left of spend.tokensMax.").set(tokens);
+  if (cost !== undefined) gauge("budget_cost_left", "What is left of spend.costMax.").set(cost);
+  const open = gauge("open_waits", "Waits and approvals that have yet to end.", ["kind"]);
+  open.set({ kind: "wait" }, status.waits);
+  open.set({ kind: "approval" }, status.approvals);
   gauge("paused", "1 while the agent is paused.").set(Number(status.paused));
   const subscriptions = gauge("subscriptions", "Subscriptions, by status.", ["status"]);
   for (const each of intentStatuses) {

@@ -1,8 +1,10 @@
+import type { Operation } from "@drasi-agent-router/contracts";
 import { type Fate, type Outcome, outcomes } from "../journal/outcomes.ts";
-import type { JournalRecord } from "../journal/record.ts";
 import { laneRecordOf, type StoredWake } from "../journal/state.ts";
+import type { WaitRecord } from "../journal/typed-record.ts";
 import { type AgentFacts, laneStateOf, type SuspensionCause } from "../schedule/lane-state.ts";
 import { type Intent, standingOf } from "../subscriptions/intent.ts";
+import type { Policy } from "../subscriptions/policy.ts";
 
 export type Reason =
   | "never_received"
@@ -11,6 +13,10 @@ export type Reason =
   | "filtered"
   | "duplicate"
   | "merged"
+  | "stale"
+  | "waits_only"
+  | "open_wait"
+  | "open_approval"
   | "waiting_for_budget"
   | "paused"
   | "suspended"
@@ -31,7 +37,7 @@ export interface Why {
 
 const details: Readonly<Record<string, string>> = {
   done: "The handler finished a wake with it.",
-  coalesced: "coalesce merged it into a later change of its key, which woke the agent.",
+  coalesced: "It was merged with a later change of its key, and the two woke the agent as one.",
   cancelled: "Its row came and went while it waited, so coalesce let both changes go.",
   superseded: 'catchUp: "latest" kept a later change of its key in its place.',
   duplicate: "The same change had arrived before.",
@@ -39,28 +45,48 @@ const details: Readonly<Record<string, string>> = {
   operation_not_subscribed: "The subscription does not ask for its operation.",
   where: "The subscription's where was false for it.",
   changed: "None of the columns in the subscription's changed differed.",
+  operations: "The subscription's operations do not include its own. It was heard only to follow its row.",
+  row_left: "Its row left the result before the handler had finished with it.",
+  no_longer_matches: "Its row changed while it waited, and no longer passed the subscription's where.",
+  waits_only: "The subscription has wakes: false, so the change could only end a wait.",
+  in_current_rows: "The current rows that the subscription started from showed it already.",
+  initial_cancelled: "Its row left the result before the agent had been given it as a current row.",
   too_old: "It was older than catchUp allows.",
   subscription_expired: "The subscription's expiresAt had passed.",
   over_budget: 'The budget was spent, and overBudget is "drop".',
 };
 const handlerFailures = new Set(["handler_failed", "timeout", "gave_up", "interrupted", "blocked"]);
+export const isHandlerFailure = (reason: string): boolean => handlerFailures.has(reason);
 const timeOf = (at: number): string => new Date(Math.min(at, 8.64e15)).toISOString();
 
 export function whyEnded({ fate, reason }: Pick<Outcome, "fate" | "reason">): Why {
   if (fate !== "dead") return { reason: reasonOf(fate, reason), detail: details[reason] ?? reason };
   const detail = `It became a dead letter (${reason}). Mend the cause, then redrive it.`;
-  return { reason: handlerFailures.has(reason) ? "handler_failed" : "dead_letter", detail };
+  return { reason: isHandlerFailure(reason) ? "handler_failed" : "dead_letter", detail };
 }
 
 function reasonOf(fate: Exclude<Fate, "dead">, reason: string): Reason {
+  if (reason === "row_left" || reason === "no_longer_matches" || reason === "initial_cancelled") return "stale";
+  if (reason === "waits_only") return reason;
+  if (reason === "operations") return "operation_not_subscribed";
   return fate === "discarded" ? (reason as Reason) : fate === "handled" ? "done" : fate;
 }
 
 export interface Circumstances {
   readonly intent: Intent | undefined;
-  /** Whether this process could run the subscription's wakes. */
-  readonly hasCode: boolean;
+  /** Missing if this process could not run the subscription's wakes. */
+  readonly policy: Policy | undefined;
   readonly facts: AgentFacts;
+}
+
+/** A change or a resume that is in the journal. */
+export interface Held {
+  readonly incarnation: string;
+  /** A resume has none. */
+  readonly op: Operation | undefined;
+  readonly wake: StoredWake | undefined;
+  /** Until when `perGroup` holds its group back, if it does. */
+  readonly groupHeldUntil: number | undefined;
 }
 
 const waiting = (detail: string): Why => ({ reason: "waiting", detail });
@@ -70,6 +96,7 @@ const whySuspended: Readonly<Record<SuspensionCause, Why>> = {
   code_missing: waiting(
     "The agent's code must declare its subscription, or call subscribe() again to give its handler or schema.",
   ),
+  loading_rows: waiting("The query's current rows are being loaded, and its changes run after that."),
   query_missing: {
     reason: "suspended",
     detail: "Its query has left the router's catalog. It runs when the query is back.",
@@ -81,19 +108,28 @@ const whySuspended: Readonly<Record<SuspensionCause, Why>> = {
 };
 
 /** Why a change is still in the journal. Of several causes it gives the one to mend first. */
-export function whyHeld({ data }: JournalRecord, wake: StoredWake | undefined, circumstances: Circumstances): Why {
-  const { intent, hasCode, facts } = circumstances;
+export function whyHeld({ incarnation, op, wake, groupHeldUntil }: Held, circumstances: Circumstances): Why {
+  const { intent, policy, facts } = circumstances;
   if (wake?.status.is === "running") return { reason: "running", detail: `Attempt ${wake.attempts + 1} has begun.` };
   if (wake?.status.is === "failed") return whyEnded({ fate: "dead", reason: wake.status.failure.reason });
-  const standing = standingOf(intent, data.subscriptionIncarnation, wake ? undefined : data.event.op);
+  const standing = standingOf(intent, incarnation, wake ? undefined : op);
   if (standing === "operation_not_subscribed") return whyEnded(outcomes[standing]);
   if (standing === "stale_incarnation" || !intent) return whyEnded(outcomes.stale_incarnation);
-  const lane = laneStateOf(intent, hasCode, facts);
+  if (policy?.wakes === false && op) return whyEnded(outcomes.waitsOnly);
+  if (op && !wake && !intent.operations.includes(op)) return whyEnded(outcomes.otherOperation);
+  const lane = laneStateOf(intent, policy, facts);
   if (lane.is === "suspended" && standing !== "wanted") return whySuspended[lane.cause];
   if (facts.state.isPaused) return { reason: "paused", detail: "The agent is paused. Resume it." };
   if (lane.is === "suspended") return whySuspended[lane.cause];
   if (lane.is === "over_budget") {
-    return { reason: "waiting_for_budget", detail: `The budget is spent until ${timeOf(lane.until)}.` };
+    const budget = lane.limit ? `What is left of spend.${lane.limit}Max is under the reserve` : "The budget is spent";
+    return { reason: "waiting_for_budget", detail: `${budget} ${untilText(lane.until)}.` };
+  }
+  if (groupHeldUntil !== undefined) {
+    return {
+      reason: "waiting_for_budget",
+      detail: `Its group has reached a cap of perGroup, ${untilText(groupHeldUntil)}.`,
+    };
   }
   if (lane.is === "outage") {
     const { since, probeAt } = lane.outage;
@@ -107,6 +143,17 @@ export function whyHeld({ data }: JournalRecord, wake: StoredWake | undefined, c
   const next = wake.status.until > 0 ? `at ${timeOf(wake.status.until)}` : "as soon as it can";
   if (wake.attempts === 0 && !wake.isHalf) return waiting(`Its wake was put off, and runs again ${next}.`);
   return { reason: "handler_failed", detail: `Its wake failed, and is tried again ${next}.` };
+}
+
+export function whyOpen({ kind, id, watch, expiresAt }: WaitRecord): Why {
+  const until = `until ${timeOf(expiresAt)}`;
+  if (kind === "approval") return { reason: "open_approval", detail: `The agent waits for approval ${id}, ${until}.` };
+  const what = watch ? `for a row of ${JSON.stringify(watch.queryId)}, ` : "";
+  return { reason: "open_wait", detail: `The agent waits ${what}${until}.` };
+}
+
+function untilText(until: number): string {
+  return Number.isFinite(until) ? `until ${timeOf(until)}` : "until a running call ends";
 }
 
 /** Which keys are capped is known only to the holder. */

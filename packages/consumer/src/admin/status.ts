@@ -4,21 +4,30 @@ import { type GapSummary, gapSummaryOf } from "../journal/gap.ts";
 import type { Journal } from "../journal/journal.ts";
 import { type Fate, fates } from "../journal/outcomes.ts";
 import type { SeenStore } from "../journal/seen-store.ts";
-import { type JournalState, laneRecordOf } from "../journal/state.ts";
+import { loadOf } from "../journal/row-loads.ts";
+import { type Charges, type JournalState, laneRecordOf } from "../journal/state.ts";
+import type { SpendRecord } from "../journal/typed-record.ts";
+import { groupHeldUntil } from "../schedule/group-limits.ts";
 import {
   type AgentFacts,
   agentBudget,
   intentsWithLanes,
   laneStateOf,
+  type OpenCall,
+  sharingLaneCount,
   type SuspensionCause,
 } from "../schedule/lane-state.ts";
 import type { Pacing, Retry } from "../schedule/options.ts";
+import { type Account, leftOf, type Shortfall, usedOf } from "../schedule/spend.ts";
 import type { Intent } from "../subscriptions/intent.ts";
 import type { IntentStore, Intents } from "../subscriptions/intent-store.ts";
-import type { Policies } from "../subscriptions/policy.ts";
+import type { Policies, Policy } from "../subscriptions/policy.ts";
+import { capsOf, isCapped, nothing, type SpendOptions, usageOf } from "../subscriptions/spend-options.ts";
+import type { Usage } from "../wake.ts";
+import type { RecordView } from "./record-view.ts";
 
 export interface AgentStatus {
-  /** Changes ever put in the journal. Each is `waiting`, or in one of the `counts`. */
+  /** Changes and resumes ever put in the journal. Each is `waiting`, or in one of the `counts`. */
   readonly admitted: number;
   readonly waiting: number;
   readonly paused: boolean;
@@ -26,12 +35,24 @@ export interface AgentStatus {
   readonly running: number;
   /** What is left of the budget. */
   readonly wakesLeft: number;
+  /** If the agent has a cap, or its calls have been charged lately. */
+  readonly spend?: SpendStatus;
+  /** Those that are open. Neither is among the `waiting`. */
+  readonly waits: number;
+  readonly approvals: number;
   readonly counts: Readonly<Record<Fate, number>>;
   readonly deadLetters: { readonly count: number; readonly evicted: number };
   /** Deliveries that never came. */
   readonly gaps: GapSummary;
   /** One for each subscription. */
   readonly lanes: readonly LaneStatus[];
+}
+
+export interface SpendStatus {
+  /** In the period, with the reserves of the calls that are running. */
+  readonly used: Usage;
+  /** For each unit that has a cap. */
+  readonly left: Usage;
 }
 
 /** One subscription's share of the agent. Times are in milliseconds since the Unix epoch. */
@@ -46,12 +67,20 @@ export interface LaneStatus {
   readonly until?: number;
   /** How many of its keys have lately had to wait for `keyCap`. */
   readonly cappedKeys: number;
+  /** The unit of `spend` that it is short of. */
+  readonly limit?: Shortfall["limit"];
+  readonly spend?: SpendStatus;
+  /** With `groupBy`, how many groups have reached a cap of `perGroup` on wakes, tokens or cost. */
+  readonly cappedGroups?: number;
+  /** While its current rows are being loaded, how many are in the journal. */
+  readonly loadedRows?: number;
 }
 
 export interface StatusSources {
   readonly context: AgentContext;
-  readonly settings: { readonly pacing: Pacing; readonly retry: Retry };
+  readonly settings: { readonly pacing: Pacing; readonly retry: Retry; readonly spend?: SpendOptions | undefined };
   readonly journal: Journal;
+  readonly records: RecordView;
   readonly intents: IntentStore;
   readonly policies: Policies;
   readonly deadLetters: DeadLetters;
@@ -61,15 +90,20 @@ export interface StatusSources {
 /** As any replica can work them out, which does not know when the running wakes began. */
 export function storedFacts(
   state: Readonly<JournalState>,
-  intents: Intents,
+  { intents, policies }: { intents: Intents; policies: ReadonlyMap<string, Policy> },
   { context, settings }: Pick<StatusSources, "context" | "settings">,
 ): AgentFacts {
   const now = context.backend.clock.now();
   const running = state.wakes.filter(({ status }) => status.is === "running");
   return {
     state,
-    openCalls: running.map(({ queryId }) => ({ queryId, startedAt: now })),
-    laneCount: intentsWithLanes(intents).length,
+    openCalls: running.map(({ queryId, reserved }) => ({
+      queryId,
+      startedAt: now,
+      held: reserved ?? nothing,
+      group: reserved?.group,
+    })),
+    laneCount: sharingLaneCount(intents, policies),
     now,
     pacing: settings.pacing,
     retry: settings.retry,
@@ -85,32 +119,65 @@ export async function statusOf(sources: StatusSources): Promise<AgentStatus> {
     sources.seen.refresh(),
   ]);
   const withCode = await policies.of(intents);
-  const facts = storedFacts(state, intents, sources);
+  const facts = storedFacts(state, { intents, policies: withCode }, sources);
+  const spends = state.records.spend > 0 ? (await sources.records.refresh()).spends : new Map<string, SpendRecord>();
   return {
     admitted,
     waiting,
     paused: state.isPaused,
     running: facts.openCalls.length,
     wakesLeft: Math.max(0, agentBudget(facts).left),
+    ...spendStatusOf(capsOf(sources.settings.spend), state.charges, facts.openCalls, facts.now),
+    waits: state.records.wait,
+    approvals: state.records.approval,
     counts: Object.fromEntries(fates.map((fate) => [fate, state.counts[fate] ?? 0])) as Record<Fate, number>,
     deadLetters: { count, evicted },
     gaps: gapSummaryOf(ledger),
-    lanes: intentsWithLanes(intents).map((intent) => laneStatusOf(intent, withCode.has(intent.queryId), facts)),
+    lanes: intentsWithLanes(intents).map((intent) =>
+      laneStatusOf(intent, withCode.get(intent.queryId), { ...facts, spends }),
+    ),
   };
 }
 
-function laneStatusOf(intent: Intent, hasCode: boolean, facts: AgentFacts): LaneStatus {
+function spendStatusOf(
+  cap: Account["cap"],
+  charges: Charges,
+  calls: readonly OpenCall[],
+  now: number,
+): { spend?: SpendStatus } {
+  const account = { cap, charges, held: calls.map(({ held }) => held) };
+  const [used, { tokens, nanos }] = [usedOf(account, now), leftOf([account], now)];
+  if (!isCapped(cap) && used.tokens + used.nanos === 0) return {};
+  return { spend: { used: usageOf(used), left: usageOf({ tokens: Math.max(0, tokens), nanos: Math.max(0, nanos) }) } };
+}
+
+type LaneFacts = AgentFacts & { readonly spends: ReadonlyMap<string, SpendRecord> };
+
+function laneStatusOf(intent: Intent, policy: Policy | undefined, facts: LaneFacts): LaneStatus {
   const { queryId } = intent;
-  const lane = laneStateOf(intent, hasCode, facts);
-  const { capped } = laneRecordOf(facts.state, queryId);
+  const { state, openCalls, now } = facts;
+  const lane = laneStateOf(intent, policy, facts);
+  const { capped, charges } = laneRecordOf(state, queryId);
+  const isLoading = lane.is === "suspended" && lane.cause === "loading_rows";
+  const ownCalls = openCalls.filter((call) => call.queryId === queryId);
   return {
     queryId,
     state: lane.is,
     ...(lane.is === "suspended" && { cause: lane.cause }),
     ...(lane.is === "outage" && { since: lane.outage.since, until: lane.outage.probeAt }),
-    ...(lane.is === "over_budget" && { until: lane.until }),
-    cappedKeys: capped && capped.until > facts.now ? capped.keys : 0,
+    ...(lane.is === "over_budget" && Number.isFinite(lane.until) && { until: lane.until }),
+    ...(lane.is === "over_budget" && lane.limit && { limit: lane.limit }),
+    ...(isLoading && { loadedRows: loadOf(state, intent)?.count ?? 0 }),
+    ...spendStatusOf(policy?.spend.caps.lane ?? capsOf(), charges, ownCalls, now),
+    ...(policy?.groups && { cappedGroups: cappedGroupsOf(queryId, policy, facts) }),
+    cappedKeys: capped && capped.until > now ? capped.keys : 0,
   };
+}
+
+function cappedGroupsOf(queryId: string, policy: Policy, facts: LaneFacts): number {
+  const ended = { ...facts, openCalls: [], spendOf: (group: string) => facts.spends.get(group) };
+  const own = [...facts.spends.values()].filter((record) => record.queryId === queryId);
+  return own.filter(({ group }) => groupHeldUntil(group, policy, ended) !== undefined).length;
 }
 
 /** The status, with what an operator's routes and the metrics add to it. */
@@ -118,6 +185,8 @@ export interface Overview {
   readonly now: number;
   readonly status: AgentStatus;
   readonly oldestAt: number | undefined;
+  /** All that the journal holds. */
+  readonly entries: number;
   readonly bytes: number;
   readonly intents: readonly Intent[];
 }
@@ -125,12 +194,16 @@ export interface Overview {
 export async function overviewOf(sources: StatusSources): Promise<Overview> {
   const { context, journal, intents } = sources;
   const status = await statusOf(sources);
-  const { bytes } = journal.snapshot;
-  const [oldest] = await journal.readAfter(-1, { itemsMax: 1, bytesMax: 1 });
+  const { entries, bytes, state } = journal.snapshot;
+  const hasRecords = state.records.wait + state.records.approval + state.records.spend > 0;
+  const oldestAt = hasRecords
+    ? await sources.records.oldestAt()
+    : (await journal.readAfter(-1, { itemsMax: 1, bytesMax: 1 }))[0]?.at;
   return {
     now: context.backend.clock.now(),
     status,
-    oldestAt: oldest?.at,
+    oldestAt,
+    entries,
     bytes,
     intents: [...intents.latest.values()],
   };

@@ -30,7 +30,14 @@ type Name =
   | "tooOld"
   | "subscriptionExpired"
   | "dropped"
-  | "keyCap";
+  | "keyCap"
+  | "otherOperation"
+  | "rowLeft"
+  | "noLongerMatches"
+  | "waitsOnly"
+  | "inCurrentRows"
+  | "initialCancelled"
+  | "replacedResume";
 
 export const outcomes: Readonly<Record<Name, Outcome>> = {
   handled: { fate: "handled", reason: "done" },
@@ -45,6 +52,13 @@ export const outcomes: Readonly<Record<Name, Outcome>> = {
   tooOld: { fate: "expired", reason: "too_old" },
   subscriptionExpired: { fate: "expired", reason: "subscription_expired" },
   dropped: { fate: "dropped", reason: "over_budget" },
+  otherOperation: { fate: "filtered", reason: "operations" },
+  rowLeft: { fate: "filtered", reason: "row_left" },
+  noLongerMatches: { fate: "filtered", reason: "no_longer_matches" },
+  waitsOnly: { fate: "filtered", reason: "waits_only" },
+  inCurrentRows: { fate: "merged", reason: "in_current_rows" },
+  initialCancelled: { fate: "merged", reason: "initial_cancelled" },
+  replacedResume: { fate: "merged", reason: "row_changed" },
   keyCap: deadLetter({
     reason: "key_cap",
     detail: "Its key woke the agent too often. Does the handler change this row?",

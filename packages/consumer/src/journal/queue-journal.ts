@@ -5,10 +5,21 @@ import {
   type QueueItem,
   type QueueKind,
   queueKind,
+  unbounded,
+  weightOf,
 } from "@drasi-agent-router/runtime";
 import { type AgentContext, storageKey } from "../context.ts";
-import type { Finished, Journal, JournalEntry, JournalLease, JournalSnapshot, LeaseTerms } from "./journal.ts";
+import type {
+  Finished,
+  Journal,
+  JournalEntry,
+  JournalLease,
+  JournalSnapshot,
+  JournalWrite,
+  LeaseTerms,
+} from "./journal.ts";
 import { emptyState, type JournalState, stateFormat } from "./state.ts";
+import { kindOf } from "./typed-record.ts";
 
 const kind: QueueKind<JournalState> = queueKind(stateFormat, emptyState);
 
@@ -26,7 +37,9 @@ export class QueueJournal implements Journal {
 
   get snapshot(): JournalSnapshot {
     const { totals, state } = this.#queue;
-    return { admitted: totals.appended, waiting: totals.items, bytes: totals.bytes, state };
+    const { wait, approval, spend, appended } = state.records;
+    const waiting = Math.max(0, totals.items - wait - approval - spend);
+    return { admitted: totals.appended - appended, waiting, entries: totals.items, bytes: totals.bytes, state };
   }
 
   get rollbacks(): number {
@@ -39,7 +52,18 @@ export class QueueJournal implements Journal {
   }
 
   async append(text: string): Promise<boolean> {
-    return (await this.#queue.append([text], this.#bounds)) === 1;
+    // A resume comes this way when it is redriven.
+    const count = kindOf(text) && ((state: JournalState): void => countAppended(state, text));
+    return (await this.#queue.append([text], this.#bounds, count)) === 1;
+  }
+
+  async appendWith(texts: readonly string[], change: (state: JournalState) => void): Promise<void> {
+    if (texts.length > 0) await this.#queue.append(texts, unbounded, change);
+    else await this.#queue.commit({ change });
+  }
+
+  async replace(entry: Finished): Promise<boolean> {
+    return (await this.#commit(this.#queue, { finished: [entry], change() {} })) === 1;
   }
 
   async readAfter(id: number, bounds: QueueBounds): Promise<JournalEntry[]> {
@@ -72,34 +96,52 @@ export class QueueJournal implements Journal {
       get needsCompaction() {
         return queue.needsCompaction;
       },
-      commit: (finished, change) => this.#commit(lease, finished, change),
+      commit: async (write) => void (await this.#commit(lease, write)),
       compact: () => queue.compact(),
       repair: () => queue.repair(),
       release: () => lease.release(),
     };
   }
 
+  /** Resolves with how many of the entries this write finished. */
   async #commit(
-    lease: Lease<JournalState>,
-    finished: readonly Finished[],
-    change: (state: JournalState) => void,
-  ): Promise<void> {
-    const fates = new Map(finished.map(({ id, fate }) => [id, fate]));
-    await lease.commit({
+    writer: Pick<Lease<JournalState>, "commit">,
+    { finished, change, appendWeight = 0 }: JournalWrite,
+  ): Promise<number> {
+    const byId = new Map(finished.map((entry) => [entry.id, entry]));
+    const count = await writer.commit({
       finish: finished.map(({ id, bytes }) => ({ id, bytes, overflow: this.#overflows.get(id) })),
-      change(state, newlyFinished) {
+      appendWeight: finished.reduce((sum, { successor }) => sum + (successor ? weightOf(successor) : 0), appendWeight),
+      change(state, newlyFinished, appendItem) {
+        const append = (text: string): void => {
+          appendItem(text);
+          countAppended(state, text);
+        };
         for (const { id } of newlyFinished) {
-          const fate = fates.get(id) as Finished["fate"];
-          state.counts[fate] = (state.counts[fate] ?? 0) + 1;
+          const { fate, successor } = byId.get(id) as Finished;
+          if (fate === "wait" || fate === "approval" || fate === "spend") state.records[fate]--;
+          else state.counts[fate] = (state.counts[fate] ?? 0) + 1;
+          if (successor) append(successor);
         }
-        change(state);
+        change(state, append);
+        return newlyFinished.length;
       },
     });
     for (const { id } of finished) this.#overflows.delete(id);
+    return count;
   }
 
   #noteOverflows(items: QueueItem[]): QueueItem[] {
     for (const { id, overflow } of items) if (overflow) this.#overflows.set(id, overflow);
     return items;
+  }
+}
+
+function countAppended({ records }: JournalState, text: string): void {
+  const kind = kindOf(text);
+  if (kind === "resume") records.resumes++;
+  else if (kind) {
+    records[kind]++;
+    records.appended++;
   }
 }

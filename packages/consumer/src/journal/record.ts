@@ -1,5 +1,6 @@
-import { type AgentDelivery, decodeJson } from "@drasi-agent-router/contracts";
+import { type AgentDelivery, decodeJson, encodeJson, rowEventId } from "@drasi-agent-router/contracts";
 import { parseStoredItem } from "@drasi-agent-router/runtime";
+import { digest } from "../digest.ts";
 import { fingerprintOf, type ValidMessage } from "./inbox-message.ts";
 
 /** One entry of the journal. It keeps a CloudEvent's field names, so that it can be admitted again as it is. */
@@ -9,12 +10,14 @@ export interface JournalRecord {
   readonly drasidelivery?: string;
   readonly fingerprint: string;
   readonly isRedrive?: true;
+  /** It is one of the query's current rows, and no delivery. */
+  readonly initial?: "first" | "resync" | undefined;
   readonly data: AgentDelivery;
 }
 
 export function encodeRecord(
   { id, traceparent, drasidelivery, delivery, deliveryJson }: ValidMessage,
-  marks: Pick<JournalRecord, "isRedrive"> = {},
+  marks: Partial<Pick<JournalRecord, "isRedrive" | "initial" | "fingerprint">> = {},
 ): string {
   const head = {
     id,
@@ -33,4 +36,29 @@ export function decodeRecord(text: string, numbers: "value" | "text"): JournalRe
   // Each change is decoded twice on its way to a handler, and `JSON.parse` alone takes half the time.
   if (numbers === "value" && !mayBeRounded.test(text)) return parseStoredItem("agent's journal", text);
   return decodeJson(text, { numbers }) as unknown as JournalRecord;
+}
+
+export interface CurrentRow {
+  readonly routerId: string;
+  readonly incarnation: string;
+  readonly queryId: string;
+  /** These two make its event ID. */
+  readonly sequence: number | bigint;
+  readonly position: number;
+  /** When the router took it. */
+  readonly at: number;
+  /** Makes its fingerprint, and so its idempotency key. */
+  readonly name: string;
+  readonly json: string;
+}
+
+/** A row as the insert that would have brought it or, with `d`, as the delete that would have taken it away. */
+export function encodeCurrentRow(row: CurrentRow, op: "i" | "d", initial?: JournalRecord["initial"]): string {
+  const { routerId, incarnation: subscriptionIncarnation, queryId, sequence, position, name, json } = row;
+  const [eventId, ts_ms] = [rowEventId(queryId, sequence, op, position), Math.round(row.at)];
+  const opened = (fields: object): string => encodeJson(fields).slice(0, -1);
+  const payload = `${opened({ source: { queryId, ts_ms } })},"${op === "i" ? "after" : "before"}":${json}}`;
+  const event = `${opened({ op, seq: sequence, ts_ms })},"payload":${payload}}`;
+  const data = `${opened({ schemaVersion: 1, routerId, subscriptionIncarnation, eventId })},"event":${event}}`;
+  return `${opened({ id: eventId, fingerprint: digest(`${subscriptionIncarnation} ${name}`), initial })},"data":${data}}`;
 }

@@ -5,6 +5,49 @@ import { type Failure, type Fate, fates } from "./outcomes.ts";
 /** Calls that have ended, oldest first, as the latest start and the count of each slice of time. */
 export type Spent = [at: number, count: number][];
 
+/** What calls have been charged, as a sum for each slice of time and when it stops counting. */
+export type Charges = [until: number, tokens: number, nanos: number][];
+
+/** What is set aside for a running call. It is stored, so that the next holder can charge it after a crash. */
+export interface Reservation {
+  readonly tokens: number;
+  readonly nanos: number;
+  /** The subscription's. */
+  readonly periodMs: number;
+  /** Only if the group has a cap that needs a record. */
+  readonly group?: string | undefined;
+}
+
+/** The rows up to a position reflect the query's changes up to a sequence, as of a time on the router's clock. A source with no sequence has -1. */
+export type LoadedRange = [through: string | null, sequence: string, at: number];
+
+/** A subscription's latest loading of current rows. Its lane is suspended until that is done. */
+export interface RowLoad {
+  readonly queryId: string;
+  readonly incarnation: string;
+  /** The key's columns, which give a row its position. */
+  readonly key: readonly string[];
+  readonly kind: "first" | "resync";
+  /** Tells it from the subscription's other loads. */
+  readonly token: string;
+  /** The position of the last row that is in the journal, and how many those are. */
+  readonly after: string | null;
+  readonly count: number;
+  readonly isDone: boolean;
+  /** Those of the first load, in order. The last has no end once that is done. */
+  readonly ranges: readonly LoadedRange[];
+}
+
+/** How many typed records the journal holds that are no work in themselves, and how many were ever appended. */
+export interface RecordCounts {
+  wait: number;
+  approval: number;
+  spend: number;
+  appended: number;
+  /** Resumes ever appended. They are work, and count as changes do. */
+  resumes: number;
+}
+
 export type WakeStatus =
   /** Left when the handler's result is stored, or when the next holder finds that its process died. */
   | { readonly is: "running" }
@@ -13,7 +56,7 @@ export type WakeStatus =
   /** Left once its members are in the dead letters. */
   | { readonly is: "failed"; readonly failure: Failure };
 
-/** Stored before the first attempt. Its key and members never change. */
+/** Stored before the first attempt. Its key never changes, and it loses a member only when that goes stale. */
 export interface StoredWake {
   readonly key: string;
   /** Empty in a wake from version 1, until a holder has read its members. */
@@ -35,6 +78,7 @@ export interface StoredWake {
   /** The number of the first call in which its changes failed. */
   readonly firstFailedCall: number | null;
   readonly status: WakeStatus;
+  readonly reserved?: Reservation | undefined;
 }
 
 export interface Outage {
@@ -49,6 +93,7 @@ export interface Outage {
 export interface LaneRecord {
   readonly queryId: string;
   readonly spent: Spent;
+  readonly charges: Charges;
   /** The numbers of its latest call, and of the latest that succeeded. */
   readonly lastCall: number;
   readonly lastSuccess: number;
@@ -68,6 +113,11 @@ export interface JournalState {
   calls: number;
   counts: Partial<Record<Fate, number>>;
   spent: Spent;
+  charges: Charges;
+  records: RecordCounts;
+  /** The waits and approvals up to this ID have been checked against current rows. */
+  checkedId: number;
+  loads: RowLoad[];
   isPaused: boolean;
   resumedAt: number;
   /** When a holder last wrote. A clock that shows less has been set back. */
@@ -75,6 +125,8 @@ export interface JournalState {
 }
 
 const spent = z.array(z.tuple([z.number(), z.int()]));
+const charges = z.array(z.tuple([z.number(), z.number(), z.number()])).default(() => []);
+const noRecords = (): RecordCounts => ({ wait: 0, approval: 0, spend: 0, appended: 0, resumes: 0 });
 
 const wake = z.object({
   key: z.string(),
@@ -92,11 +144,27 @@ const wake = z.object({
     z.object({ is: z.literal("waiting"), until: z.number() }),
     z.object({ is: z.literal("failed"), failure: z.object({ reason: z.string(), detail: z.string() }) }),
   ]),
+  reserved: z
+    .object({ tokens: z.number(), nanos: z.number(), periodMs: z.number(), group: z.string().optional() })
+    .optional(),
+});
+
+const load = z.object({
+  queryId: z.string(),
+  incarnation: z.string(),
+  key: z.array(z.string()),
+  kind: z.enum(["first", "resync"]),
+  token: z.string(),
+  after: z.string().nullable(),
+  count: z.int(),
+  isDone: z.boolean(),
+  ranges: z.array(z.tuple([z.string().nullable(), z.string().regex(/^-?\d+$/), z.number()])),
 });
 
 const lane = z.object({
   queryId: z.string(),
   spent,
+  charges,
   lastCall: z.int(),
   lastSuccess: z.int(),
   failing: z.array(z.string()),
@@ -113,6 +181,12 @@ export const stateFormat: DocumentFormat<JournalState> = {
     calls: z.int(),
     counts: z.partialRecord(z.enum(fates), z.int()),
     spent,
+    charges,
+    records: z
+      .object({ wait: z.int(), approval: z.int(), spend: z.int(), appended: z.int(), resumes: z.int() })
+      .default(noRecords),
+    checkedId: z.int().default(-1),
+    loads: z.array(load).default(() => []),
     isPaused: z.boolean(),
     resumedAt: z.number(),
     writtenAt: z.number(),
@@ -127,12 +201,15 @@ export const stateFormat: DocumentFormat<JournalState> = {
 };
 
 export function emptyState(): JournalState {
-  return { wakes: [], lanes: [], calls: 0, counts: {}, spent: [], isPaused: false, resumedAt: 0, writtenAt: 0 };
+  const kept = { wakes: [], lanes: [], counts: {}, spent: [], charges: [], records: noRecords(), loads: [] };
+  return { ...kept, checkedId: -1, calls: 0, isPaused: false, resumedAt: 0, writtenAt: 0 };
 }
 
 export function laneRecordOf({ lanes }: Pick<JournalState, "lanes">, queryId: string): LaneRecord {
   const found = lanes.find((each) => each.queryId === queryId);
-  return found ?? { queryId, spent: [], lastCall: 0, lastSuccess: 0, failing: [], outage: null, capped: null };
+  return (
+    found ?? { queryId, spent: [], charges: [], lastCall: 0, lastSuccess: 0, failing: [], outage: null, capped: null }
+  );
 }
 
 export function putLaneRecord(state: JournalState, record: LaneRecord): void {

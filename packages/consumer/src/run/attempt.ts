@@ -13,6 +13,8 @@ export interface AttemptTerms {
   readonly interrupt: AbortSignal;
   /** Ends the wait for a handler that ignores its signal. */
   readonly abandon: AbortSignal;
+  /** All the wake's rows have gone. It aborts the handler's signal too. */
+  readonly stale: AbortSignal;
 }
 
 export interface Attempt {
@@ -26,7 +28,7 @@ export interface Attempt {
  * beside it; if it returns in that time, it has finished.
  */
 export function attempt({ run, onError }: Attempt, terms: AttemptTerms): Promise<AttemptResult> {
-  const { clock, timeoutMs, interrupt, abandon } = terms;
+  const { clock, timeoutMs, interrupt, abandon, stale } = terms;
   if (interrupt.aborted) return Promise.resolve(stopped);
   return new Promise((resolve) => {
     const controller = new AbortController();
@@ -36,6 +38,7 @@ export function attempt({ run, onError }: Attempt, terms: AttemptTerms): Promise
       controller.abort(reason);
     };
     const onInterrupt = (): void => abort(stopped, new DOMException("The wake must stop.", "AbortError"));
+    const onStale = (): void => abort({ is: "aborted" }, new DOMException("The wake's rows have gone.", "AbortError"));
     const onAbandon = (): void => end(ifAborted ?? stopped);
     let cancelTimer = clock.setTimer(timeoutMs, () => {
       const detail = `The handler ran for more than ${timeoutMs} ms.`;
@@ -46,10 +49,12 @@ export function attempt({ run, onError }: Attempt, terms: AttemptTerms): Promise
       cancelTimer();
       interrupt.removeEventListener("abort", onInterrupt);
       abandon.removeEventListener("abort", onAbandon);
+      stale.removeEventListener("abort", onStale);
       resolve(result);
     };
     interrupt.addEventListener("abort", onInterrupt);
     abandon.addEventListener("abort", onAbandon);
+    stale.addEventListener("abort", onStale);
     (async () => run(controller.signal))().then(
       () => end({ is: "finished" }),
       (error: unknown) => {

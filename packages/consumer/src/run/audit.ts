@@ -1,7 +1,8 @@
 import { BoundedLog, describeError, type QueueBounds, parseStoredItem } from "@drasi-agent-router/runtime";
 import { type AgentContext, storageKey } from "../context.ts";
+import type { ResumeOutcome, Usage } from "../wake.ts";
 
-/** What one attempt was given. It holds no values. */
+/** What one attempt was given, or one decision. It holds no values. */
 export interface AuditRecord {
   readonly at: number;
   readonly queryId: string;
@@ -9,7 +10,14 @@ export interface AuditRecord {
   readonly eventIds: readonly string[];
   /** Those that `wakePrompt` showed or, if it was not used, all that the handler got. */
   readonly columns: readonly string[];
-  readonly result: "finished" | "failed" | "postponed";
+  /** The last two are a person's decision, and no attempt. */
+  readonly result: "finished" | "failed" | "postponed" | "aborted" | "approved" | "rejected";
+  /** What it reported or, where it did not, its reserve. */
+  readonly spend?: Usage | undefined;
+  /** For a decision or a call of `onResume`: the wait or approval, its outcome, and who decided. */
+  readonly request?:
+    | { readonly id: string; readonly outcome: ResumeOutcome; readonly by?: string | undefined }
+    | undefined;
 }
 
 const bounds: QueueBounds = { itemsMax: 10_000, bytesMax: 16 * 1024 * 1024 };

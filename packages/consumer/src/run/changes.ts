@@ -1,7 +1,9 @@
 import { rowEventId } from "@drasi-agent-router/contracts";
 import { CodedError } from "@drasi-agent-router/runtime";
+import { digest } from "../digest.ts";
 import type { Journal, JournalEntry } from "../journal/journal.ts";
 import type { JournalRecord } from "../journal/record.ts";
+import type { KeptChange } from "../journal/typed-record.ts";
 import { limits } from "../limits.ts";
 import type { PendingChange } from "../schedule/pending-change.ts";
 import type { Change } from "../wake.ts";
@@ -16,10 +18,18 @@ export function rowChangeOf(first: JournalRecord, last: JournalRecord): RowChang
   return { op: before && after ? "u" : after ? "i" : "d", ...(before && { before }), ...(after && { after }) };
 }
 
+/** As a handler gets it, before any schema. */
+export function keptChangeOf(first: JournalRecord, last: JournalRecord, inbox: string): KeptChange {
+  const ids = { eventId: last.data.eventId, idempotencyKey: digest(`${inbox} ${last.fingerprint}`) };
+  return { ...ids, ...rowChangeOf(first, last), ...(first.initial && { isInitial: true }) } as KeptChange;
+}
+
 /** Gives the event IDs of a query's changes, with no need to read them. */
 export function eventIdsOf(queryId: string, changes: readonly PendingChange[]): string[] {
   const prefix = rowEventId(queryId, 0, "i", 0).slice(0, -"0:i:0".length);
-  return changes.map(({ sequence, op, position }) => `${prefix}${sequence}:${op}:${position}`);
+  return changes.map(
+    ({ sequence, op, position, resume }) => resume?.eventId ?? `${prefix}${sequence}:${op}:${position}`,
+  );
 }
 
 /** Reads entries that must be there, by ID. */

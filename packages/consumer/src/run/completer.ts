@@ -24,7 +24,9 @@ export async function prepareCompletions(
 ): Promise<Completion[]> {
   await recordDeadLetters(completions, sources);
   const { journal, observer } = sources;
-  const lacking = completions.filter(({ queryId, keyHashes }) => !keyHashes && observer.recordsKeysOf(queryId));
+  const lacking = completions.filter(
+    ({ queryId, keyHashes, changes }) => !keyHashes && !changes[0].resume && observer.recordsKeysOf(queryId),
+  );
   const found = new Map<Completion, string[]>();
   // The changes of one completion have one key, so the last can speak for all.
   for (const page of inPages(lacking, ({ changes }) => lastOf(changes).bytes)) {

@@ -4,11 +4,11 @@ import { type GapHandler, gapOf } from "../journal/gap.ts";
 import type { Journal } from "../journal/journal.ts";
 import { recordGap, type StoredGap } from "../journal/ledger.ts";
 import { receiptOf } from "../journal/receipt.ts";
-import { decodeRecord } from "../journal/record.ts";
 import type { SeenStore } from "../journal/seen-store.ts";
 import { limits } from "../limits.ts";
 import { HoleWatch } from "../schedule/hole-watch.ts";
 import type { IntentStore } from "../subscriptions/intent-store.ts";
+import { decodeWork } from "./index-entry.ts";
 
 export interface GapMonitorOptions {
   readonly context: AgentContext;
@@ -93,9 +93,7 @@ export class GapMonitor {
       const page = await reader.readAfter(this.#scanned.throughId, limits.page);
       const last = page.at(-1);
       if (!last) break;
-      for (const { drasidelivery, data } of page.map(({ text }) => decodeRecord(text, "value"))) {
-        seen.note(receiptOf(drasidelivery, data));
-      }
+      for (const { record } of decodeWork(page).changes) seen.note(receiptOf(record.drasidelivery, record.data));
       await seen.flush();
       this.#scanned.throughId = last.id;
     }

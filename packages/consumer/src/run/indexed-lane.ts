@@ -1,16 +1,30 @@
+import { isLoading, loadOf } from "../journal/row-loads.ts";
+import type { RowLoad } from "../journal/state.ts";
 import type { Lane } from "../schedule/lane.ts";
 import { LaneQueue } from "../schedule/lane-queue.ts";
 import { suspensionOf } from "../schedule/lane-state.ts";
-import type { PendingChange } from "../schedule/pending-change.ts";
+import { keysOf, type PendingChange } from "../schedule/pending-change.ts";
+import { KeysToSweep } from "../schedule/stale-sweep.ts";
 import { type Intent, wasLeaving } from "../subscriptions/intent.ts";
 import type { Policy } from "../subscriptions/policy.ts";
 
-/** One query's part of the holder's index. Each of its changes is in one of four places. */
+export interface LaneView {
+  readonly intent: Intent | undefined;
+  readonly policy: Policy | undefined;
+  readonly loads: RowLoad[];
+  readonly now: number;
+}
+
+/** One query's part of the holder's index. Each of its changes is in one of five places. */
 export class IndexedLane implements Lane {
   readonly queryId: string;
   readonly epochAt: number;
   intent: Intent | undefined;
   policy: Policy | undefined;
+  /** Its latest loading of current rows. */
+  load: RowLoad | undefined;
+  isLoading = false;
+  toSweep: KeysToSweep = new KeysToSweep();
   backlogReadMs: number = Number.NEGATIVE_INFINITY;
   /** Screened, and waiting for a wake. */
   queue: LaneQueue = new LaneQueue();
@@ -18,6 +32,8 @@ export class IndexedLane implements Lane {
   readonly claimed: Map<number, PendingChange> = new Map();
   /** Read while the lane was suspended. */
   setAside: PendingChange[] = [];
+  /** Resumes that wait for a process which has `onResume`. */
+  lackingCode: PendingChange[] = [];
   /** To be read again, oldest first, since what they were screened by has changed. */
   unread: PendingChange[] = [];
   /** Which subscription, and which of its options, the changes were screened by. */
@@ -30,24 +46,36 @@ export class IndexedLane implements Lane {
   }
 
   get isSuspended(): boolean {
-    return this.intent !== undefined && suspensionOf(this.intent, this.policy !== undefined) !== undefined;
+    return this.isLoading || (!!this.intent && suspensionOf(this.intent, this.policy !== undefined) !== undefined);
+  }
+
+  /** Whether a row's later changes can matter to an earlier one, or to an approval. */
+  get followsRows(): boolean {
+    const { intent, policy, load } = this;
+    return !!policy?.wakes && (!!intent?.followsRows || policy.stale !== "run" || load !== undefined);
   }
 
   /** Takes the subscription as it now stands, and marks whatever must be screened again. */
-  follow(intent: Intent | undefined, policy: Policy | undefined, now: number): void {
-    [this.intent, this.policy] = [intent, policy];
+  follow({ intent, policy, loads, now }: LaneView): void {
+    [this.intent, this.policy, this.load] = [intent, policy, intent && loadOf({ loads }, intent)];
+    this.isLoading = !!intent && isLoading({ loads }, intent);
     const isOver = !intent || wasLeaving(intent) || (intent.expiresAt ?? Number.POSITIVE_INFINITY) <= now;
     const subscription = isOver ? undefined : intent.incarnation;
     const options = { operations: intent?.operations.join() ?? "", policy };
     const hasNewOptions = options.operations !== this.#options?.operations || policy !== this.#options.policy;
     if (subscription !== this.#subscription || (hasNewOptions && !this.isSuspended)) {
       [this.#subscription, this.#options] = [subscription, options];
-      this.#readAgain([...this.queue.drain(), ...this.claimed.values()]);
-      this.queue = new LaneQueue();
+      this.#readAgain([...this.queue.drain(), ...this.claimed.values(), ...this.lackingCode]);
+      [this.queue, this.toSweep, this.lackingCode] = [new LaneQueue(), new KeysToSweep(), []];
       this.claimed.clear();
     } else if (!this.isSuspended && this.setAside.length > 0) {
       this.#readAgain([]);
     }
+  }
+
+  enqueue(change: PendingChange): void {
+    this.queue.add(change);
+    this.#sweepSoon(change);
   }
 
   claim(changes: readonly PendingChange[]): void {
@@ -59,9 +87,23 @@ export class IndexedLane implements Lane {
 
   /** The changes have left the journal, so any keys that they held are free. */
   release(changes: readonly PendingChange[]): void {
-    for (const { id } of changes) {
-      const claimed = this.claimed.get(id);
-      if (claimed && this.claimed.delete(id)) this.queue.vacate(claimed);
+    for (const change of changes) {
+      const claimed = this.claimed.get(change.id);
+      if (claimed && this.claimed.delete(change.id)) this.queue.vacate(claimed);
+      this.#sweepSoon(change);
+    }
+  }
+
+  /** The resume has been replaced in the journal before its first call. */
+  withdraw(id: number): void {
+    if (!this.claimed.delete(id)) this.queue.withdraw(id);
+  }
+
+  #sweepSoon(change: PendingChange): void {
+    if (!this.followsRows) return;
+    for (const key of keysOf(change)) {
+      const waiting = this.queue.changesOf(key);
+      if (waiting.length > 1 || waiting[0]?.marker) this.toSweep.now.add(key);
     }
   }
 

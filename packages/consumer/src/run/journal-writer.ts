@@ -1,22 +1,47 @@
-import { monotonicMs } from "@drasi-agent-router/runtime";
+import { groupWeightMax, monotonicMs, weightOf } from "@drasi-agent-router/runtime";
 import type { Fingerprints } from "../journal/fingerprints.ts";
-import type { JournalLease } from "../journal/journal.ts";
+import type { Finished, JournalLease } from "../journal/journal.ts";
 import { outcomes } from "../journal/outcomes.ts";
 import { decodeRecord } from "../journal/record.ts";
 import type { JournalState, StoredWake } from "../journal/state.ts";
+import { encodeTypedRecord, type SpendRecord } from "../journal/typed-record.ts";
 import { type Completion, type Moment, wallTime } from "../schedule/lane.ts";
 import type { Pacing, Retry } from "../schedule/options.ts";
 import { lastOf, type MergedChange } from "../schedule/pending-change.ts";
-import { endCall, followClock, pruneLanes, type StateTerms, wasClockSetBack } from "../schedule/state-changes.ts";
+import {
+  chargeGroup,
+  type EndedCall,
+  endCall,
+  followClock,
+  pruneLanes,
+  type StateTerms,
+  wasClockSetBack,
+} from "../schedule/state-changes.ts";
+import { nothing, periodOf, type SpendOptions } from "../subscriptions/spend-options.ts";
 import { type CompleterSources, prepareCompletions } from "./completer.ts";
 import type { Call } from "./running-wakes.ts";
+import type { TypedRecords } from "./typed-records.ts";
 
 export interface WriterOptions extends CompleterSources {
   readonly lease: JournalLease;
   readonly fingerprints: Fingerprints;
-  readonly settings: { readonly pacing: Pacing; readonly retry: Retry };
+  readonly records: TypedRecords;
+  readonly settings: { readonly pacing: Pacing; readonly retry: Retry; readonly spend?: SpendOptions | undefined };
   /** These changes have left the journal. */
   readonly onCompleted: (completion: Completion) => void;
+}
+
+/** A call that has ended, and all that is written with its result. */
+interface CallEnd extends EndedCall {
+  readonly queryId: string;
+  readonly completions: readonly Completion[];
+  readonly requests: readonly string[];
+}
+
+/** The typed records that a write finishes, and the most that its change appends. */
+interface RecordChanges {
+  readonly finished?: readonly Finished[];
+  readonly appendWeight?: number;
 }
 
 const clockJitterMs = 2;
@@ -49,13 +74,22 @@ export class JournalWriter {
       const [entry] = await journal.read(members[0]?.slice(0, 1) ?? []);
       if (entry) queryIds.set(key, decodeRecord(entry.text, "value").data.event.payload.source.queryId);
     }
-    await this.write([], (state, terms) => {
-      state.wakes = state.wakes.map((wake) => ({ ...wake, queryId: queryIds.get(wake.key) ?? wake.queryId }));
-      // When those calls began is not known, so the budget takes the latest time that it can have been.
-      for (const key of state.wakes.map((wake) => wake.key)) {
-        endCall(state, { key, startedAt: terms.now, result: { is: "interrupted" } }, terms);
-      }
-    });
+    if (queryIds.size > 0) {
+      await this.write([], (state) => {
+        state.wakes = state.wakes.map((wake) => ({ ...wake, queryId: queryIds.get(wake.key) ?? wake.queryId }));
+      });
+    }
+    // When those calls began is not known, so the budget takes the latest time that it can have been.
+    const lost = {
+      startedAt: this.moment().now,
+      result: { is: "interrupted" },
+      completions: [],
+      requests: [],
+    } as const;
+    const ends = journal.snapshot.state.wakes
+      .filter(({ status }) => status.is === "running")
+      .map(({ key, queryId, reserved }) => ({ ...lost, key, queryId, reserved, used: reserved ?? nothing }));
+    while (ends.length > 0) ends.splice(0, await this.#storeEnds(ends));
   }
 
   /** After the store has lost entries, takes them out of the wakes that still name them. */
@@ -77,31 +111,88 @@ export class JournalWriter {
     if (wasClockSetBack(this.#options.journal.snapshot.state, this.moment().now)) await this.write([], () => {});
   }
 
-  /** Stores the results of calls that have ended. */
-  storeResults(calls: readonly Required<Call>[]): Promise<void> {
-    const completions = calls.filter(({ result }) => result.is === "finished").flatMap(completionsOf);
-    return this.write(completions, (state, terms) => {
-      const moment = this.moment();
-      for (const { wake, startedMs, result } of calls) {
-        endCall(state, { key: wake.stored.key, startedAt: wallTime(startedMs, moment), result }, terms);
-      }
-    });
+  /** Stores the results of as many of the first calls as fit in one write, and resolves with how many those are. */
+  storeResults(calls: readonly Required<Call>[]): Promise<number> {
+    const moment = this.moment();
+    const { open } = this.#options.records.waits;
+    return this.#storeEnds(
+      calls.map((call) => {
+        const { wake, startedMs, end, requests, staleMembers } = call;
+        const isSuccess = end.result.is === "finished";
+        return {
+          ...end,
+          key: wake.stored.key,
+          queryId: wake.stored.queryId,
+          startedAt: wallTime(startedMs, moment),
+          reserved: wake.reserved,
+          completions: isSuccess ? completionsOf(call) : end.result.is === "aborted" ? staleMembers : [],
+          // A change that is handled again may ask for an approval that is still open.
+          requests: isSuccess ? [...requests.texts].flatMap(([id, text]) => (open.get(id) ? [] : text)) : [],
+        };
+      }),
+    );
+  }
+
+  async #storeEnds(all: readonly CallEnd[]): Promise<number> {
+    const { records } = this.#options;
+    await records.catchUp();
+    const [ends, groups, terms] = [[] as CallEnd[], new Map<string, SpendRecord>(), this.#terms()];
+    let appendWeight = 0;
+    for (const end of all) {
+      const { queryId, reserved, requests } = end;
+      const group = reserved?.group;
+      const before = group && (groups.get(group) ?? records.spends.spendOf(group));
+      const after =
+        group && chargeGroup(before || { kind: "spend", queryId, group, spent: [], charges: [] }, end, terms);
+      const weight = [...requests, ...(after ? [encodeTypedRecord(after)] : [])].reduce(
+        (sum, text) => sum + weightOf(text),
+        0,
+      );
+      if (ends.length > 0 && appendWeight + weight > groupWeightMax) break;
+      appendWeight += weight;
+      ends.push(end);
+      if (after) groups.set(after.group, after);
+    }
+    const texts = [...ends.flatMap(({ requests }) => requests), ...Array.from(groups.values(), encodeTypedRecord)];
+    const replaced = [...groups.keys()].flatMap((group) => records.spends.finishing(group));
+    await this.write(
+      ends.flatMap(({ completions }) => completions),
+      (state, stateTerms, append) => {
+        const isFirstTime = ends.map((end) => endCall(state, end, stateTerms)).includes(true);
+        if (isFirstTime) for (const text of texts) append(text);
+      },
+      { finished: replaced, appendWeight },
+    );
+    return ends.length;
+  }
+
+  #terms(): StateTerms {
+    const { context, settings } = this.#options;
+    const [{ clock, random }, { pacing, retry, spend }] = [context.backend, settings];
+    return { now: clock.now(), pacing, retry, random, spendPeriodMs: periodOf(spend) };
   }
 
   /** Finishes changes and alters the state in one write, after their dead letters have been stored. */
-  async write(given: readonly Completion[], change: (state: JournalState, terms: StateTerms) => void): Promise<void> {
-    const { context, lease, settings, observer, fingerprints, onCompleted } = this.#options;
-    const { clock, random } = context.backend;
+  async write(
+    given: readonly Completion[],
+    change: (state: JournalState, terms: StateTerms, append: (text: string) => void) => void,
+    records: RecordChanges = {},
+  ): Promise<void> {
+    const { lease, observer, fingerprints, onCompleted } = this.#options;
     const completions = await prepareCompletions(given, this.#options);
     const finished = completions.flatMap(({ changes, outcome: { fate } }) =>
       changes.map(({ id, bytes }) => ({ id, bytes, fate })),
     );
     if (finished.length > 0) await fingerprints.store();
-    await lease.commit(finished, (state) => {
-      const terms = { now: clock.now(), pacing: settings.pacing, retry: settings.retry, random };
-      followClock(state, terms.now);
-      change(state, terms);
-      pruneLanes(state, terms);
+    await lease.commit({
+      finished: [...finished, ...(records.finished ?? [])],
+      appendWeight: records.appendWeight,
+      change: (state, append) => {
+        const terms = this.#terms();
+        followClock(state, terms.now);
+        change(state, terms, append);
+        pruneLanes(state, terms);
+      },
     });
     const moment = this.moment();
     for (const completion of completions) {

@@ -4,7 +4,7 @@ import type { Lane } from "../schedule/lane.ts";
 import { isActive, type SuspensionCause, suspensionOf } from "../schedule/lane-state.ts";
 import type { Retry } from "../schedule/options.ts";
 
-type Trouble = Exclude<SuspensionCause, "subscription_pending"> | "outage" | "outage_ran_out";
+type Trouble = Exclude<SuspensionCause, "subscription_pending" | "loading_rows"> | "outage" | "outage_ran_out";
 
 const messages: Readonly<Record<Trouble, string>> = {
   query_missing: "Changes are kept until their query is back in the router's catalog.",

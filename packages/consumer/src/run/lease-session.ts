@@ -1,14 +1,26 @@
-import { type Alarm, CodedError, LeaseLost, monotonicMs, StorageError, sleep } from "@drasi-agent-router/runtime";
+import {
+  type Alarm,
+  CodedError,
+  LeaseLost,
+  monotonicMs,
+  type QueueBounds,
+  StorageError,
+  sleep,
+} from "@drasi-agent-router/runtime";
 import { hasNews, type JournalLease, type JournalSnapshot } from "../journal/journal.ts";
 import { limits } from "../limits.ts";
+import type { SpendOptions } from "../subscriptions/spend-options.ts";
 import type { Audit } from "./audit.ts";
+import type { RequestHost } from "./call-requests.ts";
 import { JournalWriter } from "./journal-writer.ts";
 import { releaseIsolation } from "./process-registry.ts";
 import { type HandlerOptions, RunningWakes } from "./running-wakes.ts";
 import { Scheduler, type SchedulerOptions } from "./scheduler.ts";
+import { TypedRecords } from "./typed-records.ts";
 
 export interface SessionOptions extends SchedulerOptions {
-  readonly settings: SchedulerOptions["settings"] & HandlerOptions["settings"];
+  readonly settings: SchedulerOptions["settings"] &
+    HandlerOptions["settings"] & { readonly spend?: SpendOptions | undefined; readonly journal: QueueBounds };
   readonly audit: Audit;
   /** Rung when there may be work. */
   readonly alarm: Alarm;
@@ -60,19 +72,25 @@ export class LeaseSession {
     const { lease, stopping, upSinceMs } = start;
     this.#options = options;
     this.#start = start;
+    const records = this.#newRecords();
     const writer = (this.#writer = new JournalWriter({
       ...options,
       lease,
-      onCompleted: ({ queryId, changes }) => this.#scheduler.index.lanes.get(queryId)?.release(changes),
+      records,
+      onCompleted: ({ queryId, changes }) => {
+        this.#scheduler.index.lanes.get(queryId)?.release(changes);
+        if (changes[0].resume) records.waits.open.forget(changes[0].id);
+      },
     }));
     const { abandon } = stopping;
     const running = (this.#running = new RunningWakes({
       ...options,
       metrics: observer.metrics,
+      requestHost: requestHostOf(options, records),
       abandon,
       onEnded: alarm.ring,
     }));
-    this.#scheduler = new Scheduler(options, { writer, running, upSinceMs, mayStart: () => !this.#isOver });
+    this.#scheduler = new Scheduler(options, { writer, running, records, upSinceMs, mayStart: () => !this.#isOver });
   }
 
   /**
@@ -103,6 +121,22 @@ export class LeaseSession {
     return rest && !hasNews(rest.seen, journal.snapshot) ? rest.waitMs : 0;
   }
 
+  #newRecords(): TypedRecords {
+    const { context, journal, screener, policies, settings, alarm } = this.#options;
+    const sources = {
+      context,
+      journal,
+      screener,
+      keyOf: (queryId: string) => policies.keyOf(queryId),
+      keepsRecentChanges: settings.onResume !== undefined,
+      latestWaiting: (queryId: string, key: string) =>
+        this.#scheduler.index.lanes.get(queryId)?.queue.changesOf(key).at(-1)?.id,
+      ended: this.#start.lease.ended,
+      onNews: alarm.ring,
+    };
+    return new TypedRecords(sources, settings.pacing.wakesPeriodMs);
+  }
+
   get #isOver(): boolean {
     return this.#start.lease.ended.aborted || this.#start.stopping.noNewWakes.aborted;
   }
@@ -131,9 +165,7 @@ export class LeaseSession {
 
   async #storeResults(): Promise<void> {
     const { ended } = this.#running;
-    if (ended.length === 0) return;
-    await this.#writer.storeResults(ended);
-    this.#running.forget(ended);
+    while (ended.length > 0) this.#running.forget(ended.splice(0, await this.#writer.storeResults(ended)));
   }
 
   /** A store that is down is waited for, unless the agent must stop. If a result is lost, its wake runs again. */
@@ -156,10 +188,10 @@ export class LeaseSession {
   /** An agent with nothing to do holds no lease. A long journal is costly to read again, so that keeps it. */
   #keepLeaseMs(waitMs: number): number {
     const { journal, context } = this.#options;
-    const [{ waiting }, nowMs] = [journal.snapshot, monotonicMs(context.backend.clock)];
-    this.#emptySinceMs = waiting === 0 ? (this.#emptySinceMs ?? nowMs) : undefined;
+    const [{ entries }, nowMs] = [journal.snapshot, monotonicMs(context.backend.clock)];
+    this.#emptySinceMs = entries === 0 ? (this.#emptySinceMs ?? nowMs) : undefined;
     if (this.#emptySinceMs !== undefined) return this.#emptySinceMs + limits.leaseLingerMs - nowMs;
-    const mayRelease = this.#running.size === 0 && waiting <= limits.unheldChangesMax && waitMs > idleMsMax;
+    const mayRelease = this.#running.size === 0 && entries <= limits.unheldChangesMax && waitMs > idleMsMax;
     // After the clock is set back, only this index knows how long a change has waited.
     return mayRelease && this.#scheduler.index.latestAt <= context.backend.clock.now() ? 0 : Number.POSITIVE_INFINITY;
   }
@@ -168,8 +200,8 @@ export class LeaseSession {
   async #compactIfDue(): Promise<number> {
     const { lease } = this.#start;
     const { nowMs } = this.#writer.moment();
-    const { admitted, waiting } = this.#options.journal.snapshot;
-    const finished = admitted - waiting;
+    const { admitted, entries, state } = this.#options.journal.snapshot;
+    const finished = admitted + state.records.appended - entries;
     const due = { atMs: nowMs + limits.compactionDelayMs, finished: finished + limits.compactionDelayChanges };
     this.#compaction = lease.needsCompaction ? (this.#compaction ?? due) : undefined;
     if (!this.#compaction) return Number.POSITIVE_INFINITY;
@@ -207,6 +239,17 @@ export class LeaseSession {
     this.#busyMs = 0;
     await sleep(clock, 0);
   }
+}
+
+/** Open waits may take a quarter of the journal, so that there is always room for the changes that end them. */
+function requestHostOf({ context, settings, intents, policies }: SessionOptions, { waits }: TypedRecords): RequestHost {
+  const { itemsMax, bytesMax } = settings.journal;
+  return {
+    hasOnResume: settings.onResume !== undefined,
+    now: () => context.backend.clock.now(),
+    keyOf: (queryId) => (intents.latest.has(queryId) ? policies.keyOf(queryId) : undefined),
+    hasRoomFor: (count) => waits.open.size + count <= itemsMax / 4 && waits.open.bytes <= bytesMax / 4,
+  };
 }
 
 /** After any other error, the same step can be tried again. */

@@ -29,7 +29,10 @@ export class AgentMetrics {
     "finished",
     "failed",
     "postponed",
+    "aborted",
   ]);
+  readonly tokens: Counter = this.#total("tokens", "Tokens that calls were charged.");
+  readonly cost: Counter = this.#total("cost", "Money that calls were charged, in the unit of the handler's prices.");
   readonly deadLetters: Counter = this.#counter("dead_letters", "Messages and changes given up on.", "reason", [
     ...failures,
     ...unreadable,
@@ -48,6 +51,10 @@ export class AgentMetrics {
 
   gather(): Promise<object[]> {
     return this.#registry.getMetricsAsJSON();
+  }
+
+  #total(name: string, help: string): Counter {
+    return new Counter({ name: `drasi_agent_${name}_total`, help, registers: [this.#registry] });
   }
 
   /** Each series begins at zero, or Prometheus would miss its first rise. */

@@ -5,10 +5,12 @@ import { KeyCaps } from "../schedule/key-caps.ts";
 import type { GapMonitor } from "./gap-monitor.ts";
 import { LaneReporter } from "./lane-reporter.ts";
 import { LeaseSession, type SessionOptions } from "./lease-session.ts";
+import type { RowLoader } from "./row-loader.ts";
 import { Screener } from "./screener.ts";
 
 export type RunnerOptions = Omit<SessionOptions, "keyCaps" | "reporter" | "screener"> & {
   readonly gapMonitor: GapMonitor;
+  readonly rowLoader: RowLoader;
 };
 
 const faultBackoff = { initialMs: 100, maxMs: 5_000 };
@@ -17,7 +19,7 @@ const abandonAfterMs = 2_000;
 /** With changes that cannot run yet, it looks at least this often, in case a replica that would have has died. */
 const restMsMax = 60_000;
 
-/** Takes the journal's lease whenever there is work and no other replica has it, and runs the gap monitor meanwhile. */
+/** Takes the journal's lease whenever there is work and no other replica has it, and runs the gap monitor and the row loader. */
 export class Runner {
   readonly #options: SessionOptions;
   readonly #holder: string;
@@ -36,7 +38,8 @@ export class Runner {
     this.#options = { ...options, keyCaps: new KeyCaps(), reporter, screener: new Screener(log) };
     this.#holder = randomToken(backend.random);
     this.#upSinceMs = monotonicMs(backend.clock);
-    this.#stopped = Promise.all([this.#run(), options.gapMonitor.run(this.#noNewWakes.signal)]);
+    const { signal } = this.#noNewWakes;
+    this.#stopped = Promise.all([this.#run(), options.gapMonitor.run(signal), options.rowLoader.run(signal)]);
   }
 
   /** What it had in memory was found to be wrong, and it has yet to start afresh. */
@@ -61,7 +64,7 @@ export class Runner {
     for (let failures = 0; !this.#noNewWakes.signal.aborted; ) {
       try {
         this.#noticeRollback();
-        const restMs = this.#options.journal.snapshot.waiting > 0 ? await this.#work() : Number.POSITIVE_INFINITY;
+        const restMs = this.#options.journal.snapshot.entries > 0 ? await this.#work() : Number.POSITIVE_INFINITY;
         failures = 0;
         if (restMs > 0) await this.#rest(restMs);
       } catch (error) {
@@ -95,7 +98,7 @@ export class Runner {
     const { journal, alarm, settings, context } = this.#options;
     const { clock } = context.backend;
     const seen = journal.snapshot;
-    const untilMs = monotonicMs(clock) + (seen.waiting > 0 ? Math.min(restMs, restMsMax) : restMs);
+    const untilMs = monotonicMs(clock) + (seen.entries > 0 ? Math.min(restMs, restMsMax) : restMs);
     const pollMs = Math.min(settings.leaseMs, limits.idlePollMsMax);
     while (!this.#noNewWakes.signal.aborted && !this.isReloading) {
       const leftMs = Math.ceil(untilMs - monotonicMs(clock));

@@ -2,15 +2,18 @@ import { setMaxListeners } from "node:events";
 import { monotonicMs } from "@drasi-agent-router/runtime";
 import type { AgentContext } from "../context.ts";
 import type { StoredWake } from "../journal/state.ts";
-import { type Moment, wallTime } from "../schedule/lane.ts";
+import { type Completion, type Moment, wallTime } from "../schedule/lane.ts";
 import type { OpenCall } from "../schedule/lane-state.ts";
 import type { AttemptResult } from "../schedule/retries.ts";
-import type { ErrorHandler } from "../wake.ts";
+import { type Amount, usageOf } from "../subscriptions/spend-options.ts";
+import type { ErrorHandler, ResumeHandler, Usage } from "../wake.ts";
 import type { Audit } from "./audit.ts";
+import { CallRequests, type RequestHost } from "./call-requests.ts";
 import type { LoadedWake } from "./load-wake.ts";
 import type { AgentMetrics } from "./metrics.ts";
 import { StallWatch } from "./stall-watch.ts";
-import { callHandler, resultName } from "./wake-call.ts";
+import { UsageMeter } from "./usage-meter.ts";
+import { type CallParts, callHandler, idempotencyKeyOf, resultName } from "./wake-call.ts";
 
 export interface HandlerOptions {
   readonly context: AgentContext;
@@ -18,7 +21,9 @@ export interface HandlerOptions {
     readonly timeoutMs: number;
     readonly leaseMs: number;
     readonly onError?: ErrorHandler | undefined;
+    readonly onResume?: ResumeHandler | undefined;
   };
+  readonly requestHost: RequestHost;
   readonly audit: Audit;
   readonly metrics: AgentMetrics | undefined;
   /** Ends the wait for handlers that ignore their signals. */
@@ -26,12 +31,14 @@ export interface HandlerOptions {
   readonly onEnded: () => void;
 }
 
-export interface Call {
-  readonly wake: LoadedWake;
+export interface Call extends CallParts {
   /** On the monotonic clock. */
   readonly startedMs: number;
+  /** Aborted once all its rows have gone. `staleMembers` then says what becomes of its changes. */
+  readonly stale: AbortController;
+  staleMembers: readonly Completion[];
   /** Set once the handler is done. */
-  result?: AttemptResult;
+  end?: { readonly result: AttemptResult; readonly used: Amount };
 }
 
 /** The calls of one lease session, from their start until their results are stored. */
@@ -55,18 +62,29 @@ export class RunningWakes {
 
   /** Those whose results are yet to be stored. */
   get ended(): Required<Call>[] {
-    return [...this.#calls].filter((call): call is Required<Call> => call.result !== undefined);
+    return [...this.#calls].filter((call): call is Required<Call> => call.end !== undefined);
   }
 
   openCalls(moment: Moment): OpenCall[] {
-    return Array.from(this.#calls, ({ wake, startedMs }) => ({
+    return Array.from(this.#calls, ({ wake, startedMs, meter }) => ({
       queryId: wake.stored.queryId,
       startedAt: wallTime(startedMs, moment),
+      held: meter.held,
+      group: wake.group,
     }));
   }
 
-  start(wake: LoadedWake): void {
-    const call = { wake, startedMs: monotonicMs(this.#options.context.backend.clock) };
+  start(wake: LoadedWake, spendLeft: Usage | undefined): void {
+    const { context, requestHost } = this.#options;
+    const call = {
+      wake,
+      spendLeft,
+      meter: new UsageMeter(wake.reserved),
+      requests: new CallRequests(wake, requestHost),
+      startedMs: monotonicMs(context.backend.clock),
+      stale: new AbortController(),
+      staleMembers: [],
+    };
     this.#calls.add(call);
     this.#stalls.start();
     void this.#run(call);
@@ -75,6 +93,14 @@ export class RunningWakes {
   forget(calls: readonly Call[]): void {
     for (const call of calls) this.#calls.delete(call);
     if (this.#calls.size === 0) this.#stalls.stop();
+  }
+
+  /** Aborts one wake's signal, since all its rows have gone. */
+  abort(key: string, staleMembers: readonly Completion[]): void {
+    const call = [...this.#calls].find(({ wake }) => wake.stored.key === key);
+    if (!call) return;
+    call.staleMembers = staleMembers;
+    call.stale.abort();
   }
 
   /** Aborts every handler's signal. */
@@ -106,22 +132,30 @@ export class RunningWakes {
   async #run(call: Call): Promise<void> {
     const { context, settings, audit, metrics, abandon, onEnded } = this.#options;
     const { clock } = context.backend;
-    const { stored, eventIds } = call.wake;
+    const { stored, eventIds, resume } = call.wake;
     const at = clock.now();
     const terms = {
       ...settings,
       onError: settings.onError,
+      onResume: settings.onResume,
+      stale: call.stale.signal,
       context,
       clock,
       interrupt: this.#interrupt.signal,
       abandon,
     };
-    const { result: given, columns } = await callHandler(stored, call.wake, terms);
-    call.result = given.is === "stopped" ? this.#ifInterrupted : given;
-    const result = resultName(call.result);
+    const { result: given, columns } = await callHandler(call, terms);
+    const outcome = given.is === "stopped" ? this.#ifInterrupted : given;
+    const used = call.meter.chargeFor(outcome);
+    call.end = { result: outcome, used };
+    const [result, spend] = [resultName(outcome), used.tokens + used.nanos > 0 ? usageOf(used) : undefined];
     metrics?.wakes.inc({ result });
+    if (spend?.tokens) metrics?.tokens.inc(spend.tokens);
+    if (spend?.cost) metrics?.cost.inc(spend.cost);
     metrics?.wakeSeconds.observe((monotonicMs(clock) - call.startedMs) / 1000);
-    const record = { at, queryId: stored.queryId, idempotencyKey: stored.key, eventIds, columns, result };
+    const request = resume && { id: resume.id, outcome: resume.outcome, by: resume.by };
+    const idempotencyKey = idempotencyKeyOf(call.wake);
+    const record = { at, queryId: stored.queryId, idempotencyKey, eventIds, columns, result, spend, request };
     const auditing: Promise<void> = audit.record(record).finally(() => this.#audits.delete(auditing));
     this.#audits.add(auditing);
     onEnded();

@@ -1,29 +1,30 @@
 import type { DeadLetters } from "@drasi-agent-router/runtime";
 import type { AgentContext } from "../context.ts";
-import type { Outcome } from "../journal/outcomes.ts";
-import { decodeRecord } from "../journal/record.ts";
-import { laneRecordOf, putLaneRecord } from "../journal/state.ts";
+import { isLastPage } from "../journal/journal.ts";
+import { doneLoadsOf } from "../journal/row-loads.ts";
 import { limits } from "../limits.ts";
 import type { KeyCaps } from "../schedule/key-caps.ts";
-import { type Lane, type Moment, wallTime } from "../schedule/lane.ts";
-import { intentsWithLanes } from "../schedule/lane-state.ts";
+import { type Moment, wallTime } from "../schedule/lane.ts";
+import { sharingLaneCount } from "../schedule/lane-state.ts";
 import type { Pacing, Retry } from "../schedule/options.ts";
-import { lastOf, type MergedChange, type PendingChange } from "../schedule/pending-change.ts";
-import { emptyPlan, type Plan, Planner } from "../schedule/plan.ts";
-import { addWake, startWake } from "../schedule/state-changes.ts";
+import { lastOf } from "../schedule/pending-change.ts";
+import { type PlanInput, Planner } from "../schedule/plan.ts";
 import type { IntentStore } from "../subscriptions/intent-store.ts";
-import type { Policies, Policy } from "../subscriptions/policy.ts";
-import { loadEntries, rowChangeOf } from "./changes.ts";
+import type { Policies } from "../subscriptions/policy.ts";
+import { HeldChanges } from "./held-changes.ts";
 import { type IndexSources, JournalIndex, type SubscriptionView } from "./journal-index.ts";
 import type { JournalWriter } from "./journal-writer.ts";
 import type { LaneReporter } from "./lane-reporter.ts";
-import { type LoadedWake, loadWake } from "./load-wake.ts";
+import { MergedFilter } from "./merged-filter.ts";
+import { PlanWriter } from "./plan-writer.ts";
 import { releaseIsolation, takeIsolation } from "./process-registry.ts";
 import type { RunningWakes } from "./running-wakes.ts";
+import { sweepLanes } from "./stale-sweeper.ts";
+import type { TypedRecords } from "./typed-records.ts";
 
 export interface SchedulerOptions extends IndexSources {
   readonly context: AgentContext;
-  readonly settings: { readonly pacing: Pacing; readonly retry: Retry };
+  readonly settings: IndexSources["settings"] & { readonly pacing: Pacing; readonly retry: Retry };
   readonly intents: IntentStore;
   readonly policies: Policies;
   readonly keyCaps: KeyCaps;
@@ -34,9 +35,17 @@ export interface SchedulerOptions extends IndexSources {
 export interface SessionTerms {
   readonly writer: JournalWriter;
   readonly running: RunningWakes;
+  readonly records: TypedRecords;
   /** When this process began to be up, or took over from a dead holder, on the monotonic clock. */
   readonly upSinceMs: number;
   readonly mayStart: () => boolean;
+}
+
+/** One reading of the journal up to where it ended when that reading began. */
+interface Pass {
+  /** How many more entries are read before a plan is made, even if others keep coming. */
+  toRead: number;
+  readonly doneLoads: string;
 }
 
 /** The holder's steps from the journal to a running wake: read, plan, store, start. Call one method at a time. */
@@ -44,30 +53,32 @@ export class Scheduler {
   readonly index: JournalIndex;
   readonly #options: SchedulerOptions;
   readonly #session: SessionTerms;
-  /** Decided, and not yet stored. */
-  #plan: Plan = emptyPlan();
-  /** By query, the times until which newly capped keys wait. */
-  readonly #capped = new Map<string, number[]>();
-  /** How many more entries are read before a plan is made, even if others keep coming. */
-  #toRead: number | undefined;
+  readonly #planWriter: PlanWriter;
+  readonly #mergedFilter: MergedFilter;
+  readonly #staleFilter: MergedFilter;
+  readonly #held = new HeldChanges();
+  #pass: Pass | undefined;
   /** The stored wakes have been checked against the whole index. */
   #hasChecked = false;
-  /** For the last change of each merged change that has passed its filter, the first. */
-  readonly #passed = new WeakMap<PendingChange, PendingChange>();
 
   constructor(options: SchedulerOptions, session: SessionTerms) {
+    const { context, journal, observer, screener } = options;
+    const { writer, running, records } = session;
     this.#options = options;
     this.#session = session;
     this.index = new JournalIndex(options);
+    this.#planWriter = new PlanWriter({ context, journal, observer, writer, running, spendOf: records.spends.spendOf });
+    this.#mergedFilter = new MergedFilter(journal, screener);
+    this.#staleFilter = new MergedFilter(journal, screener);
   }
 
   /** Takes one step, and gives how long there is nothing more to do. It may be called again after a rejection. */
   async step(): Promise<number> {
     const { journal, context } = this.#options;
     // What a failed step had decided is stored, but its subscriptions may have ended since, so nothing of it starts.
-    await this.#carryOut({ mayStart: false });
+    await this.#carryOut(() => false);
     if (this.#session.running.size === 0) releaseIsolation(context.backend, this.#session.running);
-    if (journal.snapshot.waiting === 0) return Number.POSITIVE_INFINITY;
+    if (journal.snapshot.entries === 0) return Number.POSITIVE_INFINITY;
     await this.#session.writer.followClock();
     const view = await this.#read();
     if (view && !this.#hasChecked) {
@@ -75,35 +86,39 @@ export class Scheduler {
       this.#hasChecked = true;
     }
     if (view) await this.#decide(view);
-    const { waitMs } = this.#plan;
-    return (await this.#carryOut({ mayStart: true })) || !view ? 0 : waitMs;
+    const { waitMs } = this.#planWriter.plan;
+    return (await this.#carryOut(this.#session.mayStart)) || !view ? 0 : waitMs;
   }
 
   /** Reads one page. Gives the subscriptions once the index is whole, so that merging and order see every change. */
   async #read(): Promise<SubscriptionView | undefined> {
     const { index } = this;
-    this.#toRead ??= this.#options.journal.snapshot.waiting;
+    const { journal, settings } = this.#options;
+    const { records } = this.#session;
+    const { plan } = this.#planWriter;
+    const pass = (this.#pass ??= { toRead: journal.snapshot.entries, doneLoads: doneLoadsOf(journal.snapshot.state) });
     const page = index.hasUnread ? undefined : await index.nextPage();
+    await records.catchUp();
     const view = await this.#view();
     index.follow(view);
     const isRereading = !page || index.hasUnread;
-    const completions = isRereading ? await index.rereadPage(view) : await index.take(page, view);
-    this.#plan.completions.push(...completions);
+    const taken = isRereading ? { completions: await index.rereadPage(view), news: [] } : await index.take(page, view);
+    records.waits.hear(taken.news, view);
+    plan.completions.push(...(settings.onResume ? this.#held.hold(taken.completions) : taken.completions));
     if (isRereading) return undefined;
-    const bytes = page.reduce((sum, entry) => sum + entry.bytes, 0);
-    const isLast = page.length < limits.page.itemsMax && bytes < limits.page.bytesMax;
-    this.#toRead -= page.length;
-    if (!isLast && this.#toRead > 0) return undefined;
-    this.#toRead = undefined;
-    if (!isLast) this.#plan.waitMs = 0;
-    return view;
+    pass.toRead -= page.length;
+    if (!isLastPage(page) && pass.toRead > 0) return undefined;
+    this.#pass = undefined;
+    if (!isLastPage(page)) plan.waitMs = 0;
+    // A load that ended meanwhile may have rows that this pass did not reach.
+    return doneLoadsOf(view) === pass.doneLoads ? view : undefined;
   }
 
   async #view(): Promise<SubscriptionView> {
     const intents = await this.#options.intents.fresh();
     const policies = await this.#options.policies.of(intents);
-    const moment = this.#session.writer.moment();
-    return { intents, policies, ...moment, backlogBefore: this.#backlogBefore(moment) };
+    const [moment, { loads }] = [this.#session.writer.moment(), this.#options.journal.snapshot.state];
+    return { intents, policies, loads, ...moment, backlogBefore: this.#backlogBefore(moment) };
   }
 
   #backlogBefore(moment: Moment): number {
@@ -112,77 +127,85 @@ export class Scheduler {
     return Math.max(wallTime(this.#session.upSinceMs, moment), Math.min(resumedAt, moment.now));
   }
 
-  async #decide({ intents, backlogBefore }: SubscriptionView): Promise<void> {
+  async #decide(view: SubscriptionView): Promise<void> {
+    const { journal, reporter } = this.#options;
+    const { writer, running, records } = this.#session;
+    const { plan } = this.#planWriter;
+    await this.#settleRecords(view);
+    const [{ now, nowMs }, { state }, { lanes }] = [writer.moment(), journal.snapshot, this.index];
+    reporter.report(lanes.values(), state, now);
+    for (const completion of this.#held.release(state.wakes)) plan.completions.push(completion);
+    const sweep = { lanes: lanes.values(), wakes: state.wakes, filter: this.#staleFilter, running, nowMs };
+    if (await sweepLanes(sweep, plan)) await new Planner(this.#planInput(view), plan).fill();
+    const nextAt = Math.min(records.waits.open.nextTimeoutAt, records.spends.nextExpiryAt);
+    // The lease is kept for the checks that are in hand.
+    plan.waitMs = Math.min(plan.waitMs, nextAt - now, records.waits.checks.isBusy ? limits.peerPollMs : Infinity);
+  }
+
+  async #settleRecords({ intents, now }: SubscriptionView): Promise<void> {
+    const { waits, spends } = this.#session.records;
+    const { plan } = this.#planWriter;
+    const { checkedId } = waits.checks;
+    waits.endOverdue(intents, now);
+    // Their resumes are yet to be read.
+    if (await this.#endWaits()) plan.waitMs = 0;
+    this.#planWriter.checkedId = checkedId;
+    for (const finished of spends.takeExpired(now)) plan.expired.push(finished);
+  }
+
+  #planInput({ intents, policies, backlogBefore }: SubscriptionView): PlanInput {
     const { journal, context, settings, keyCaps, reporter } = this.#options;
-    const { writer, running } = this.#session;
-    const [moment, { state }, { lanes }] = [writer.moment(), journal.snapshot, this.index];
-    reporter.report(lanes.values(), state, moment.now);
-    const input = {
+    const { writer, running, records } = this.#session;
+    const moment = writer.moment();
+    return {
       ...moment,
       pacing: settings.pacing,
       retry: settings.retry,
-      state,
-      lanes,
-      laneCount: intentsWithLanes(intents).length,
+      state: journal.snapshot.state,
+      lanes: this.index.lanes,
+      laneCount: sharingLaneCount(intents, policies),
       openCalls: running.openCalls(moment),
+      spendOf: records.spends.spendOf,
       keyCaps,
       backlogBefore,
-      filterMerged: (merged: MergedChange, lane: Lane, policy: Policy) => this.#filterMerged(merged, lane, policy),
-      onCapped: ({ queryId }: Lane, until: number) => {
+      filterMerged: (merged, { queryId }, { where, changed }) =>
+        this.#mergedFilter.judge(merged[0], lastOf(merged), { queryId, where, changed }),
+      onCapped: ({ queryId }, until) => {
         reporter.capped(queryId, until);
-        this.#capped.set(queryId, [...(this.#capped.get(queryId) ?? []), until]);
+        this.#planWriter.noteCapped(queryId, until);
       },
       takeIsolation: () => takeIsolation(context.backend, running),
     };
-    await new Planner(input, this.#plan).fill();
   }
 
-  async #filterMerged(merged: MergedChange, { queryId }: Lane, policy: Policy): Promise<Outcome | undefined> {
-    const [first, last] = [merged[0], lastOf(merged)];
-    if (this.#passed.get(last) === first) return undefined;
-    const entries = await loadEntries(this.#options.journal, [first, last]);
-    const texts = [entries.get(first.id)?.text as string, entries.get(last.id)?.text as string] as const;
-    const rows = rowChangeOf(decodeRecord(texts[0], "value"), decodeRecord(texts[1], "value"));
-    const outcome = this.#options.screener.filter(queryId, policy, rows, texts);
-    if (!outcome) this.#passed.set(last, first);
-    return outcome;
+  /** A wait's outcome is stored before the change that caused it can finish. A plan has starts only after that. */
+  async #carryOut(mayStart: () => boolean): Promise<boolean> {
+    const hasEnded = this.#planWriter.plan.starts.length === 0 && (await this.#endWaits());
+    return (await this.#planWriter.carryOut(mayStart)) || hasEnded;
   }
 
-  /** Stores the plan in one write, then starts its wakes. Resolves with whether it held anything. */
-  async #carryOut({ mayStart }: { mayStart: boolean }): Promise<boolean> {
-    const { journal, observer, context } = this.#options;
-    const { writer, running } = this.#session;
-    const { completions, endedWakes, starts } = this.#plan;
-    const isEmpty = completions.length + starts.length + this.#capped.size === 0;
-    const wakes: LoadedWake[] = [];
-    for (const planned of starts) wakes.push(await loadWake(planned, { journal, observer, inbox: context.inbox }));
-    const capped = this.#cappedTotals();
-    const isStarting = mayStart && this.#session.mayStart();
-    let started = new Set<string>();
-    if (!isEmpty) {
-      await writer.write(completions, (state) => {
-        state.wakes = state.wakes.filter(({ key }) => !endedWakes.includes(key));
-        for (const { stored } of wakes) addWake(state, stored);
-        for (const { stored } of isStarting ? wakes : []) startWake(state, stored.key);
-        for (const [queryId, total] of capped) putLaneRecord(state, { ...laneRecordOf(state, queryId), capped: total });
-        started = new Set(state.wakes.filter(({ status }) => status.is === "running").map(({ key }) => key));
-      });
+  /** Writes every outcome that has been decided, and resolves with whether there was any. */
+  async #endWaits(): Promise<boolean> {
+    const { journal } = this.#options;
+    const { writer, records } = this.#session;
+    const hasStarted = (id: number): boolean =>
+      journal.snapshot.state.wakes.some(({ members, call }) => members[0]?.[0] === id && call > 0);
+    const hadEndings = records.waits.hasEndings;
+    while (records.waits.hasEndings) {
+      await records.catchUp();
+      const ends = await records.waits.nextEnds(hasStarted);
+      if (ends.length === 0) continue;
+      const ids = new Set(ends.map(({ wait }) => wait.id));
+      await writer.write(
+        [],
+        (state) => void (state.wakes = state.wakes.filter(({ members }) => !ids.has(members[0]?.[0] as number))),
+        { finished: ends.map(({ finished }) => finished) },
+      );
+      for (const { wait } of ends) {
+        records.waits.open.forget(wait.id);
+        if (wait.kind === "resume") this.index.lanes.get(wait.queryId)?.withdraw(wait.id);
+      }
     }
-    this.#plan = emptyPlan();
-    this.#capped.clear();
-    for (const wake of wakes) if (started.has(wake.stored.key)) running.start(wake);
-    return !isEmpty;
-  }
-
-  #cappedTotals(): [queryId: string, { keys: number; until: number }][] {
-    const { now } = this.#session.writer.moment();
-    return Array.from(this.#capped, ([queryId, untils]) => {
-      const { capped } = laneRecordOf(this.#options.journal.snapshot.state, queryId);
-      const earlier = capped && capped.until > now ? capped : { keys: 0, until: 0 };
-      return [
-        queryId,
-        { keys: earlier.keys + untils.length, until: untils.reduce((a, b) => Math.max(a, b), earlier.until) },
-      ];
-    });
+    return hadEndings;
   }
 }

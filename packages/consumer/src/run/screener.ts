@@ -3,7 +3,7 @@ import type { Logger } from "@drasi-agent-router/runtime";
 import { deadLetter, type Outcome, outcomes } from "../journal/outcomes.ts";
 import { decodeRecord } from "../journal/record.ts";
 import type { PendingChange } from "../schedule/pending-change.ts";
-import { differsIn, keysOf } from "../subscriptions/columns.ts";
+import { differsIn, groupHashOf, keysOf } from "../subscriptions/columns.ts";
 import type { Policy } from "../subscriptions/policy.ts";
 import { RowSchemaError, typed } from "../subscriptions/row-schema.ts";
 import { type RowChange, rowChangeOf } from "./changes.ts";
@@ -20,7 +20,7 @@ export class Screener {
     this.#log = log;
   }
 
-  /** Gives the change its keys. */
+  /** Gives the change its keys, and its group. */
   setKeys(change: PendingChange, rows: RowChange, { queryId, policy }: { queryId: string; policy: Policy }): void {
     this.#checkColumns(queryId, policy, rows);
     // Half a SHA-256 is too long for a row to be made to collide with another, and short enough to keep for each.
@@ -28,10 +28,16 @@ export class Screener {
     const [key, oldKey] = policy.key ? keysOf(policy.key, rows).map(hashOf) : [];
     change.key = key;
     if (oldKey !== undefined) change.oldKey = oldKey;
+    if (policy.groups) change.group = groupHashOf(queryId, policy.groups.by, rows);
   }
 
   /** Gives nothing if the change passes `changed` and `where`. */
-  filter(queryId: string, { changed, where }: Policy, rows: RowChange, texts: RecordTexts): Outcome | undefined {
+  filter(
+    queryId: string,
+    { changed, where }: Partial<Pick<Policy, "changed" | "where">>,
+    rows: RowChange,
+    texts: RecordTexts,
+  ): Outcome | undefined {
     if (changed && !differsIn(changed, rows)) return outcomes.unchanged;
     if (!where) return undefined;
     // In `where`, how a number was written decides its type.
@@ -63,8 +69,9 @@ export class Screener {
   }
 
   #checkColumns(queryId: string, policy: Policy, { before = {}, after = {} }: RowChange): void {
-    for (const option of ["key", "changed"] as const) {
-      for (const column of policy[option] ?? []) {
+    const named = { key: policy.key, changed: policy.changed, groupBy: policy.groups?.by };
+    for (const option of ["key", "changed", "groupBy"] as const) {
+      for (const column of named[option] ?? []) {
         if (Object.hasOwn(after, column) || Object.hasOwn(before, column)) continue;
         this.warnOnce({ queryId, option, column }, "A row lacks a column that its subscription names. Is it misspelt?");
       }

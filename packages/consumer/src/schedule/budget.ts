@@ -4,7 +4,7 @@ import type { Pacing } from "./options.ts";
 type Period = Pick<Pacing, "wakesPeriodMs">;
 
 /** A slice counts in full until its latest start is a period old, so the record is small and errs toward waiting. */
-const slicesPerPeriod = 60;
+export const slicesPerPeriod = 60;
 
 export function charge(spent: Spent, startedAt: number, now: number, period: Period): Spent {
   const sliceOf = (at: number): number => Math.floor((at * slicesPerPeriod) / period.wakesPeriodMs);

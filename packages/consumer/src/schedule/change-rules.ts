@@ -61,15 +61,26 @@ export class ChangeRules {
     return keyCap.overCap === "wait" ? Math.max(atMs, this.#heldUntilMs(merged) ?? atMs) : atMs;
   }
 
-  /** What `catchUp` makes of one change. */
-  skipped(change: PendingChange): Outcome | undefined {
+  /** What `catchUp` makes of each change. It leaves a current row alone, with whatever has refreshed that. */
+  skipped(merged: MergedChange): (Outcome | undefined)[] {
+    if (merged[0].initial) return [];
+    let isAnyKept = false;
+    return merged.map((change) => {
+      const outcome = this.#skipped(change) ?? (isAnyKept ? undefined : change.marker);
+      isAnyKept ||= !outcome;
+      return outcome;
+    });
+  }
+
+  #skipped(change: PendingChange): Outcome | undefined {
     const { catchUp } = this.#policy;
-    if (catchUp === "all" || change.isRedrive) return undefined;
+    if (catchUp === "all" || change.isRedrive || change.resume || change.marker) return undefined;
     if (catchUp !== "latest") {
       return this.#terms.now - this.#sentAt(change) > catchUp.ageMsMax ? outcomes.tooOld : undefined;
     }
     if (!mayMerge(change) || !this.#isBacklog(change)) return undefined;
-    return this.#lane.queue.lastOfKey(change.key as string, mayMerge) === change ? undefined : outcomes.superseded;
+    const latest = this.#lane.queue.changesOf(change.key as string).findLast((each) => mayMerge(each) && !each.marker);
+    return latest === change ? undefined : outcomes.superseded;
   }
 
   /** Any other change was filtered when it was read. */
@@ -87,7 +98,7 @@ export class ChangeRules {
 
   limited(merged: MergedChange, mode: BatchMode): Outcome | undefined {
     if (this.#heldUntilMs(merged) !== undefined) return outcomes.keyCap;
-    return mode === "drop" && !merged[0].isRedrive ? outcomes.dropped : undefined;
+    return mode === "drop" && !merged[0].isRedrive && !merged[0].resume ? outcomes.dropped : undefined;
   }
 
   /** Call once the batch has left the queue. */
@@ -95,7 +106,7 @@ export class ChangeRules {
     const lastByKey = new Map(batch.map(lastOf).flatMap((last) => keysOf(last).map((key) => [key, last] as const)));
     for (const [key, woken] of lastByKey) {
       if (woken.isRedrive) continue;
-      const newest = this.#lane.queue.lastOfKey(key, ({ isRedrive }) => !isRedrive) ?? woken;
+      const newest = this.#lane.queue.changesOf(key).findLast(({ isRedrive }) => !isRedrive) ?? woken;
       this.#terms.keyCaps.noteWake(key, { woken, newest }, this.#capTerms);
     }
   }

@@ -4,7 +4,7 @@ import { isSameEvent, type PendingChange } from "./pending-change.ts";
 /** Moves the change that was added last to its place among one key's changes, which are otherwise in order. */
 export function placeNewest(changes: PendingChange[], key: string): void {
   const newest = changes.at(-1) as PendingChange;
-  const farthest = Math.max(0, changes.length - 1 - limits.reorderedChangesMax);
+  const farthest = newest.initial ? 0 : Math.max(0, changes.length - 1 - limits.reorderedChangesMax);
   let place = changes.length - 1;
   for (; place > farthest && isLate(newest, changes[place - 1] as PendingChange); place--) {
     changes[place] = changes[place - 1] as PendingChange;
@@ -19,6 +19,10 @@ export function placeNewest(changes: PendingChange[], key: string): void {
 }
 
 function isLate(change: PendingChange, earlier: PendingChange): boolean {
+  // A page of rows may be older than changes that came before it. A higher sequence from long before is a restarted query's.
+  if (change.initial) {
+    return change.sequence < earlier.sequence && change.sentMs - earlier.sentMs <= limits.routerClockSlackMs;
+  }
   // Each of these waits for two keys. If they passed each other, each could end up waiting for the other.
   if (change.oldKey !== undefined && earlier.oldKey !== undefined) return false;
   // A lower sequence that comes much later is a restarted query, not a late arrival.

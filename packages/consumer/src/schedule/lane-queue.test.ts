@@ -13,6 +13,7 @@ const step = fc.oneof(
         other: fc.option(key, { freq: 2 }),
         op: fc.constantFrom("i", "u", "d"),
         sequence: fc.nat(3),
+        group: fc.constantFrom(undefined, undefined, "g", "h"),
       }),
     }),
   },
@@ -21,14 +22,18 @@ const step = fc.oneof(
   { weight: 2, arbitrary: fc.record({ finish: fc.nat() }) },
 );
 
-test("every change is given once, and never while another wake has its key", () => {
+test("every change is given once, with others of its group, and never while another wake has its key", () => {
   const property = fc.property(fc.array(step, { maxLength: 80, size: "max" }), fc.boolean(), (steps, isCoalescing) => {
     const [queue, added, given, running] = [new LaneQueue(), [], [], []];
     let nowMs = 0;
     const look = (count) => {
       const found = [];
-      for (const merged of queue.walk({ nowMs, isCoalescing, readyMs: (each) => each.at(-1).arrivedMs + 3 })) {
-        if (found.push(merged) >= count) break;
+      for (const group of queue.groups(nowMs)) {
+        for (const merged of queue.walk({ nowMs, group, isCoalescing, readyMs: (each) => each.at(-1).arrivedMs + 3 })) {
+          if (found.push(merged) >= count) break;
+        }
+        expect(found.flat().filter((change) => (change.group ?? "") !== group)).toEqual([]);
+        if (found.length > 0) break;
       }
       return found.flat();
     };

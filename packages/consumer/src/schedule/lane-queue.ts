@@ -1,16 +1,21 @@
 import FlatQueue from "flatqueue";
+import { DueChanges, groupOf } from "./due-changes.ts";
 import { placeNewest } from "./key-order.ts";
-import { keysOf, type MergedChange, mayMerge, type PendingChange } from "./pending-change.ts";
+import { followsItsRow, keysOf, type MergedChange, mayMerge, type PendingChange } from "./pending-change.ts";
 
 export interface WalkTerms {
   readonly nowMs: number;
+  readonly group: string;
   readonly isCoalescing: boolean;
+  readonly isSkippingStale: boolean;
   /** When, on the monotonic clock, it may run. */
   readonly readyMs: (merged: MergedChange) => number;
 }
 
 /** Up to this length a key's list is copied to grow, since `push` would reserve room for many more. */
 const shortListMax = 8;
+/** How many changes that have gone may stay among the due ones, beyond as many as are waiting. */
+const goneChangesMax = 10_000;
 
 /**
  * One lane's changes that are in no wake yet. Only the first change of each key is looked at, and only when it may be
@@ -21,21 +26,25 @@ export class LaneQueue {
   readonly #byKey = new Map<string, PendingChange | PendingChange[]>();
   /** For each key, how many changes in stored wakes have it. */
   readonly #busy = new Map<string, number>();
-  /** By ID, the changes that may be ready. A keyed one may be here twice, or have gone since. */
-  readonly #due = new FlatQueue<PendingChange>();
+  /** A keyed change may be here twice, or have gone since. */
+  readonly #due = new DueChanges();
   /** Those that were looked at too early, by when to look again. */
   readonly #later = new FlatQueue<PendingChange>();
-  /** What the last walk took from `#due`. Whatever is not removed goes back. */
+  /** What walks have taken from `#due`. Whatever is not removed goes back. */
   readonly #lookedAt = new Set<PendingChange>();
+  /** The IDs of resumes that have left the journal, and are still among the due changes. */
+  readonly #withdrawn = new Set<number>();
+  #size = 0;
 
   /** When a walk may next find more than the last one did. */
   get nextReadyMs(): number {
-    return this.#later.peekValue() ?? Number.POSITIVE_INFINITY;
+    return Math.min(this.#later.peekValue() ?? Number.POSITIVE_INFINITY, this.#due.nextReturnMs);
   }
 
   /** Changes must be added in the order of their IDs. */
   add(change: PendingChange): void {
-    if (change.key === undefined) return this.#due.push(change, change.id);
+    this.#size++;
+    if (change.key === undefined) return this.#due.add(change);
     for (const key of keysOf(change)) {
       const held = this.#changesOf(key);
       // Sharing one copy of the text saves memory.
@@ -48,28 +57,51 @@ export class LaneQueue {
     }
   }
 
-  /** The last in order of the key's waiting changes that pass the test. */
-  lastOfKey(key: string, test: (change: PendingChange) => boolean): PendingChange | undefined {
-    return this.#changesOf(key).findLast(test);
+  /** The key's waiting changes, in order. */
+  changesOf(key: string): readonly PendingChange[] {
+    return this.#changesOf(key);
+  }
+
+  isBusy(key: string): boolean {
+    return this.#busy.has(key);
+  }
+
+  /** The groups that may have a change ready, in the order of their turns. Each may be walked once. */
+  groups(nowMs: number): Iterable<string> {
+    this.#gatherDue(nowMs);
+    return this.#due.groups(nowMs);
+  }
+
+  served(group: string): void {
+    this.#due.served(group);
+  }
+
+  /** Leaves the group out until that time, or until it has another change. */
+  park(group: string, untilMs: number): void {
+    this.#due.park(group, untilMs);
   }
 
   /**
-   * The changes that are ready and whose keys are free, oldest first. A key's later changes follow as if the earlier
-   * had been taken. Nothing leaves the queue until `remove`, which must come after the walk and before the next.
+   * The group's changes that are ready and whose keys are free, oldest first. A key's later changes follow as if the
+   * earlier had been taken. Nothing leaves the queue until `remove`, which must come after the walk and before the next.
    */
-  *walk({ nowMs, isCoalescing, readyMs }: WalkTerms): Generator<MergedChange> {
-    this.#gatherDue(nowMs);
+  *walk(terms: WalkTerms): Generator<MergedChange> {
+    const { nowMs, group, readyMs } = terms;
     const passed = new Map<string, number>();
     const followers = new FlatQueue<PendingChange>();
     const isNext = (change: PendingChange, key: string): boolean =>
       !this.#busy.has(key) && this.#changesOf(key)[passed.get(key) ?? 0] === change;
-    while (this.#due.length + followers.length > 0) {
-      const isFollower = (followers.peekValue() ?? Infinity) < (this.#due.peekValue() ?? Infinity);
-      const change = (isFollower ? followers : this.#due).pop() as PendingChange;
+    for (let due = this.#due.peek(group); due || followers.length > 0; due = this.#due.peek(group)) {
+      const isFollower = (followers.peekValue() ?? Infinity) < (due?.id ?? Infinity);
+      const change = (isFollower ? followers.pop() : this.#due.take(group)) as PendingChange;
       const keys = keysOf(change);
       // It is offered again when what is before it has gone.
-      if (!keys.every((key) => isNext(change, key))) continue;
-      const merged = isCoalescing && mayMerge(change) ? this.#mergedFrom(change, passed) : ([change] as const);
+      if (!keys.every((key) => isNext(change, key)) || change.marker || groupOf(change) !== group) continue;
+      if (change.resume && this.#withdrawn.delete(change.id)) {
+        this.#size--;
+        continue;
+      }
+      const merged = this.#mergedFrom(change, passed, terms);
       const atMs = readyMs(merged);
       if (atMs > nowMs) {
         if (!isFollower) this.#later.push(change, atMs);
@@ -86,7 +118,7 @@ export class LaneQueue {
     }
   }
 
-  /** Takes out changes that the last walk gave. */
+  /** Takes out changes that the last walk gave, or any that have keys. */
   remove(changes: readonly PendingChange[]): void {
     const counts = new Map<string, number>();
     for (const change of changes) {
@@ -96,12 +128,27 @@ export class LaneQueue {
     const removed = new Set(counts.size > 0 ? changes : []);
     for (const [key, count] of counts) {
       let rest = this.#changesOf(key);
+      const [first] = rest;
       if (rest.slice(0, count).every((change) => removed.has(change))) rest.splice(0, count);
       else rest = rest.filter((change) => !removed.has(change));
       if (rest.length === 0) this.#byKey.delete(key);
       else this.#byKey.set(key, rest);
-      this.#offer(key);
+      if (rest[0] !== first) this.#offer(key);
     }
+    this.#size -= changes.length;
+    if (this.#due.size > 2 * this.#size + goneChangesMax) this.#dropGone();
+  }
+
+  /** Takes out a resume. */
+  withdraw(id: number): void {
+    this.#withdrawn.add(id);
+  }
+
+  /** Moves changes of one key to the group that their row is now in. */
+  regroup(changes: readonly PendingChange[], group: string): void {
+    const moved = changes.filter((change) => change.group !== group);
+    for (const change of moved) change.group = group;
+    if (moved[0]) this.#offer(moved[0].key as string);
   }
 
   /** The change is in a stored wake, so the rest of its key must wait. */
@@ -120,11 +167,8 @@ export class LaneQueue {
   /** Every waiting change, in no order. The queue cannot be used afterwards. */
   drain(): PendingChange[] {
     this.#gatherDue(Number.POSITIVE_INFINITY);
-    const changes = new Set([...this.#byKey.values()].flat());
-    for (let change = this.#due.pop(); change; change = this.#due.pop()) {
-      if (change.key === undefined) changes.add(change);
-    }
-    return [...changes];
+    const keyless = this.#due.drain().filter(({ key, id }) => key === undefined && !this.#withdrawn.has(id));
+    return [...new Set([...this.#byKey.values()].flat()), ...keyless];
   }
 
   #changesOf(key: string): PendingChange[] {
@@ -134,25 +178,36 @@ export class LaneQueue {
 
   #offer(key: string): void {
     const [first] = this.#changesOf(key);
-    if (first && !this.#busy.has(key)) this.#due.push(first, first.id);
+    if (first && !first.marker && !this.#busy.has(key)) this.#due.add(first);
   }
 
   #gatherDue(nowMs: number): void {
     // A heap keeps what it has given out until it is told to shrink.
-    for (const heap of [this.#due, this.#later]) if (heap.length === 0) heap.shrink();
-    for (const change of this.#lookedAt) this.#due.push(change, change.id);
+    if (this.#later.length === 0) this.#later.shrink();
+    for (const change of this.#lookedAt) this.#due.putBack(change);
     this.#lookedAt.clear();
-    while (this.#later.length > 0 && this.nextReadyMs <= nowMs) {
-      const change = this.#later.pop() as PendingChange;
-      this.#due.push(change, change.id);
+    while (this.#later.length > 0 && (this.#later.peekValue() as number) <= nowMs) {
+      this.#due.add(this.#later.pop() as PendingChange);
     }
   }
 
-  #mergedFrom(first: PendingChange, passed: ReadonlyMap<string, number>): MergedChange {
+  /** No walk clears them away while the agent is paused or over its budget. */
+  #dropGone(): void {
+    for (const change of new Set(this.#due.drain())) {
+      if (keysOf(change).every((key) => this.#changesOf(key)[0] === change)) this.#due.add(change);
+    }
+  }
+
+  #mergedFrom(first: PendingChange, passed: ReadonlyMap<string, number>, terms: WalkTerms): MergedChange {
+    if (!mayMerge(first) || !(terms.isCoalescing || followsItsRow(first, terms.isSkippingStale))) return [first];
     const key = first.key as string;
     const [changes, start] = [this.#changesOf(key), passed.get(key) ?? 0];
-    let end = start + 1;
-    while (end < changes.length && mayMerge(changes[end] as PendingChange)) end++;
+    let [end, isFollowing] = [start + 1, followsItsRow(first, terms.isSkippingStale)];
+    for (let next = changes[end]; next && mayMerge(next) && next.group === first.group; next = changes[++end]) {
+      if (isFollowing && next.op !== "d") continue;
+      if (!terms.isCoalescing || next.marker) break;
+      isFollowing = followsItsRow(next, terms.isSkippingStale);
+    }
     return changes.slice(start, end) as unknown as MergedChange;
   }
 }

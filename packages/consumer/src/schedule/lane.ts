@@ -11,6 +11,8 @@ export interface Lane {
   readonly intent: Intent | undefined;
   /** Missing while this process lacks the subscription's code. */
   readonly policy: Policy | undefined;
+  /** Its current rows are not all in the index yet, so nothing of it may run. */
+  readonly isLoading: boolean;
   readonly queue: LaneQueue;
   /** Its changes' `sentMs` are counted from this time. */
   readonly epochAt: number;

@@ -9,20 +9,28 @@ export interface NextBatch {
   readonly batch: MergedChange[];
   /** These need no wake, and have left the queue too. */
   readonly completions: Completion[];
-  /** When, on the monotonic clock, time alone may give more. */
-  readonly nextMs: number;
+  /** When, on the monotonic clock, a batch that is not full will have waited long enough. */
+  readonly dueMs: number;
 }
 
-/** Finds a lane's next wake. If it rejects, the lane is as it was. */
-export async function nextBatch(lane: Lane, policy: Policy, mode: BatchMode, terms: BatchTerms): Promise<NextBatch> {
+export interface BatchRequest {
+  readonly lane: Lane;
+  readonly policy: Policy;
+  readonly group: string;
+  readonly mode: BatchMode;
+}
+
+/** Finds a group's next wake. If it rejects, the lane is as it was. */
+export async function nextBatch({ lane, policy, group, mode }: BatchRequest, terms: BatchTerms): Promise<NextBatch> {
   const { pacing, nowMs } = terms;
   const { queryId, queue } = lane;
   const rules = new ChangeRules(lane, policy, terms);
   const [batch, completions]: [MergedChange[], Completion[]] = [[], []];
   let [bytes, completed, dueMs] = [0, 0, Number.POSITIVE_INFINITY];
   const readyMs = (merged: MergedChange): number => rules.readyMs(merged);
-  for (const found of queue.walk({ nowMs, isCoalescing: policy.coalesce !== undefined, readyMs })) {
-    const skipped = found.map((change) => rules.skipped(change));
+  const merging = { isCoalescing: policy.coalesce !== undefined, isSkippingStale: policy.stale !== "run" };
+  for (const found of queue.walk({ nowMs, group, ...merging, readyMs })) {
+    const skipped = rules.skipped(found);
     for (const [at, outcome] of skipped.entries()) {
       if (outcome) completions.push({ queryId, changes: [found[at] as PendingChange], outcome });
     }
@@ -39,7 +47,8 @@ export async function nextBatch(lane: Lane, policy: Policy, mode: BatchMode, ter
       bytes += merged[0].bytes + (merged.length > 1 ? lastOf(merged).bytes : 0);
       const fits = batch.length === 0 || bytes <= pacing.batchBytesMax;
       if (fits && batch.push(merged) === 1) dueMs = readyMs(merged) + pacing.batchWaitMs;
-      if (fits && batch.length < pacing.batchSize) continue;
+      // A resume is a call of its own, and comes before any change.
+      if (fits && batch.length < pacing.batchSize && !merged[0].resume) continue;
       dueMs = nowMs;
       break;
     }
@@ -49,5 +58,5 @@ export async function nextBatch(lane: Lane, policy: Policy, mode: BatchMode, ter
   const taken = isDue ? batch : [];
   queue.remove([...completions.flatMap(({ changes }) => changes), ...taken.flat()]);
   rules.countWake(taken);
-  return { batch: taken, completions, nextMs: Math.min(isDue ? Infinity : dueMs, queue.nextReadyMs) };
+  return { batch: taken, completions, dueMs: isDue ? Number.POSITIVE_INFINITY : dueMs };
 }

@@ -1,4 +1,5 @@
 import type { Operation } from "@drasi-agent-router/contracts";
+import type { Outcome } from "../journal/outcomes.ts";
 
 /**
  * What the holder keeps in memory of a change in the journal. There is one for every waiting change, so its numbers are
@@ -26,10 +27,18 @@ export interface PendingChange {
   /** An update whose `before` fails the schema. The handler gets it as an insert. */
   isRepair?: true;
   /** It is in a stored wake, and was sent for an incarnation that has ended. */
-  isStale?: true;
+  isOrphan?: true;
+  /** A hash of its `groupBy` columns. */
+  group?: string;
+  /** It is one of the query's current rows. */
+  initial?: "first" | "resync";
+  /** It wakes nobody, and ends with this outcome. It is kept for now, since it shows its row's latest state. */
+  marker?: Outcome;
+  /** It is the outcome of a wait, and no change. These are what `explain` finds it by. */
+  resume?: { readonly eventId: string; readonly keyHashes: readonly string[] };
 }
 
-/** Changes of one key, in order, that the handler sees as one. Without `coalesce` there is only ever one. */
+/** Changes of one key, in order, that the handler sees as one. They are several only with `coalesce`, or if the first follows its row. */
 export type MergedChange = readonly [PendingChange, ...PendingChange[]];
 
 export const lastOf = (merged: MergedChange): PendingChange => merged.at(-1) as PendingChange;
@@ -44,4 +53,9 @@ export function mayMerge({ key, oldKey, isRedrive }: PendingChange): boolean {
 
 export function isSameEvent(a: PendingChange, b: PendingChange): boolean {
   return a.sequence === b.sequence && a.sourceTag === b.sourceTag;
+}
+
+/** Whether, while it waits, it takes on its row's later states, and ends if the row leaves. */
+export function followsItsRow(change: PendingChange, isSkippingStale: boolean): boolean {
+  return mayMerge(change) && change.op !== "d" && !change.marker && (isSkippingStale || change.initial !== undefined);
 }

@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { emptyState, laneRecordOf } from "../journal/state.ts";
+import { spendPolicyOf } from "../subscriptions/spend-options.ts";
 import { KeyCaps } from "./key-caps.ts";
 import { LaneQueue } from "./lane-queue.ts";
 import { emptyPlan, Planner } from "./plan.ts";
@@ -21,7 +22,7 @@ function laneWith(queryId, { wakes: count, size = 1, status = { is: "waiting", u
   const members = Array(size).fill([1]);
   const wakes = Array.from({ length: count }, (_, n) => ({ key: `${queryId}${n}`, queryId, members, status }));
   const intent = { queryId, incarnation: "1", status: "active", expiresAt: null };
-  const policy = { priority: 0, catchUp: "all", keyCap: {} };
+  const policy = { priority: 0, catchUp: "all", stale: "run", keyCap: {}, wakes: true, spend: spendPolicyOf({}, {}) };
   return { lane: { queryId, intent, policy, queue, claimed: new Map(count ? [[1, {}]] : []), claim() {} }, wakes };
 }
 

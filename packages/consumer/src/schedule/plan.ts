@@ -1,9 +1,12 @@
+import type { Finished } from "../journal/journal.ts";
 import { deadLetter, type Outcome, outcomes } from "../journal/outcomes.ts";
 import { type JournalState, laneRecordOf, type Outage, type StoredWake } from "../journal/state.ts";
 import { limits } from "../limits.ts";
 import { type Intent, wasLeaving } from "../subscriptions/intent.ts";
 import type { Policy } from "../subscriptions/policy.ts";
-import type { BatchMode, BatchTerms } from "./change-rules.ts";
+import type { BatchTerms } from "./change-rules.ts";
+import { type GroupFacts, groupHeldUntil } from "./group-limits.ts";
+import { nextInTurn, type TurnRequest } from "./group-turns.ts";
 import type { Completion, Lane } from "./lane.ts";
 import {
   type AgentFacts,
@@ -13,13 +16,12 @@ import {
   type OpenCall,
   suspensionOf,
 } from "./lane-state.ts";
-import { nextBatch } from "./next-batch.ts";
 import type { Retry } from "./options.ts";
 import type { MergedChange } from "./pending-change.ts";
 import { isSuspect, repeatProbeAt } from "./retries.ts";
-import { freeWakes, membersOf, weightOf, withinMemberLimit } from "./stored-wakes.ts";
+import { freeWakes, groupOfWake, membersOf, weightOf, withinMemberLimit } from "./stored-wakes.ts";
 
-export interface PlanInput extends BatchTerms {
+export interface PlanInput extends BatchTerms, Pick<GroupFacts, "spendOf"> {
   readonly state: Readonly<JournalState>;
   readonly lanes: ReadonlyMap<string, Lane>;
   readonly laneCount: number;
@@ -41,13 +43,24 @@ export interface Plan {
   readonly completions: Completion[];
   /** The keys of the stored wakes whose members are among the completions. */
   readonly endedWakes: string[];
+  /** By the key of a stored wake, the first ID of each of its members that has gone stale and is among the completions. */
+  readonly trimmedWakes: Map<string, number[]>;
   readonly starts: PlannedWake[];
+  /** Typed records that no longer count. */
+  readonly expired: Finished[];
   /** How long until time alone may give something to do. */
   waitMs: number;
 }
 
 export function emptyPlan(): Plan {
-  return { completions: [], endedWakes: [], starts: [], waitMs: Number.POSITIVE_INFINITY };
+  return {
+    completions: [],
+    endedWakes: [],
+    trimmedWakes: new Map(),
+    starts: [],
+    expired: [],
+    waitMs: Number.POSITIVE_INFINITY,
+  };
 }
 
 /** A lane that could run a wake, budget and places allowing. */
@@ -72,7 +85,7 @@ export class Planner {
   readonly #input: PlanInput;
   readonly #plan: Plan;
   readonly #openCalls: OpenCall[];
-  readonly #facts: AgentFacts;
+  readonly #facts: AgentFacts & PlanInput;
   readonly #lowestPriority: number;
   #weight: number;
 
@@ -108,7 +121,7 @@ export class Planner {
   #endOf(wake: StoredWake, lane: Lane | undefined): Outcome | undefined {
     const intent = lane?.intent;
     const first = lane?.claimed.get(wake.members[0]?.[0] as number);
-    if (!intent || wasLeaving(intent) || first?.isStale) return outcomes.stale_incarnation;
+    if (!intent || wasLeaving(intent) || first?.isOrphan) return outcomes.stale_incarnation;
     return (intent.expiresAt ?? Infinity) <= this.#input.now ? outcomes.subscriptionExpired : undefined;
   }
 
@@ -117,7 +130,7 @@ export class Planner {
     const { intent, policy, queryId } = lane;
     const expiresAt = intent?.expiresAt ?? Number.POSITIVE_INFINITY;
     this.#lookAgainAt(expiresAt);
-    if (!intent || !policy || expiresAt <= now || suspensionOf(intent, true)) return undefined;
+    if (!intent || !policy || expiresAt <= now || suspensionOf(intent, true) || lane.isLoading) return undefined;
     const wakes = state.wakes.filter((wake) => wake.queryId === queryId && !this.#plan.endedWakes.includes(wake.key));
     const free = freeWakes(wakes, lane);
     const untilOf = ({ status }: StoredWake): number => (status.is === "waiting" ? status.until : now);
@@ -138,7 +151,7 @@ export class Planner {
     const { state, takeIsolation } = this.#input;
     if (state.wakes.some((wake) => wake.status.is === "running" && isSuspect(wake))) return true;
     for (const contender of contenders) {
-      const suspect = contender.due.find(isSuspect);
+      const suspect = contender.due.some(isSuspect) ? this.#retryable(contender).find(isSuspect) : undefined;
       if (!suspect || !this.#stateIfMayCall(contender)) continue;
       if (this.#openCalls.length > 0) return true;
       if (suspect.interruptions < limits.isolatedInterruptions || takeIsolation()) this.#retry(contender, suspect);
@@ -163,7 +176,7 @@ export class Planner {
     if (!laneState) return false;
     if (laneState.is === "outage") return this.#probe(contender, laneState.outage);
     // The wake that failed last goes last, since only another can show whether the fault is its own.
-    const { due, failing } = contender;
+    const [due, { failing }] = [this.#retryable(contender), contender];
     const other = due.find(({ key }) => !failing.includes(key));
     return this.#retry(contender, other) || (await this.#startNew(contender, false)) || this.#retry(contender, due[0]);
   }
@@ -173,13 +186,23 @@ export class Planner {
     if (await this.#startNew(contender, true)) return true;
     const repeatAt = repeatProbeAt(outage);
     this.#lookAgainAt(repeatAt);
-    const [longestUntried] = contender.due.toSorted((a, b) => a.call - b.call);
+    const [longestUntried] = this.#retryable(contender).toSorted((a, b) => a.call - b.call);
     return repeatAt <= this.#input.now && this.#retry(contender, longestUntried);
   }
 
+  /** The lane's due wakes, less those whose groups must wait. */
+  #retryable({ lane, policy, due }: Contender): StoredWake[] {
+    if (!policy.groups) return due;
+    return due.filter((wake) => {
+      const until = groupHeldUntil(groupOfWake(membersOf(wake, lane)), policy, this.#facts);
+      if (until !== undefined) this.#lookAgainAt(until);
+      return until === undefined;
+    });
+  }
+
   /** Gives nothing while the lane must wait for its budget, or for its next probe. */
-  #stateIfMayCall({ intent }: Contender): LaneState | undefined {
-    const laneState = laneStateOf(intent, true, this.#facts);
+  #stateIfMayCall({ intent, policy }: Contender): LaneState | undefined {
+    const laneState = laneStateOf(intent, policy, this.#facts);
     if (laneState.is === "over_budget") this.#lookAgainAt(laneState.until);
     if (laneState.is !== "outage") return laneState.is === "ready" ? laneState : undefined;
     const { since, probeAt } = laneState.outage;
@@ -219,7 +242,8 @@ export class Planner {
 
   #start(wake: PlannedWake): void {
     this.#plan.starts.push(wake);
-    this.#openCalls.push({ queryId: wake.lane.queryId, startedAt: this.#input.now });
+    const [{ queryId, policy }, group] = [wake.lane, groupOfWake(wake.changes)];
+    this.#openCalls.push({ queryId, startedAt: this.#input.now, held: (policy as Policy).spend.reserve, group });
   }
 
   async #completeWithoutWakes(contenders: readonly Contender[], mode: "drop" | "skip"): Promise<void> {
@@ -228,9 +252,9 @@ export class Planner {
     }
   }
 
-  async #nextBatch({ lane, policy }: Contender, mode: BatchMode): Promise<MergedChange[]> {
-    const { batch, completions, nextMs } = await nextBatch(lane, policy, mode, this.#input);
-    for (const completion of completions) this.#plan.completions.push(completion);
+  async #nextBatch({ lane, policy, wakes }: Contender, mode: TurnRequest["mode"]): Promise<MergedChange[]> {
+    const { completions } = this.#plan;
+    const { batch, nextMs } = await nextInTurn({ lane, policy, wakes, mode, completions }, this.#facts);
     this.#lookAgainIn(nextMs - this.#input.nowMs);
     return batch;
   }

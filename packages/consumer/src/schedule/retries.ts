@@ -20,6 +20,8 @@ export type AttemptResult =
   | { readonly is: "postponed"; readonly delayMs: number }
   /** We ended it, through no fault of its own. */
   | { readonly is: "stopped" }
+  /** We ended it, since all its rows had gone. */
+  | { readonly is: "aborted" }
   /** The process stood still until the lease ran out. */
   | { readonly is: "blocked"; readonly wasAlone: boolean }
   /** The process died. */
@@ -73,6 +75,8 @@ export function afterAttempt(
     }
     case "stopped":
       return { wakes: [{ ...wake, status: atOnce }], lane };
+    case "aborted":
+      return { wakes: [], lane };
     case "blocked":
       return { wakes: afterBlocking(wake, result.wasAlone, terms.retry), lane };
     case "interrupted": {

@@ -1,8 +1,19 @@
 import type { Random } from "@drasi-agent-router/runtime";
-import { type JournalState, laneRecordOf, putLaneRecord, type Spent, type StoredWake } from "../journal/state.ts";
+import {
+  type Charges,
+  type JournalState,
+  laneRecordOf,
+  putLaneRecord,
+  type Reservation,
+  type Spent,
+  type StoredWake,
+} from "../journal/state.ts";
+import type { SpendRecord } from "../journal/typed-record.ts";
+import type { Amount } from "../subscriptions/spend-options.ts";
 import { charge, stillCounted } from "./budget.ts";
 import type { Pacing, Retry } from "./options.ts";
 import { type AttemptResult, afterAttempt } from "./retries.ts";
+import { addCharge, stillCharged } from "./spend.ts";
 
 // The holder's changes to the stored state. A write may be tried again, so each does nothing the second time.
 
@@ -11,6 +22,17 @@ export interface StateTerms {
   readonly pacing: Pacing;
   readonly retry: Retry;
   readonly random: Random;
+  /** That of the agent's own `spend`. */
+  readonly spendPeriodMs: number;
+}
+
+export interface EndedCall {
+  readonly key: string;
+  readonly startedAt: number;
+  readonly result: AttemptResult;
+  readonly reserved: Reservation | undefined;
+  /** What it is charged. */
+  readonly used: Amount;
 }
 
 /** Replicas' clocks may differ a little without any having been set. */
@@ -20,35 +42,49 @@ export function addWake(state: JournalState, wake: StoredWake): void {
   if (!state.wakes.some(({ key }) => key === wake.key)) state.wakes.push(wake);
 }
 
-export function startWake(state: JournalState, key: string): void {
+export function startWake(state: JournalState, key: string, reserved: Reservation): void {
   const index = state.wakes.findIndex((wake) => wake.key === key);
   const wake = state.wakes[index];
   if (wake?.status.is !== "waiting" || state.isPaused) return;
   const call = ++state.calls;
-  state.wakes[index] = { ...wake, call, status: { is: "running" } };
+  state.wakes[index] = { ...wake, call, status: { is: "running" }, reserved };
   putLaneRecord(state, { ...laneRecordOf(state, wake.queryId), lastCall: call });
 }
 
-/** A call is charged as it stops running, so doing this twice charges it once. */
-export function endCall(
-  state: JournalState,
-  { key, startedAt, result }: { key: string; startedAt: number; result: AttemptResult },
-  terms: StateTerms,
-): void {
-  const { now, pacing } = terms;
+/** A call is charged as it stops running, so doing this twice charges it once. Gives whether it was still running. */
+export function endCall(state: JournalState, call: EndedCall, terms: StateTerms): boolean {
+  const { key, startedAt, result, reserved, used } = call;
+  const { now, pacing, spendPeriodMs } = terms;
   const index = state.wakes.findIndex((wake) => wake.key === key && wake.status.is === "running");
   const wake = state.wakes[index];
-  if (!wake) return;
+  if (!wake) return false;
   const record = laneRecordOf(state, wake.queryId);
   const othersFailing = state.wakes.filter(
     ({ queryId, status, attempts, call }) =>
       queryId === wake.queryId && status.is === "waiting" && attempts > 0 && call > record.lastSuccess,
   ).length;
-  const { wakes, lane } = afterAttempt(wake, record, result, { ...terms, calls: state.calls, othersFailing });
+  const { wakes, lane } = afterAttempt({ ...wake, reserved: undefined }, record, result, {
+    ...terms,
+    calls: state.calls,
+    othersFailing,
+  });
   const charged = (spent: Spent): Spent => charge(spent, Math.min(startedAt, now), now, pacing);
   state.wakes.splice(index, 1, ...wakes);
   state.spent = charged(state.spent);
-  putLaneRecord(state, { ...lane, spent: charged(lane.spent) });
+  state.charges = addCharge(state.charges, used, now, spendPeriodMs);
+  const charges = addCharge(lane.charges, used, now, reserved?.periodMs ?? spendPeriodMs);
+  putLaneRecord(state, { ...lane, spent: charged(lane.spent), charges });
+  return true;
+}
+
+/** A group's record once one more of its calls has ended. */
+export function chargeGroup(record: SpendRecord, call: EndedCall, terms: StateTerms): SpendRecord {
+  const { now, pacing, spendPeriodMs } = terms;
+  return {
+    ...record,
+    spent: charge(record.spent, Math.min(call.startedAt, now), now, pacing),
+    charges: addCharge(record.charges, call.used, now, call.reserved?.periodMs ?? spendPeriodMs),
+  };
 }
 
 export function wasClockSetBack({ writtenAt }: Readonly<JournalState>, now: number): boolean {
@@ -61,7 +97,9 @@ export function followClock(state: JournalState, now: number): void {
   state.writtenAt = now;
   if (stepMs === 0) return;
   const moved = (spent: Spent): Spent => spent.map(([at, count]) => [at - stepMs, count]);
+  const movedCharges = (charges: Charges): Charges => charges.map(([until, ...amount]) => [until - stepMs, ...amount]);
   state.spent = moved(state.spent);
+  state.charges = movedCharges(state.charges);
   state.resumedAt = Math.min(state.resumedAt, now);
   state.wakes = state.wakes.map(({ status, ...wake }) => ({
     ...wake,
@@ -70,6 +108,7 @@ export function followClock(state: JournalState, now: number): void {
   state.lanes = state.lanes.map(({ spent, outage, capped, ...lane }) => ({
     ...lane,
     spent: moved(spent),
+    charges: movedCharges(lane.charges),
     outage: outage && { ...outage, since: outage.since - stepMs, probeAt: outage.probeAt - stepMs },
     capped: capped && { ...capped, until: capped.until - stepMs },
   }));
@@ -82,8 +121,12 @@ export function pruneLanes(state: JournalState, { now, pacing }: StateTerms): vo
     .map((lane) => ({
       ...lane,
       spent: stillCounted(lane.spent, now, pacing),
+      charges: stillCharged(lane.charges, now),
       outage: withWakes.has(lane.queryId) ? lane.outage : null,
       capped: lane.capped && lane.capped.until > now ? lane.capped : null,
     }))
-    .filter(({ queryId, spent, capped }) => withWakes.has(queryId) || spent.length > 0 || capped !== null);
+    .filter(
+      ({ queryId, spent, charges, capped }) =>
+        withWakes.has(queryId) || spent.length + charges.length > 0 || capped !== null,
+    );
 }

@@ -2,8 +2,9 @@ import { CodedError } from "@drasi-agent-router/runtime";
 import { outcomes } from "../journal/outcomes.ts";
 import type { StoredWake } from "../journal/state.ts";
 import { limits } from "../limits.ts";
+import { groupOf } from "./due-changes.ts";
 import type { Completion, Lane } from "./lane.ts";
-import { keysOf, type MergedChange } from "./pending-change.ts";
+import { keysOf, lastOf, type MergedChange } from "./pending-change.ts";
 
 export function membersOf({ members }: StoredWake, lane: Lane | undefined): MergedChange[] {
   return members.map((ids) =>
@@ -13,6 +14,11 @@ export function membersOf({ members }: StoredWake, lane: Lane | undefined): Merg
       throw new CodedError("broken_invariant", "A stored wake's member is not in the journal.");
     }),
   ) as unknown as MergedChange[];
+}
+
+/** The changes of a wake share a group, which is that of their latest rows. */
+export function groupOfWake([first]: readonly MergedChange[]): string {
+  return groupOf(lastOf(first as MergedChange));
 }
 
 /** Those of a lane's wakes that are waiting and share no key with a running or an earlier one. */

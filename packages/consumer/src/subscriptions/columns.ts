@@ -1,4 +1,5 @@
 import { encodeJson, type Row } from "@drasi-agent-router/contracts";
+import { digest } from "../digest.ts";
 import type { Change } from "../wake.ts";
 
 const cell = (row: Row | undefined, column: string): string | undefined =>
@@ -11,6 +12,15 @@ export function keysOf(columns: readonly string[], { before, after }: Pick<Chang
     return cells.some((text) => text === undefined || text === "null") ? [] : [cells.join()];
   });
   return [...new Set(keys)];
+}
+
+/** A change belongs to the group of its latest row. Rows that lack a column share a group, as if it were null. */
+export function groupHashOf(
+  queryId: string,
+  columns: readonly string[],
+  rows: Pick<Change, "before" | "after">,
+): string {
+  return digest(`${queryId}\n${columns.map((column) => cell(rows.after ?? rows.before, column) ?? "null").join()}`);
 }
 
 export function differsIn(

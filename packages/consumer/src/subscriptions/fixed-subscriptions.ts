@@ -32,12 +32,17 @@ export class FixedSubscriptions {
   /** Those that `start()` could not make. Left when that is logged as made. */
   readonly #late = new Set<string>();
 
-  constructor(context: AgentContext, store: IntentStore, declared: Declared["subscriptions"], commands: FixedCommands) {
+  constructor(context: AgentContext, store: IntentStore, agent: Declared, commands: FixedCommands) {
     this.#context = context;
     this.#store = store;
     this.#commands = commands;
-    this.#desired = new Map(Array.from(declared, ([queryId, options]) => [queryId, desiredOf(queryId, options, true)]));
-    this.#undeclared = new Set(declared.keys());
+    this.#desired = new Map(
+      Array.from(agent.subscriptions, ([queryId, options]) => [
+        queryId,
+        desiredOf(queryId, options, { isFixed: true, agent }),
+      ]),
+    );
+    this.#undeclared = new Set(agent.subscriptions.keys());
   }
 
   has(queryId: string): boolean {

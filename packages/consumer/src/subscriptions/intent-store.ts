@@ -27,7 +27,7 @@ export const outcomeFields: { [Field in keyof LastOutcome]: z.ZodType<LastOutcom
 const format: DocumentFormat<StoredIntents> = {
   name: "agent's intents",
   version: 2,
-  // Version 2 may hold `priority` and `keyCap.overCap`.
+  // Version 2 may hold options that a release of version 1 would refuse or strip.
   upgrades: { 1: (intents) => intents },
   schema: z.object({
     intents: z.array(
@@ -39,6 +39,8 @@ const format: DocumentFormat<StoredIntents> = {
         hasCode: z.boolean(),
         isFixed: z.boolean(),
         expiresAt: z.number().nullable(),
+        followsRows: z.boolean().default(false),
+        startsFromCurrent: z.boolean().default(false),
         incarnation: z.string().min(1),
         status: z.enum(intentStatuses),
         query: Query,

@@ -1,5 +1,5 @@
 import { encodeJson, type Operation, type Query, type ToolError } from "@drasi-agent-router/contracts";
-import { type CheckedSubscribeOptions, defined, type Handling } from "./subscription-options.ts";
+import { type CheckedSubscribeOptions, defined, type Handling, type QueryOptions } from "./subscription-options.ts";
 import { SubscriptionError } from "../subscription-error.ts";
 
 export const intentStatuses = [
@@ -38,6 +38,10 @@ export interface DesiredSubscription {
   /** Declared in code, and changed by nothing else. */
   readonly isFixed: boolean;
   readonly expiresAt: number | null;
+  /** Its rule asks for every operation, since a later change of a row can refresh or end what waits. */
+  readonly followsRows: boolean;
+  /** It was made with `from: "current"`, and still has that. */
+  readonly startsFromCurrent: boolean;
 }
 
 export interface Intent extends DesiredSubscription {
@@ -77,22 +81,26 @@ export const wasLeaving = ({ status, lastOutcome }: Intent): boolean =>
 export const awaitsItsQuery = (intent: Intent): boolean =>
   intent.status === "unavailable" && !wasLeaving(intent) && intent.lastOutcome?.category === "unknown_query";
 
+/** Those that the router is asked for. The handler gets only `operations`. */
+export const ruleOperations = ({ operations, followsRows }: DesiredSubscription): Operation[] =>
+  followsRows ? ["i", "u", "d"] : operations;
 const sameOperations = (a: DesiredSubscription, b: DesiredSubscription): boolean =>
-  a.operations.join() === b.operations.join();
-export const desiredText = ({
-  operations,
-  instructions,
-  handling,
-  hasCode,
-  isFixed,
-  expiresAt,
-}: DesiredSubscription): string =>
-  encodeJson([operations, instructions, handling, hasCode, isFixed, expiresAt], { sortKeys: true });
+  ruleOperations(a).join() === ruleOperations(b).join();
+export function desiredText(desired: DesiredSubscription): string {
+  const { operations, instructions, handling, hasCode, isFixed, expiresAt, followsRows } = desired;
+  return encodeJson([operations, instructions, handling, hasCode, isFixed, expiresAt, followsRows], { sortKeys: true });
+}
 export const desiresTheSame = (a: DesiredSubscription, b: DesiredSubscription): boolean =>
   desiredText(a) === desiredText(b);
 
-export function desiredOf(queryId: string, options: CheckedSubscribeOptions, isFixed: boolean): DesiredSubscription {
+export function desiredOf(
+  queryId: string,
+  options: CheckedSubscribeOptions,
+  { isFixed, agent }: { isFixed: boolean; agent: { queries: ReadonlyMap<string, QueryOptions>; onResume?: unknown } },
+): DesiredSubscription {
   const { operations, instructions, expiresAt = null, schema, onWake, ...handling } = options;
+  const { key, stale = "run", from, wakes = true } = { ...agent.queries.get(queryId), ...defined(handling) };
+  const mayAskApproval = agent.onResume !== undefined && key !== undefined && wakes;
   return {
     queryId,
     operations,
@@ -101,6 +109,8 @@ export function desiredOf(queryId: string, options: CheckedSubscribeOptions, isF
     isFixed,
     handling: defined(handling),
     hasCode: !!(schema ?? onWake),
+    followsRows: stale !== "run" || from === "current" || mayAskApproval,
+    startsFromCurrent: from === "current",
   };
 }
 
@@ -116,9 +126,11 @@ export function beginSubscribe(
   incarnation: string,
 ): Intent {
   if (!current) return { ...desired, query, incarnation, status: "pending_subscribe", lastOutcome: null };
+  const changed = { ...current, ...desired, query };
+  changed.startsFromCurrent &&= current.startsFromCurrent;
   if (current.status === "unavailable") {
     // The incarnation stays, and with it the changes that wait in the journal.
-    if (!wasLeaving(current)) return { ...current, ...desired, query, status: "pending_subscribe" };
+    if (!wasLeaving(current)) return { ...changed, status: "pending_subscribe" };
     throw new SubscriptionError(
       "unavailable",
       `The subscription to "${desired.queryId}" is unavailable (${current.lastOutcome?.category}). Unsubscribe first, ` +
@@ -127,7 +139,7 @@ export function beginSubscribe(
   }
   if (current.status !== "pending_unsubscribe" && desiresTheSame(current, desired)) return current;
   if (current.status !== "active") throw stillPending(current);
-  return { ...current, ...desired, query, status: "pending_update" };
+  return { ...changed, status: "pending_update" };
 }
 
 /** The intent to store before the router is asked to unsubscribe. */
@@ -167,7 +179,7 @@ export function standingOf(intent: Intent | undefined, incarnation: string, op: 
   // The agent did not choose this, so what it has accepted is kept.
   if (intent.status === "unavailable") return "suspended";
   if (isSubscribing(intent)) return "pending";
-  return op === undefined || intent.operations.includes(op) ? "wanted" : "operation_not_subscribed";
+  return op === undefined || ruleOperations(intent).includes(op) ? "wanted" : "operation_not_subscribed";
 }
 
 function stillPending({ queryId, status }: Intent): SubscriptionError {

@@ -1,7 +1,8 @@
 import type { Intent } from "./intent.ts";
 import type { IntentStore, Intents } from "./intent-store.ts";
 import { SubscriptionError } from "../subscription-error.ts";
-import type { AgentWakeHandler } from "../wake.ts";
+import type { AgentWakeHandler, ResumeHandler } from "../wake.ts";
+import { type SpendOptions, type SpendPolicy, spendPolicyOf } from "./spend-options.ts";
 import {
   type CheckedSubscribeOptions,
   type Code,
@@ -20,6 +21,12 @@ export interface Policy {
   readonly changed: readonly string[] | undefined;
   readonly where: Predicate | undefined;
   readonly catchUp: NonNullable<Handling["catchUp"]>;
+  readonly stale: NonNullable<Handling["stale"]>;
+  readonly groups:
+    | { readonly by: readonly string[]; readonly concurrency: number; readonly wakesMax: number }
+    | undefined;
+  readonly spend: SpendPolicy;
+  readonly wakes: boolean;
   readonly schema: Code["schema"];
   readonly onWake: AgentWakeHandler;
 }
@@ -27,18 +34,27 @@ export interface Policy {
 /** What the agent's code says of its subscriptions. */
 export interface Declared {
   readonly onWake?: AgentWakeHandler | undefined;
+  readonly onResume?: ResumeHandler | undefined;
+  readonly spend?: SpendOptions | undefined;
   readonly subscriptions: ReadonlyMap<string, CheckedSubscribeOptions>;
   readonly queries: ReadonlyMap<string, QueryOptions>;
 }
 
 /** Throws a `SubscriptionError` if the options cannot work together. */
-async function compile(options: QueryOptions, fallback: AgentWakeHandler | undefined): Promise<Policy> {
-  const { key, coalesce, keyCap, priority = 0, changed, where, catchUp = "all", schema, onWake = fallback } = options;
+async function compile(options: QueryOptions, agent: Pick<Declared, "onWake" | "spend">): Promise<Policy> {
+  const { key, coalesce, keyCap, priority = 0, changed, where, catchUp = "all", schema } = options;
+  const { from, stale = "run", groupBy, perGroup, wakes = true } = options;
+  const onWake = options.onWake ?? agent.onWake ?? (wakes ? undefined : () => {});
+  const refusal = (message: string): SubscriptionError => new SubscriptionError("invalid_arguments", message);
   if (!key && (coalesce || keyCap || catchUp === "latest")) {
-    throw new SubscriptionError("invalid_arguments", 'coalesce, keyCap and catchUp: "latest" each need key.');
+    throw refusal('coalesce, keyCap and catchUp: "latest" each need key.');
   }
-  if (!onWake)
-    throw new SubscriptionError("invalid_arguments", "onWake: neither the agent nor the subscription has one.");
+  if (!key && (from === "current" || stale !== "run" || !wakes)) {
+    throw refusal('from: "current", stale and wakes: false each need key.');
+  }
+  if (perGroup && !groupBy) throw refusal("perGroup needs groupBy.");
+  if (!onWake) throw refusal("onWake: neither the agent nor the subscription has one.");
+  const { concurrency = Infinity, wakesMax = Infinity } = perGroup ?? {};
   const { quietMs = 1_000, waitMsMax = Math.max(10_000, quietMs) } = typeof coalesce === "object" ? coalesce : {};
   return {
     key,
@@ -53,6 +69,10 @@ async function compile(options: QueryOptions, fallback: AgentWakeHandler | undef
     // CEL takes a while to load, and most agents never use it.
     where: where === undefined ? undefined : (await import("./where.ts")).compileWhere(where),
     catchUp,
+    stale,
+    groups: groupBy && { by: groupBy, concurrency, wakesMax },
+    spend: spendPolicyOf(wakes ? agent.spend : undefined, options),
+    wakes,
     schema,
     onWake,
   };
@@ -71,8 +91,12 @@ export class Policies {
     for (const [queryId, { schema, onWake }] of settings.subscriptions) this.setCode(queryId, { schema, onWake });
   }
 
-  async check(queryId: string, options: QueryOptions): Promise<void> {
+  async check(queryId: string, options: CheckedSubscribeOptions): Promise<void> {
     await this.#compile(queryId, options);
+    const from = options.from ?? this.#settings.queries.get(queryId)?.from;
+    if (from === "current" && !options.operations.includes("i")) {
+      throw new SubscriptionError("invalid_arguments", 'from: "current" gives inserts, so operations needs "i".');
+    }
   }
 
   /** Checks what the agent's code declares, and names the subscription or query that is at fault. */
@@ -84,7 +108,7 @@ export class Policies {
     };
     for (const [queryId, { where }] of this.#settings.queries) {
       // The rest may depend on what a subscription adds.
-      await compile({ where }, () => {}).catch(naming(`queries.${queryId}`));
+      await compile({ where }, { onWake() {} }).catch(naming(`queries.${queryId}`));
     }
     for (const [queryId, options] of this.#settings.subscriptions) {
       await this.check(queryId, options).catch(naming(`subscriptions.${queryId}`));
@@ -133,7 +157,6 @@ export class Policies {
   }
 
   #compile(queryId: string, options: QueryOptions): Promise<Policy> {
-    const { queries, onWake } = this.#settings;
-    return compile({ ...queries.get(queryId), ...defined(options) }, onWake);
+    return compile({ ...this.#settings.queries.get(queryId), ...defined(options) }, this.#settings);
   }
 }

@@ -123,7 +123,8 @@ function readIntent(routerId: string, queryId: string, fields: unknown): Intent 
   const { instructions, incarnation, status, last_outcome: last } = data;
   const operations = (["i", "u", "d"] as const).filter((op) => data.operations.includes(op));
   const lastOutcome = last ? { operation: last.operation, outcome: last.outcome, category: last.error_category } : null;
-  const options = { handling: {}, hasCode: false, isFixed: false, expiresAt: null };
+  const rows = { followsRows: false, startsFromCurrent: false };
+  const options = { handling: {}, hasCode: false, isFixed: false, expiresAt: null, ...rows };
   return { queryId, operations, instructions, ...options, incarnation, status, query, lastOutcome };
 }
 

@@ -19,7 +19,7 @@ export async function unlessRefused(log: Logger, queryId: string, command: () =>
   try {
     await command();
   } catch (error) {
-    if (!hasCode(error, "invalid_arguments", "unknown_query", "incarnation_conflict")) throw error;
+    if (!hasCode(error, "invalid_arguments", "unknown_query", "incarnation_conflict", "no_rows")) throw error;
     log.error({ queryId, error: error.message }, "A subscription is unavailable.");
   }
 }

@@ -15,7 +15,7 @@ import { z } from "zod";
 import type { AgentContext } from "../context.ts";
 import { limits } from "../limits.ts";
 import { SubscriptionError } from "../subscription-error.ts";
-import type { Answer, Intent } from "./intent.ts";
+import { type Answer, type Intent, ruleOperations } from "./intent.ts";
 
 const oneTextBlock = z.tuple([z.object({ type: z.literal("text"), text: z.string() })]);
 const mismatch: Answer = { outcome: "uncertain", category: "invalid_response" };
@@ -52,7 +52,8 @@ export class RouterLink {
     }
   }
 
-  subscribe({ queryId, operations, incarnation }: Intent): Promise<Answer> {
+  subscribe(intent: Intent): Promise<Answer> {
+    const [{ queryId, incarnation }, operations] = [intent, ruleOperations(intent)];
     const { subscriber, inbox } = this.#context;
     const request = { query_id: queryId, operations, subscriber, subscription_incarnation: incarnation };
     return this.#ask("subscribe", toWire(SubscribeRequest, request), (content) => {

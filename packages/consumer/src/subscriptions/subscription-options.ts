@@ -3,6 +3,7 @@ import type { StandardSchemaV1 } from "@standard-schema/spec";
 import { z } from "zod";
 import { limits } from "../limits.ts";
 import type { AgentWakeHandler } from "../wake.ts";
+import { type PerGroup, perGroupSchema, type SpendOptions, spendSchema } from "./spend-options.ts";
 
 /** How one subscription's changes are chosen, ordered and merged. It is stored with the intent. */
 export interface Handling {
@@ -30,6 +31,19 @@ export interface Handling {
   readonly changed?: readonly string[] | undefined;
   /** What to do with a backlog. `latest` needs `key`. */
   readonly catchUp?: "all" | "latest" | { readonly ageMsMax: number } | undefined;
+  /** With `current`, a new subscription first gets each row of the result as an insert. Needs `key`. */
+  readonly from?: "now" | "current" | undefined;
+  /**
+   * With `skip`, a waiting insert or update follows its row: it carries the latest state, and ends if the row leaves the
+   * result or fails `where`. `abort` also aborts a running wake once all its rows have gone. Both need `key`.
+   */
+  readonly stale?: "run" | "skip" | "abort" | undefined;
+  /** The columns that name a row's customer, or the like. A wake never mixes groups, and groups take turns. */
+  readonly groupBy?: readonly string[] | undefined;
+  readonly perGroup?: PerGroup | undefined;
+  readonly spend?: SpendOptions | undefined;
+  /** With `false`, its changes only end waits. Needs `key`. */
+  readonly wakes?: boolean | undefined;
 }
 
 /** The part of a subscription that cannot be stored. */
@@ -91,6 +105,12 @@ const handlingFields = {
       'must be "all", "latest" or { ageMsMax }',
     )
     .optional(),
+  from: z.enum(["now", "current"]).optional(),
+  stale: z.enum(["run", "skip", "abort"]).optional(),
+  groupBy: columns,
+  perGroup: perGroupSchema.optional(),
+  spend: spendSchema.optional(),
+  wakes: z.boolean().optional(),
 };
 
 export const handlingSchema: z.ZodType<Handling> = z.strictObject(handlingFields);

@@ -22,6 +22,7 @@ import { FixedSubscriptions } from "./fixed-subscriptions.ts";
 import { Reconciler } from "./reconciler.ts";
 import { expectConfirmed, hasCode, unknownQuery, unlessRefused } from "./refusals.ts";
 import { RouterLink } from "./router-link.ts";
+import { RouterRows } from "./router-rows.ts";
 
 /** A sidecar takes a moment to route calls after its app starts listening. */
 const catalogRetryDelaysMs = [100, 200, 400, 800, 1_500];
@@ -40,6 +41,7 @@ export class Subscriptions {
   readonly #context: AgentContext;
   readonly #store: IntentStore;
   readonly #policies: Policies;
+  readonly #declared: Declared;
   readonly #fixed: FixedSubscriptions;
   /** Queries with options in code, until they have been looked for in a catalog. */
   readonly #unchecked: string[];
@@ -53,11 +55,12 @@ export class Subscriptions {
     settings,
   }: { context: AgentContext; intents: IntentStore; policies: Policies; settings: Declared }) {
     this.#policies = policies;
+    this.#declared = settings;
     this.#unchecked = [...settings.queries.keys()];
     this.#context = context;
     this.#store = store;
     this.#link = new RouterLink(context);
-    this.#fixed = new FixedSubscriptions(context, store, settings.subscriptions, {
+    this.#fixed = new FixedSubscriptions(context, store, settings, {
       subscribe: (desired, catalog) => this.#subscribe(desired.queryId, () => desired, { catalog }),
       unsubscribe: (queryId, applies) => this.#unsubscribe(queryId, applies),
     });
@@ -109,7 +112,7 @@ export class Subscriptions {
       throw new SubscriptionError("invalid_arguments", "expiresAt: is in the past.");
     // Handling that is kept has been checked, and may hold the only handler that the query has.
     if (!keepsHandling || !(await this.#store.fresh()).has(queryId)) await this.#policies.check(queryId, options);
-    const desired = desiredOf(queryId, options, false);
+    const desired = desiredOf(queryId, options, { isFixed: false, agent: this.#declared });
     return this.#subscribe(
       queryId,
       (current) => {
@@ -157,6 +160,8 @@ export class Subscriptions {
       const queries = catalog ?? (await this.queries());
       const query = queries.find(({ query_id }) => query_id === queryId);
       if (!query) throw unknownQuery(queries);
+      const isNew = !this.#store.latest.has(queryId);
+      if (isNew && desiredFor(undefined).startsFromCurrent) await new RouterRows(this.#context).expectRows(queryId);
       const incarnation = mode.incarnation ?? randomToken(this.#context.backend.random);
       const nextOf = (current: Intent | undefined): Intent =>
         beginSubscribe(current, desiredFor(current), query, incarnation);

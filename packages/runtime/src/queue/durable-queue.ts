@@ -8,7 +8,9 @@ import {
   hasRoom,
   type QueueBounds,
   type QueueItemRef,
+  unbounded,
   type Weighed,
+  weighed,
   weightOf,
 } from "./entries.ts";
 import type { LeaseWatch } from "./lease-watch.ts";
@@ -23,8 +25,13 @@ export interface QueueChange<State, Result> {
   readonly finish?: readonly QueueItemRef[];
   /** Runs first, and may throw to refuse the whole change. */
   guard?(control: Control<State>): void;
-  /** Alters the owner's state in the same write. Is given the items that were not finished before. */
-  change?(state: State, finished: readonly QueueItemRef[]): Result;
+  /**
+   * Alters the owner's state in the same write. Is given the items that were not finished before, and a way to append
+   * items, past any bound, that together weigh no more than `appendWeight`.
+   */
+  change?(state: State, finished: readonly QueueItemRef[], append: (text: string) => void): Result;
+  /** By `weightOf`, and at most `groupWeightMax`. */
+  readonly appendWeight?: number;
 }
 
 export const pageBounds: QueueBounds = { itemsMax: 500, bytesMax: 4 * 1024 * 1024 };
@@ -141,17 +148,18 @@ export class DurableQueue<State> {
    * `onCommitted` is called as soon as that is durable, before what it made garbage is deleted.
    */
   async commit<Result = void>(change: QueueChange<State, Result>, onCommitted?: () => void): Promise<Result> {
-    const { finish = [] } = change;
-    const { rollbacks } = this;
+    const { finish = [], appendWeight } = change;
+    const [{ rollbacks }, at] = [this, this.storage.clock.now()];
     const apply = async (control: Control<State>): Promise<Result | undefined> => {
       const isStale = (): boolean => finish.length > 0 && this.rollbacks !== rollbacks;
       const found = await locate({ control, files: this.#store.files }, isStale() ? [] : finish);
       change.guard?.(control);
       if (isStale()) throw new StorageError("unavailable", `The store of "${this.#store.key}" went back meanwhile.`);
       for (const page of found.pages) finishItems(control, page);
-      return change.change?.(control.state, found.items);
+      const append = (text: string): void => void addEntries(control, [weighed(text, at)], unbounded);
+      return change.change?.(control.state, found.items, append);
     };
-    const result = await this.#following(() => this.#store.update(apply));
+    const result = await this.#following(() => this.#store.update(apply, appendWeight));
     onCommitted?.();
     // A holder deletes its own garbage, and can undo that after a rollback. A process that stands by leaves it alone.
     if (finish.length > 0 || !this.leaseWatch.isHeldElsewhere) await this.#store.collectGarbage();
@@ -222,10 +230,9 @@ export class DurableQueue<State> {
     let total = 0;
     for (let index = from; index < texts.length; index++) {
       const text = texts[index] as string;
-      const weight = text.length > groupWeightMax ? Number.POSITIVE_INFINITY : weightOf(text);
-      if (weight > groupWeightMax && chunk.length === 0) return this.#upload(text, bounds);
-      if ((total += weight) > groupWeightMax) break;
-      chunk.push({ entry: [at, Buffer.byteLength(text), text], weight });
+      const item = text.length > groupWeightMax ? undefined : weighed(text, at);
+      if (!item || (total += item.weight) > groupWeightMax) return index === from ? this.#upload(text, bounds) : chunk;
+      chunk.push(item);
     }
     return chunk;
   }

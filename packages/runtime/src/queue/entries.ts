@@ -35,6 +35,10 @@ export function weightOf(content: Entry[2]): number {
   return entryWeight + (typeof content === "string" ? storedBytes(content) : 0);
 }
 
+export function weighed(text: string, at: number): Weighed {
+  return { entry: [at, Buffer.byteLength(text), text], weight: weightOf(text) };
+}
+
 /** Takes an upload off the list, and says whether it was there. The time tells it from one made after a rollback. */
 export function claimUpload(control: Control<unknown>, number: number, at: number): boolean {
   const index = control.uploads.started.findIndex((upload) => upload.number === number && upload.at === at);
