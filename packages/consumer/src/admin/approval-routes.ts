@@ -3,7 +3,10 @@ import { type AdminRoute, argumentsOf } from "@drasi-agent-router/runtime";
 import { z } from "zod";
 import { type Approvals, decisionFields } from "./approvals.ts";
 
-const listing = z.strictObject({ limit: z.coerce.number().int().min(1).max(10_000).default(100) });
+const listing = z.strictObject({
+  limit: z.coerce.number().int().min(1).max(10_000).default(100),
+  id: z.string().optional(),
+});
 const deciding = z.strictObject({ id: z.string(), ...decisionFields });
 
 /** Both need the token, since an action may quote a row. What the agent gave is JSON as text, with every digit. */
@@ -15,8 +18,8 @@ export function approvalRoutes(approvals: Approvals): AdminRoute[] {
       path: "/admin/approvals",
       isOpen: false,
       async answer(request) {
-        const { limit } = argumentsOf(request, listing);
-        const open = await approvals.list(limit + 1);
+        const { limit, id: onlyId } = argumentsOf(request, listing);
+        const open = await approvals.list(limit + 1, onlyId);
         const listed = open.slice(0, limit).map(({ id, queryId, action, note, change, askedAt, expiresAt }) => ({
           id,
           query_id: queryId,

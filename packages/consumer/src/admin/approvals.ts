@@ -56,13 +56,14 @@ export class Approvals {
     this.#sources = sources;
   }
 
-  /** Oldest first. */
-  async list(countMax: number = Number.POSITIVE_INFINITY): Promise<Approval[]> {
+  /** Oldest first, or only the one with that ID. */
+  async list(countMax: number = Number.POSITIVE_INFINITY, onlyId?: string): Promise<Approval[]> {
     const { records, intents } = this.#sources;
     const [{ approvals }, subscriptions] = await Promise.all([records.refresh(), intents.fresh()]);
     const open: Approval[] = [];
+    const chosen = onlyId === undefined ? [...approvals.values()] : [approvals.get(onlyId) ?? []].flat();
     for (const ids of inPages(
-      [...approvals.values()].sort((a, b) => a - b),
+      chosen.sort((a, b) => a - b),
       () => 0,
     )) {
       for (const entry of await records.journal.read(ids)) {
