@@ -92,7 +92,9 @@ export class CallRequests {
     const seen = { digest: rowDigestOf(change.after), laneKey: last.key };
     const watch = { queryId: stored.queryId, key, cells, afterId: last.id, row: seen };
     // The ID names the exact action, so that an answer to one never approves another.
-    const id = digest(`${change.idempotencyKey} ${jsonOf("askApproval", { action, note })}`);
+    const hash = digest(`${change.idempotencyKey} ${jsonOf("askApproval", { action, note })}`);
+    // A digest may begin with "-", which a command line would take for a flag.
+    const id = `approval-${hash}`;
     const found = { eventId: change.eventId, keyHashes: keyHashes[index] as string[] };
     return this.#add(
       {
