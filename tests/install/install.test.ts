@@ -110,7 +110,7 @@ describe.each([
 
   test("the types work under nodenext, with no framework", async () => {
     await folder.run("npm", "install", locked("@types/node"));
-    expect(await folder.typeCheck("core.ts")).toBe("");
+    expect(await folder.typeCheck("core.ts", "narrowing.ts", "released.ts")).toBe("");
   });
 
   describe("with the peers", () => {

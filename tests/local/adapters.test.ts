@@ -124,7 +124,7 @@ const frameworks = {
       model,
       instructions,
       tools: toMastraTools(tools, options),
-    }).generate(data);
+    }).generate(data, { maxSteps: 9 });
     return seenIn(model.doGenerateCalls.at(-1));
   },
 };
@@ -212,6 +212,32 @@ describe.each(Object.entries(frameworks))("%s", (_name, run) => {
     );
     expect(await agent.listSubscriptions()).toMatchObject([{ queryId: "vans", ...choice }]);
   });
+
+  test.for([true, false])(
+    "a filter and an expiry may be given, empty, null or left out (strict: %s)",
+    async (strict) => {
+      const agent = await (await rig()).start();
+      const where = "after.total > 1000";
+      const added = [
+        { where, expires_in_seconds: 60 },
+        { where: "", expires_in_seconds: 0 },
+        { where },
+        { where: null },
+        {},
+      ];
+      const calls = added.map((each) => [subscribe, { ...choice, ...each }]);
+      const { results, offered } = await run(await agent.tools(), duty, calls, { strict });
+      const plain = { query_id: "parcels", ...choice, status: "active", locked: false };
+      expect(results.map((text) => JSON.parse(text).subscription)).toEqual([
+        { ...plain, where, expires_at: expect.any(String) },
+        plain,
+        { ...plain, where },
+        plain,
+        plain,
+      ]);
+      expect(offered[1].schema.required).toEqual(["operations", "instructions", "where", "expires_in_seconds"]);
+    },
+  );
 
   test("ten queries give 21 tools, none strict and none with over 1,024 characters, and they work", async () => {
     const { agent, tools } = await withQueries(10);

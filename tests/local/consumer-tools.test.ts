@@ -57,7 +57,9 @@ describe("the sets of tools", () => {
         expect(["type", "description", "items"]).toEqual(expect.arrayContaining(Object.keys(property)));
     }
     expect([...new Set(tools.flatMap(({ inputSchema }) => inputSchema.required))].sort()).toEqual(
-      compact ? ["after", "instructions", "operations", "query_id", "search"] : ["instructions", "operations"],
+      compact
+        ? ["after", "expires_in_seconds", "instructions", "operations", "query_id", "search", "where"]
+        : ["expires_in_seconds", "instructions", "operations", "where"],
     );
   });
 

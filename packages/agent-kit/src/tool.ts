@@ -18,6 +18,8 @@ export interface Tool {
   readonly name: string;
   readonly description: string;
   readonly inputSchema: StrictSchema;
+  /** What `execute` takes for an argument that is left out or null, although the schema requires it. */
+  readonly defaults?: Readonly<Record<string, unknown>> | undefined;
   /** Checks its input. A failure that the model can act on is a result; anything else rejects. */
   execute(input: unknown): Promise<ToolResult>;
 }
@@ -43,9 +45,10 @@ export function defineTool<Shape extends z.ZodRawShape>(definition: {
   readonly description: string;
   /** None may be optional. Put bounds in `refine`, since providers differ on the keywords that they accept. */
   readonly parameters: Shape;
+  readonly defaults?: Partial<z.input<z.ZodObject<NoInfer<Shape>>>>;
   run(input: z.output<z.ZodObject<Shape>>): Promise<ToolResult>;
 }): Tool {
-  const { name, description, parameters } = definition;
+  const { name, description, parameters, defaults } = definition;
   const schema = z.strictObject(parameters);
   const { properties = {}, required = [] } = z.toJSONSchema(schema, { io: "input" });
   if (required.length !== Object.keys(properties).length) throw new TypeError(`${name} has an optional parameter.`);
@@ -53,11 +56,20 @@ export function defineTool<Shape extends z.ZodRawShape>(definition: {
     name,
     description: shortened(description),
     inputSchema: { type: "object", properties, required, additionalProperties: false } as StrictSchema,
+    ...(defaults && { defaults }),
     async execute(input) {
-      const { data, error } = schema.safeParse(input ?? {});
+      const { data, error } = schema.safeParse(withDefaults({ defaults }, input ?? {}));
       return error ? toolFailure("invalid_arguments", z.prettifyError(error)) : definition.run(data);
     },
   };
+}
+
+/** An adapter applies this before its framework checks the input against the schema. */
+export function withDefaults({ defaults }: Pick<Tool, "defaults">, input: unknown): unknown {
+  if (!defaults || typeof input !== "object" || input === null || Array.isArray(input)) return input;
+  const given: Record<string, unknown> = { ...input };
+  for (const [name, value] of Object.entries(defaults)) given[name] ??= value;
+  return given;
 }
 
 /** Frameworks write results with `JSON.stringify`, which cannot keep every number's digits, so they are given text. */

@@ -1,6 +1,7 @@
 import type { Tool } from "@drasi-agent-router/agent-kit";
-import type { Query, Row, Subscriber } from "@drasi-agent-router/contracts";
+import type { Operation, Query, Row, Subscriber } from "@drasi-agent-router/contracts";
 import type { Backend, Logger, QueueBounds } from "@drasi-agent-router/runtime";
+import type { StandardSchemaV1 } from "@standard-schema/spec";
 import type { Subscription } from "./subscriptions/subscription.ts";
 import type { AgentStatus } from "./admin/status.ts";
 import type { DuplicateMemory } from "./journal/fingerprints.ts";
@@ -16,7 +17,23 @@ import type { Approval, ApprovalDecision } from "./admin/approvals.ts";
 import type { SpendOptions } from "./subscriptions/spend-options.ts";
 import type { AgentWakeHandler, ErrorHandler, ResumeHandler } from "./wake.ts";
 
-export interface AgentOptions<Fixed = Record<string, unknown>, Defaults = Record<string, unknown>> {
+/** The compiler infers one type for each query from a mapped type, so each further fact needs one of its own. */
+type OperationsByQuery<Ops> = {
+  readonly [QueryId in keyof Ops]: { readonly operations?: readonly (Ops[QueryId] & Operation)[] | undefined };
+};
+type InputsByQuery<Ins> = {
+  readonly [QueryId in keyof Ins]: { readonly schema?: StandardSchemaV1<Ins[QueryId], unknown> | undefined };
+};
+type At<ByQuery, QueryId> = QueryId extends keyof ByQuery ? ByQuery[QueryId] : unknown;
+
+/** By query, the parameters hold the rows that its schema gives, its operations, and the rows that its schema takes. */
+export interface AgentOptions<
+  Fixed = Record<string, unknown>,
+  Defaults = Record<string, unknown>,
+  Ops = unknown,
+  FixedIn = unknown,
+  DefaultsIn = unknown,
+> {
   /** `<namespace>/<app-id>` of the router. */
   readonly routerId: string;
   readonly subscriber: Subscriber;
@@ -30,9 +47,18 @@ export interface AgentOptions<Fixed = Record<string, unknown>, Defaults = Record
   /** Is told of deliveries that the router sent and that never came. */
   readonly onGap?: GapHandler;
   /** Fixed subscriptions, by query ID. They are made, changed and ended at start to match, and are otherwise locked. */
-  readonly subscriptions?: { readonly [QueryId in keyof Fixed]: SubscribeOptions<Fixed[QueryId]> };
+  readonly subscriptions?: {
+    readonly [QueryId in keyof Fixed]: SubscribeOptions<
+      Fixed[QueryId],
+      NoInfer<At<Ops, QueryId>> & Operation,
+      NoInfer<At<FixedIn, QueryId>>
+    >;
+  } & OperationsByQuery<Ops> &
+    InputsByQuery<FixedIn>;
   /** How to handle each query's changes, whoever subscribes to it. A subscription's own options come first. */
-  readonly queries?: { readonly [QueryId in keyof Defaults]: QueryOptions<Defaults[QueryId]> };
+  readonly queries?: {
+    readonly [QueryId in keyof Defaults]: QueryOptions<Defaults[QueryId], NoInfer<At<DefaultsIn, QueryId>>>;
+  } & InputsByQuery<DefaultsIn>;
   readonly pacing?: Partial<Pacing>;
   /** Caps on the tokens and money that handlers report, over all subscriptions, replicas and restarts. */
   readonly spend?: SpendOptions;
@@ -65,7 +91,10 @@ export interface Agent {
   stop(options?: { readonly graceMs?: number }): Promise<void>;
   listQueries(): Promise<Query[]>;
   /** Subscribes, or changes the subscription that there is. Rejects with a `SubscriptionError` or `StorageError`. */
-  subscribe<R>(queryId: string, options?: SubscribeOptions<R>): Promise<Subscription>;
+  subscribe<R, Op extends Operation = Operation, In = unknown>(
+    queryId: string,
+    options?: SubscribeOptions<R, Op, In>,
+  ): Promise<Subscription>;
   /** Resolves with whether there was a subscription. Its changes in the journal wake no one. */
   unsubscribe(queryId: string): Promise<boolean>;
   listSubscriptions(): Promise<Subscription[]>;

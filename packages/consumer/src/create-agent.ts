@@ -29,11 +29,13 @@ import { Policies } from "./subscriptions/policy.ts";
 import { takeOverPythonIntents } from "./subscriptions/python-intents.ts";
 import { subscriptionOf } from "./subscriptions/subscription.ts";
 import { Subscriptions } from "./subscriptions/subscriptions.ts";
-import type { ToolHost } from "./tools/model-commands.ts";
+import { toolHostOf } from "./tools/tool-host.ts";
 import { toolsFor } from "./tools/tool-sets.ts";
 
 /** Registers the agent's inbox with its backend. Nothing is read or written before `start`. */
-export function createAgent<Fixed, Defaults>(options: AgentOptions<Fixed, Defaults>): Agent {
+export function createAgent<Fixed, Defaults, Ops = unknown, FixedIn = unknown, DefaultsIn = unknown>(
+  options: AgentOptions<Fixed, Defaults, Ops, FixedIn, DefaultsIn>,
+): Agent {
   const { routerId, subscriber, backend, log, ...rest } = options;
   const settings = readSettings(rest);
   const context = contextOf({ routerId, subscriber, backend, log });
@@ -93,7 +95,7 @@ export function createAgent<Fixed, Defaults>(options: AgentOptions<Fixed, Defaul
       fingerprints: new Fingerprints(seen, settings.duplicates),
     });
   const lifecycle: Lifecycle = new Lifecycle({ context, tenancy, subscriptions, record, startRunner });
-  const host = toolHostOf(intents, subscriptions, lifecycle);
+  const host = toolHostOf({ context, intents, subscriptions, lifecycle });
   const letters = new DeadLetterAdmin({ context, deadLetters, intents, journal, onAppended: alarm.ring });
   // If the read fails, the holder finds the decision when it next looks.
   const onDecided = (): Promise<void> => journal.refresh().then(alarm.ring, () => {});
@@ -147,17 +149,4 @@ function inboxSubscriptions({ routerId, subscriber, inbox }: AgentContext, admis
 /** Deliveries that are on their way cannot be held back, so health fails with room to spare. */
 function hasRoom({ snapshot: { entries, bytes } }: Journal, bounds: QueueBounds): boolean {
   return entries < bounds.itemsMax * 0.9 && bytes < bounds.bytesMax * 0.9;
-}
-
-function toolHostOf(intents: IntentStore, subscriptions: Subscriptions, lifecycle: Lifecycle): ToolHost {
-  return {
-    listQueries: () => lifecycle.whileRunning(() => subscriptions.queries()),
-    listSubscriptions: async () => [...(await intents.fresh()).values()].map(subscriptionOf),
-    subscribe: (queryId, choice) =>
-      lifecycle.whileRunning(async () =>
-        subscriptionOf(await subscriptions.subscribe(queryId, choice, { keepsHandling: true })),
-      ),
-    unsubscribe: (queryId) => lifecycle.whileRunning(() => subscriptions.unsubscribe(queryId)),
-    expectUnlocked: (queryId) => lifecycle.whileRunning(() => subscriptions.expectUnlocked(queryId)),
-  };
 }

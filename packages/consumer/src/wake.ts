@@ -1,4 +1,4 @@
-import type { JsonValue, Row } from "@drasi-agent-router/contracts";
+import type { JsonValue, Operation, Row } from "@drasi-agent-router/contracts";
 import type { TypedKey } from "@drasi-agent-router/runtime";
 
 /** One row's insert, update or delete. Its rows come from the source database: treat them as untrusted. */
@@ -95,6 +95,25 @@ export interface AgentWake<R = Row> extends Wake<R>, CallControls {
     readonly idempotencyKey: string;
   })[];
 }
+
+/**
+ * The row that an operation lacks is `never` if that operation cannot come. Its case stays in the union, so that a
+ * handler which tests for it still compiles.
+ */
+type Narrowed<Given, Op extends Operation> = Given extends { readonly op: "i" }
+  ? "i" extends Op
+    ? Given
+    : Omit<Given, "before"> & { readonly before: never }
+  : Given extends { readonly op: "d" }
+    ? "d" extends Op
+      ? Given
+      : Omit<Given, "after"> & { readonly after: never }
+    : Given;
+
+/** The wake of a subscription that asks for these operations. */
+export type WakeOf<R, Op extends Operation> = "i" | "d" extends Op
+  ? AgentWake<R>
+  : Omit<AgentWake<R>, "changes"> & { readonly changes: readonly Narrowed<AgentWake<R>["changes"][number], Op>[] };
 
 /** Any `WakeHandler` fits. */
 export type AgentWakeHandler<R = Row> = (wake: AgentWake<R>) => unknown;

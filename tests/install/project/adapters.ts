@@ -26,7 +26,7 @@ webhook({ url: "https://example.com/", secret: "" }) satisfies WakeHandler;
 declare const generated: Awaited<ReturnType<typeof generateText>>;
 declare const messages: AIMessage[];
 declare const mastraAgent: MastraAgent;
-declare const ran: RunResult<undefined, OpenAIAgent>;
+declare const ran: RunResult<unknown, OpenAIAgent>;
 const prices = { inputPerMillion: 3, outputPerMillion: 15 };
 
 aiSdkUsage(generated, prices).cost satisfies number | undefined;

@@ -1,21 +1,30 @@
 import type { BaseMessage, UsageMetadata } from "@langchain/core/messages";
 import { type StructuredToolInterface, tool } from "@langchain/core/tools";
-import { adaptByName, executeToText, type Tool } from "../tool.ts";
+import { adaptByName, executeToText, type Tool, withDefaults } from "../tool.ts";
 import { type Prices, sumUsage, type Usage } from "../usage.ts";
 
 export type { Prices } from "../usage.ts";
 
 /** For the `tools` of `createAgent`, or for `bindTools`. They are not marked strict: that is a setting of the model. */
 export function toLangChainTools(tools: readonly Tool[]): StructuredToolInterface[] {
-  const adapted = adaptByName(tools, (each, description) =>
-    tool((input) => executeToText(each, input), {
+  const adapted = adaptByName(tools, (each, description) => {
+    const made = tool((input) => executeToText(each, input), {
       name: each.name,
       description,
       // Its validator writes on the schema.
       schema: structuredClone(each.inputSchema),
-    }),
-  );
+    });
+    return each.defaults ? acceptingDefaults(made, each) : made;
+  });
   return Object.values(adapted);
+}
+
+/** LangChain has one schema for the model and for its own check, which `call` makes for every way of running a tool. */
+function acceptingDefaults(made: StructuredToolInterface, own: Tool): StructuredToolInterface {
+  const call = made.call.bind(made) as (...args: unknown[]) => unknown;
+  const filled = (input: { type?: unknown; args?: unknown } | undefined): unknown =>
+    input?.type === "tool_call" ? { ...input, args: withDefaults(own, input.args) } : withDefaults(own, input);
+  return Object.assign(made, { call: (input: object, ...rest: unknown[]) => call(filled(input), ...rest) });
 }
 
 type Message = Pick<BaseMessage, "type"> & { readonly usage_metadata?: UsageMetadata | undefined };

@@ -1,7 +1,8 @@
 import type { ToolsInput } from "@mastra/core/agent";
+import { type StandardSchemaWithJSON, toStandardSchema } from "@mastra/core/schema";
 import type { FullOutput } from "@mastra/core/stream";
 import { createTool } from "@mastra/core/tools";
-import { type AdapterOptions, adaptByName, executeToText, isStrict, type Tool } from "../tool.ts";
+import { type AdapterOptions, adaptByName, executeToText, isStrict, type Tool, withDefaults } from "../tool.ts";
 import { type Prices, sumUsage, type Usage } from "../usage.ts";
 
 export type { Prices } from "../usage.ts";
@@ -13,11 +14,17 @@ export function toMastraTools(tools: readonly Tool[], options: AdapterOptions = 
     createTool({
       id: each.name,
       description,
-      inputSchema: each.inputSchema,
+      inputSchema: each.defaults ? acceptingDefaults(each) : each.inputSchema,
       strict,
       execute: (input) => executeToText(each, input),
     }),
   );
+}
+
+/** The model is shown the strict schema, and Mastra's own check sees the defaults filled in. */
+function acceptingDefaults(own: Tool): StandardSchemaWithJSON {
+  const standard = toStandardSchema(own.inputSchema)["~standard"];
+  return { "~standard": { ...standard, validate: (input) => standard.validate(withDefaults(own, input)) } };
 }
 
 /** For `wake.report`: all steps of what `Agent.generate` gave. */

@@ -76,12 +76,18 @@ function lookingRoutes(target: AdminTarget, { showsWhere }: { showsWhere: boolea
       async answer() {
         const { now, status, oldestAt = null, intents } = await target.overview();
         const { wakesLeft, deadLetters, lanes, gaps, ...rest } = status;
-        const subscriptions = intents.map(({ queryId, operations, status, isFixed, handling }) => {
-          const { key = null, changed = null, where = null } = { ...target.queries.get(queryId), ...defined(handling) };
-          // A where may quote a row's values.
-          const filters = { key, changed, has_where: where !== null, where: showsWhere ? where : null };
-          return { query_id: queryId, operations, status, fixed: isFixed, ...filters };
-        });
+        const subscriptions = intents.map(
+          ({ queryId, operations, status, isFixed, handling, narrowing, expiresAt }) => {
+            const { key = null, changed = null, where: own } = { ...target.queries.get(queryId), ...defined(handling) };
+            const added = narrowing?.where;
+            const where = own !== undefined && added !== undefined ? `(${own}) && (${added})` : (own ?? added ?? null);
+            // A where may quote a row's values.
+            const filters = { key, changed, has_where: where !== null, where: showsWhere ? where : null };
+            const fromModel = added !== undefined && { model_where: showsWhere ? added : null };
+            const ends = expiresAt !== null && { expires_at: expiresAt };
+            return { query_id: queryId, operations, status, fixed: isFixed, ...filters, ...fromModel, ...ends };
+          },
+        );
         const names = { agent, router_id: context.routerId, topic_name: context.inbox };
         return {
           ...names,

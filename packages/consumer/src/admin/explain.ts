@@ -53,8 +53,9 @@ export async function explain(sources: ExplainSources, question: Question): Prom
   const held = await findHeld(sources, { queryId, key, marks });
   const { found, since: unknownBefore } = await record.find(queryId, marks);
   const ended = new Set(found.map(({ journalId }) => journalId));
+  const hasModelWhere = sources.intents.latest.get(queryId)?.narrowing?.where !== undefined;
   const changes = [
-    ...found.map((each): Found => ({ ...each, ...whyEnded(each) })),
+    ...found.map((each): Found => ({ ...each, ...withModelNote(whyEnded(each), each.reason, hasModelWhere) })),
     ...held.filter(({ journalId }) => !ended.has(journalId)),
   ]
     .sort((a, b) => a.at - b.at || (a.journalId ?? Number.MAX_VALUE) - (b.journalId ?? Number.MAX_VALUE))
@@ -63,6 +64,12 @@ export async function explain(sources: ExplainSources, question: Question): Prom
   const gaps = gapSummaryOf(await sources.seen.refresh()).latest.filter((gap) => gap.queryId === queryId);
   const { reason, detail } = changes.at(-1) ?? withGaps(whyUnknown(sources, question, unknownBefore), gaps);
   return { reason, detail, changes, unknownBefore, gaps };
+}
+
+/** The record does not say which of the two filters was false. Neither is quoted, since explain needs no token. */
+function withModelNote({ reason, detail }: Why, cause: string, hasModelWhere: boolean): Why {
+  if (!hasModelWhere || (cause !== "where" && cause !== "no_longer_matches")) return { reason, detail };
+  return { reason, detail: `${detail} That where now includes a filter that a model set.` };
 }
 
 function withGaps({ reason, detail }: Why, gaps: readonly Gap[]): Why {

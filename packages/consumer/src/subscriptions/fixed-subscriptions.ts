@@ -1,5 +1,6 @@
 import type { Query } from "@drasi-agent-router/contracts";
 import type { AgentContext } from "../context.ts";
+import { SubscriptionError } from "../subscription-error.ts";
 import {
   type DesiredSubscription,
   desiredOf,
@@ -11,7 +12,8 @@ import {
 } from "./intent.ts";
 import type { IntentStore } from "./intent-store.ts";
 import type { Declared } from "./policy.ts";
-import { unknownQuery, unlessRefused } from "./refusals.ts";
+import { hasCode, unknownQuery, unlessRefused } from "./refusals.ts";
+import { RouterRows } from "./router-rows.ts";
 
 export interface FixedCommands {
   subscribe(desired: DesiredSubscription, catalog: readonly Query[]): Promise<unknown>;
@@ -57,11 +59,25 @@ export class FixedSubscriptions {
     return [...this.#desired.values()].some((desired) => this.#isUnmade(desired));
   }
 
-  /** Throws for a query that neither the router nor the store knows, which is most likely misspelt. */
+  /**
+   * Throws for a query that neither the router nor the store knows, which is most likely misspelt, and for a new
+   * subscription that starts from rows which the router does not serve.
+   */
   async expectOffered(queries: readonly Query[]): Promise<void> {
     if (this.#desired.size === 0) return;
-    const [queryId] = this.#unknown(await this.#store.fresh(), queries);
-    if (queryId !== undefined) throw unknownQuery(queries, `query ${JSON.stringify(queryId)}`);
+    const stored = await this.#store.fresh();
+    const [unknown] = this.#unknown(stored, queries);
+    if (unknown !== undefined) throw unknownQuery(queries, `query ${JSON.stringify(unknown)}`);
+    for (const [queryId, desired] of this.#desired) {
+      if (!desired.startsFromCurrent || stored.has(queryId)) continue;
+      if (hasExpired(desired, this.#context.backend.clock.now())) continue;
+      await new RouterRows(this.#context).expectRows(queryId).catch((error: unknown) => {
+        // Rows that are out of reach for now must not hold up the other subscriptions.
+        if (hasCode(error, "router_unreachable")) return;
+        if (!(error instanceof SubscriptionError)) throw error;
+        throw new SubscriptionError(error.code, `subscriptions.${queryId} has from: "current". ${error.message}`);
+      });
+    }
   }
 
   /** Also ends the stored ones that the code no longer declares. */

@@ -39,6 +39,7 @@ const format: DocumentFormat<StoredIntents> = {
         hasCode: z.boolean(),
         isFixed: z.boolean(),
         expiresAt: z.number().nullable(),
+        narrowing: z.object({ where: z.string().optional(), expiresAtMax: z.number().nullable() }).optional(),
         followsRows: z.boolean().default(false),
         startsFromCurrent: z.boolean().default(false),
         incarnation: z.string().min(1),

@@ -26,6 +26,13 @@ export interface LastOutcome {
   readonly category: Exclude<Answer, { outcome: "confirmed" }>["category"] | null;
 }
 
+/** What a model added through the tools. It is kept apart, so that the next call replaces only this. */
+export interface Narrowing {
+  readonly where?: string | undefined;
+  /** The expiry that the agent's code gave. The subscription's `expiresAt` is never later. */
+  readonly expiresAtMax: number | null;
+}
+
 /** What a subscribe command asks for. */
 export interface DesiredSubscription {
   readonly queryId: string;
@@ -38,6 +45,7 @@ export interface DesiredSubscription {
   /** Declared in code, and changed by nothing else. */
   readonly isFixed: boolean;
   readonly expiresAt: number | null;
+  readonly narrowing?: Narrowing | undefined;
   /** Its rule asks for every operation, since a later change of a row can refresh or end what waits. */
   readonly followsRows: boolean;
   /** It was made with `from: "current"`, and still has that. */
@@ -88,19 +96,36 @@ const sameOperations = (a: DesiredSubscription, b: DesiredSubscription): boolean
   ruleOperations(a).join() === ruleOperations(b).join();
 export function desiredText(desired: DesiredSubscription): string {
   const { operations, instructions, handling, hasCode, isFixed, expiresAt, followsRows } = desired;
-  return encodeJson([operations, instructions, handling, hasCode, isFixed, expiresAt, followsRows], { sortKeys: true });
+  const fields = [operations, instructions, handling, hasCode, isFixed, expiresAt, followsRows];
+  return encodeJson([...fields, desired.narrowing ?? null], { sortKeys: true });
 }
 export const desiresTheSame = (a: DesiredSubscription, b: DesiredSubscription): boolean =>
   desiredText(a) === desiredText(b);
 
+interface AgentCode {
+  readonly queries: ReadonlyMap<string, QueryOptions>;
+  readonly onResume?: unknown;
+}
+
+/** These depend on the agent's code as well as on the subscription's own options. */
+export function rowNeedsOf(
+  { queryId, handling }: Pick<DesiredSubscription, "queryId" | "handling">,
+  agent: AgentCode,
+): Pick<DesiredSubscription, "followsRows" | "startsFromCurrent"> {
+  const { key, stale = "run", from, wakes = true } = { ...agent.queries.get(queryId), ...defined(handling) };
+  const mayAskApproval = agent.onResume !== undefined && key !== undefined && wakes;
+  return {
+    followsRows: stale !== "run" || from === "current" || mayAskApproval,
+    startsFromCurrent: from === "current",
+  };
+}
+
 export function desiredOf(
   queryId: string,
   options: CheckedSubscribeOptions,
-  { isFixed, agent }: { isFixed: boolean; agent: { queries: ReadonlyMap<string, QueryOptions>; onResume?: unknown } },
+  { isFixed, agent }: { isFixed: boolean; agent: AgentCode },
 ): DesiredSubscription {
   const { operations, instructions, expiresAt = null, schema, onWake, ...handling } = options;
-  const { key, stale = "run", from, wakes = true } = { ...agent.queries.get(queryId), ...defined(handling) };
-  const mayAskApproval = agent.onResume !== undefined && key !== undefined && wakes;
   return {
     queryId,
     operations,
@@ -109,9 +134,35 @@ export function desiredOf(
     isFixed,
     handling: defined(handling),
     hasCode: !!(schema ?? onWake),
-    followsRows: stale !== "run" || from === "current" || mayAskApproval,
-    startsFromCurrent: from === "current",
+    ...rowNeedsOf({ queryId, handling }, agent),
   };
+}
+
+/** A model's own filter and expiry. */
+export interface NarrowingRequest {
+  readonly where?: string | undefined;
+  readonly expiresAt?: number | undefined;
+}
+
+/** Puts the request in the place of any earlier one. */
+export function narrowed(desired: DesiredSubscription, { where, expiresAt }: NarrowingRequest): DesiredSubscription {
+  const { narrowing: earlier, ...rest } = desired;
+  const expiresAtMax = earlier ? earlier.expiresAtMax : desired.expiresAt;
+  if (where === undefined && expiresAt === undefined) return { ...rest, expiresAt: expiresAtMax };
+  return {
+    ...rest,
+    expiresAt: expiresAt === undefined ? expiresAtMax : Math.min(expiresAt, expiresAtMax ?? Infinity),
+    narrowing: defined({ where, expiresAtMax }),
+  };
+}
+
+/** The intent as this code would have it. It is the same object if nothing differs. */
+export function withRowNeeds(intent: Intent, agent: AgentCode): Intent {
+  const needs = rowNeedsOf(intent, agent);
+  const next = { ...intent, ...needs, startsFromCurrent: needs.startsFromCurrent && intent.startsFromCurrent };
+  const isSame = next.followsRows === intent.followsRows && next.startsFromCurrent === intent.startsFromCurrent;
+  if (isSame || wasLeaving(intent)) return intent;
+  return intent.status === "active" && !sameOperations(intent, next) ? { ...next, status: "pending_update" } : next;
 }
 
 export function hasExpired({ expiresAt }: { readonly expiresAt?: number | null | undefined }, nowMs: number): boolean {
@@ -126,7 +177,8 @@ export function beginSubscribe(
   incarnation: string,
 ): Intent {
   if (!current) return { ...desired, query, incarnation, status: "pending_subscribe", lastOutcome: null };
-  const changed = { ...current, ...desired, query };
+  const { narrowing: _replaced, ...kept } = current;
+  const changed = { ...kept, ...desired, query };
   changed.startsFromCurrent &&= current.startsFromCurrent;
   if (current.status === "unavailable") {
     // The incarnation stays, and with it the changes that wait in the journal.

@@ -19,6 +19,7 @@ export interface Policy {
   readonly keyCap: { readonly wakesMax: number; readonly periodMs: number; readonly overCap: "wait" | "dead-letter" };
   readonly priority: number;
   readonly changed: readonly string[] | undefined;
+  /** The code's filter, and a model's if there is one. */
   readonly where: Predicate | undefined;
   readonly catchUp: NonNullable<Handling["catchUp"]>;
   readonly stale: NonNullable<Handling["stale"]>;
@@ -76,6 +77,12 @@ async function compile(options: QueryOptions, agent: Pick<Declared, "onWake" | "
     schema,
     onWake,
   };
+}
+
+async function withModelWhere(policy: Policy, text: string | undefined): Promise<Policy> {
+  if (text === undefined) return policy;
+  const { joinModelWhere } = await import("./model-where.ts");
+  return { ...policy, where: joinModelWhere(policy.where, text) };
 }
 
 /** Joins what is stored of each subscription to what this process's code says of it. */
@@ -138,16 +145,16 @@ export class Policies {
     return policies;
   }
 
-  async #policyOf({ queryId, handling, hasCode, isFixed }: Intent): Promise<Policy | undefined> {
+  async #policyOf({ queryId, handling, hasCode, isFixed, narrowing }: Intent): Promise<Policy | undefined> {
     // Another version of the agent's code declared it, and only that version knows what to do with it.
     if (isFixed && !this.#settings.subscriptions.has(queryId)) return undefined;
-    const source = JSON.stringify([handling, hasCode]);
+    const source = JSON.stringify([handling, hasCode, narrowing?.where]);
     const known = this.#compiled.get(queryId);
     if (known?.source === source) return known.policy;
     const code = hasCode ? this.#code.get(queryId) : {};
     if (!code || (hasCode && Object.keys(code).length === 0)) return undefined;
     try {
-      const policy = await this.#compile(queryId, { ...handling, ...code });
+      const policy = await withModelWhere(await this.#compile(queryId, { ...handling, ...code }), narrowing?.where);
       this.#compiled.set(queryId, { source, policy });
       return policy;
     } catch (error) {

@@ -2,13 +2,20 @@ import { Operation, type Row } from "@drasi-agent-router/contracts";
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import { z } from "zod";
 import { limits } from "../limits.ts";
-import type { AgentWakeHandler } from "../wake.ts";
+import type { AgentWakeHandler, WakeOf } from "../wake.ts";
 import { type PerGroup, perGroupSchema, type SpendOptions, spendSchema } from "./spend-options.ts";
 
+/**
+ * Columns of the rows that a schema takes in, since they are read before it runs. A `string[]` that is not written out
+ * cannot be checked, and passes: only one that is written out has a known first item.
+ */
+type Columns<In> = readonly ColumnOf<In>[] | (readonly string[] & { readonly 0?: never });
+type ColumnOf<In> = unknown extends In ? string : In extends object ? keyof In & string : never;
+
 /** How one subscription's changes are chosen, ordered and merged. It is stored with the intent. */
-export interface Handling {
+export interface Handling<Names = readonly string[]> {
   /** The columns that identify a row. Changes of one key never run at once, and keep their order. */
-  readonly key?: readonly string[] | undefined;
+  readonly key?: Names | undefined;
   /** Merges a key's waiting changes into one, once none has come for `quietMs`, or after `waitMsMax`. Needs `key`. */
   readonly coalesce?:
     | boolean
@@ -28,7 +35,7 @@ export interface Handling {
   /** A CEL expression over `op`, `before` and `after`. */
   readonly where?: string | undefined;
   /** An update wakes the agent only if one of these columns differs. */
-  readonly changed?: readonly string[] | undefined;
+  readonly changed?: Names | undefined;
   /** What to do with a backlog. `latest` needs `key`. */
   readonly catchUp?: "all" | "latest" | { readonly ageMsMax: number } | undefined;
   /** With `current`, a new subscription first gets each row of the result as an insert. Needs `key`. */
@@ -39,7 +46,7 @@ export interface Handling {
    */
   readonly stale?: "run" | "skip" | "abort" | undefined;
   /** The columns that name a row's customer, or the like. A wake never mixes groups, and groups take turns. */
-  readonly groupBy?: readonly string[] | undefined;
+  readonly groupBy?: Names | undefined;
   readonly perGroup?: PerGroup | undefined;
   readonly spend?: SpendOptions | undefined;
   /** With `false`, its changes only end waits. Needs `key`. */
@@ -47,18 +54,25 @@ export interface Handling {
 }
 
 /** The part of a subscription that cannot be stored. */
-export interface Code<R = unknown> {
+export interface Code<R = unknown, Op extends Operation = Operation, In = unknown> {
   /** Any Standard Schema, such as zod's. A row that fails it is a dead letter; the handler gets what it returns. */
-  readonly schema?: StandardSchemaV1<unknown, R> | undefined;
+  readonly schema?: StandardSchemaV1<In, R> | undefined;
   /** Called in place of the agent's `onWake`. */
-  readonly onWake?: AgentWakeHandler<unknown extends R ? Row : NoInfer<R>> | undefined;
+  readonly onWake?: ((wake: NoInfer<OwnWake<R, Op>>) => unknown) | undefined;
 }
 
-export interface QueryOptions<R = unknown> extends Handling, Code<R> {}
+/** With a schema, an update that repairs a bad row comes as an insert. */
+type OwnWake<R, Op extends Operation> = unknown extends R ? WakeOf<Row, Op> : WakeOf<R, "u" extends Op ? Op | "i" : Op>;
 
-export interface SubscribeOptions<R = unknown> extends QueryOptions<R> {
+export interface QueryOptions<R = unknown, In = unknown>
+  extends Handling<NoInfer<Columns<In>>>,
+    Code<R, Operation, In> {}
+
+export interface SubscribeOptions<R = unknown, Op extends Operation = Operation, In = unknown>
+  extends Handling<NoInfer<Columns<In>>>,
+    Code<R, Op, In> {
   /** The default is all three. */
-  readonly operations?: readonly Operation[] | undefined;
+  readonly operations?: readonly Op[] | undefined;
   /** Given to the handler with each wake. The router never sees them. */
   readonly instructions?: string | undefined;
   /** When the subscription ends by itself: a date, or milliseconds since the Unix epoch. */

@@ -9,7 +9,10 @@ export interface Subscription extends Handling {
   readonly instructions: string;
   readonly status: IntentStatus;
   readonly fixed: boolean;
+  /** The sooner of the code's expiry and a model's. */
   readonly expiresAt?: number;
+  /** The filter that a model set through the tools. A change must pass both this and `where`. */
+  readonly modelWhere?: string;
 }
 
 export function subscriptionOf({
@@ -20,7 +23,9 @@ export function subscriptionOf({
   isFixed,
   expiresAt,
   handling,
+  narrowing,
 }: Intent): Subscription {
   const ends = expiresAt === null ? {} : { expiresAt };
-  return structuredClone({ ...handling, queryId, operations, instructions, status, fixed: isFixed, ...ends });
+  const options = { ...handling, ...(narrowing?.where !== undefined && { modelWhere: narrowing.where }) };
+  return structuredClone({ ...options, queryId, operations, instructions, status, fixed: isFixed, ...ends });
 }

@@ -13,8 +13,12 @@ import {
   desiredOf,
   desiresTheSame,
   hasExpired,
+  narrowed,
+  type NarrowingRequest,
+  rowNeedsOf,
   type StoredIntents,
   wasLeaving,
+  withRowNeeds,
   type DesiredSubscription,
 } from "./intent.ts";
 import { type IntentStore, intentOf, putIntent } from "./intent-store.ts";
@@ -30,6 +34,8 @@ const catalogRetryDelaysMs = [100, 200, 400, 800, 1_500];
 interface SubscribeMode {
   /** Only the operations and instructions of a subscription that exists are changed. */
   readonly keepsHandling?: boolean;
+  /** A model's filter, which has been checked, and its expiry. Without this, `keepsHandling` keeps those too. */
+  readonly narrowing?: NarrowingRequest;
   /** For an import: a new subscription gets it, and one that exists must have it. */
   readonly incarnation?: string;
   /** Stops short of storing anything. */
@@ -67,6 +73,7 @@ export class Subscriptions {
     this.#reconciler = new Reconciler(context, store, this.#link, {
       afterRecovery: async ({ queries }) => {
         this.#warnOfUnknown(queries);
+        await this.#updateRowNeeds();
         await this.#fixed.declareAll(queries);
         await this.#resume(queries);
       },
@@ -104,7 +111,7 @@ export class Subscriptions {
   async subscribe(
     queryId: string,
     given: unknown,
-    { keepsHandling = false, ...mode }: SubscribeMode = {},
+    { keepsHandling = false, narrowing, ...mode }: SubscribeMode = {},
   ): Promise<Intent> {
     const { data: options, error } = subscribeOptionsSchema.safeParse(given);
     if (!options) throw new SubscriptionError("invalid_arguments", describeIssue(error));
@@ -120,9 +127,10 @@ export class Subscriptions {
         if (current && (mode.incarnation ?? current.incarnation) !== current.incarnation) {
           throw new SubscriptionError("incarnation_conflict", "The agent has another subscription to this query.");
         }
-        if (current && keepsHandling)
-          return { ...current, operations: desired.operations, instructions: desired.instructions };
-        return desired;
+        const { operations, instructions } = desired;
+        const kept = current && keepsHandling && { ...current, ...rowNeedsOf(current, this.#declared) };
+        const next = kept ? { ...kept, operations, instructions } : desired;
+        return narrowing ? narrowed(next, narrowing) : next;
       },
       { ...mode, code: keepsHandling ? undefined : options },
     );
@@ -202,6 +210,21 @@ export class Subscriptions {
       if (intent) expectConfirmed(queryId, await this.#reconciler.assert(intent));
       return intent !== undefined;
     });
+  }
+
+  /** Once in a process's life, so that two versions in a rollout do not keep undoing each other. */
+  async #updateRowNeeds(): Promise<void> {
+    const updated = (intent: Intent): Intent =>
+      intent.isFixed && !this.#fixed.has(intent.queryId) ? intent : withRowNeeds(intent, this.#declared);
+    for (const { queryId } of [...(await this.#store.fresh()).values()].filter((each) => updated(each) !== each)) {
+      await this.#reconciler.inTurn(queryId, async () => {
+        const intent = await this.#begin(queryId, (draft) => {
+          const current = intentOf(draft, queryId);
+          return current && putIntent(draft, updated(current));
+        });
+        if (intent && isPending(intent)) await this.#reconciler.assert(intent);
+      });
+    }
   }
 
   async #lookForMissingQueries(): Promise<void> {

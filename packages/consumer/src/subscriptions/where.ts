@@ -1,4 +1,4 @@
-import { type CelInput, isCelError, parse, plan } from "@bufbuild/cel";
+import { type CelInput, type CelResult, isCelError, parse, plan } from "@bufbuild/cel";
 import { JsonNumber, type JsonValue } from "@drasi-agent-router/contracts";
 import { limits } from "../limits.ts";
 import { SubscriptionError } from "../subscription-error.ts";
@@ -24,17 +24,31 @@ const typeNames = ["int", "uint", "double", "bool", "string", "bytes", "list", "
 /** Built into the evaluator, or spelt as operators. */
 const isBuiltIn = (name: string): boolean => !/^[a-z]\w*$/i.test(name) || name === "type" || name === "dyn";
 
+/** An expression that is ready to run. */
+export interface Program {
+  readonly term: Term;
+  /** What `watchTests` gave. */
+  readonly tests: readonly Term[];
+  readonly evaluate: (variables: Record<string, CelInput>) => CelResult;
+}
+
 /** Throws a `SubscriptionError` for an expression that could never work. Messages do not quote it: it may hold values. */
-export function compileWhere(text: string): Predicate {
+export function programOf(text: string, checkFurther?: (term: Term) => void): Program {
   const expression = parseWhere(text);
   const used = new Set<string>();
   check(expression, typeNames, used);
   const term = termOf(expression);
+  checkFurther?.(term);
   const tests = watchTests(term);
   const evaluate = plan(env, expression);
   const sample = evaluate({ op: "u", before: new Map(), after: new Map() });
   if (isCelError(sample) ? used.size === 0 : typeof sample !== "boolean") throw refusal("must be true or false");
+  return { term, tests, evaluate };
+}
 
+/** Throws as `programOf` does. */
+export function compileWhere(text: string): Predicate {
+  const { term, tests, evaluate } = programOf(text);
   return ({ op, before, after }, warn) => {
     const absentSide = op === "i" ? "before" : op === "d" ? "after" : undefined;
     // A test of `after` says nothing of a delete, nor one of `before` of an insert. That is no fault in the row.
@@ -109,7 +123,7 @@ function check(expression: Expression | undefined, bound: readonly string[], use
 }
 
 /** A number written as an integer is a CEL `int`, and any other a `double`. */
-function toCel(value: JsonValue): CelInput {
+export function toCel(value: JsonValue): CelInput {
   if (value instanceof JsonNumber) return Number(value.text);
   if (typeof value === "number") return Number.isInteger(value) ? BigInt(value) : value;
   if (Array.isArray(value)) return value.map(toCel);
@@ -117,6 +131,6 @@ function toCel(value: JsonValue): CelInput {
   return new Map(Object.entries(value).map(([name, each]) => [name, toCel(each)]));
 }
 
-function refusal(problem: string): SubscriptionError {
+export function refusal(problem: string): SubscriptionError {
   return new SubscriptionError("invalid_arguments", `where: ${problem}.`);
 }

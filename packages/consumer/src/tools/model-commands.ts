@@ -1,19 +1,27 @@
 import { type ToolResult, toolFailure } from "@drasi-agent-router/agent-kit";
 import type { Operation, Query } from "@drasi-agent-router/contracts";
 import type { Subscription } from "../subscriptions/subscription.ts";
+import { defined } from "../subscriptions/subscription-options.ts";
 import { SubscriptionError } from "../subscription-error.ts";
 import { wakeScope } from "../run/wake-scope.ts";
+import { expectColumns, shownColumns } from "./query-columns.ts";
 import type { SubscriptionRequest, ToolOptions } from "./tool-options.ts";
 
 export interface Choice {
   readonly operations: readonly Operation[];
   readonly instructions: string;
+  readonly where?: string;
+  readonly expiresInMs?: number;
 }
+
+export type Columns = ReadonlyMap<string, readonly string[]>;
 
 export interface ToolHost {
   readonly listQueries: () => Promise<Query[]>;
   readonly listSubscriptions: () => Promise<Subscription[]>;
   readonly unsubscribe: (queryId: string) => Promise<boolean>;
+  /** By query, for those whose columns the router knows. */
+  readonly columns: () => Promise<Columns>;
   /** Leaves every other option of an existing subscription as it is. */
   readonly subscribe: (queryId: string, choice: Choice) => Promise<Subscription>;
   readonly expectUnlocked: (queryId: string) => Promise<void>;
@@ -40,6 +48,15 @@ export class ModelCommands {
     return allowChanges === "always" || (allowChanges === "outside-wakes" && !isInWake());
   }
 
+  /** Columns are only a help to the model, so the tools work without them while the router cannot give them. */
+  async columnsToShow(): Promise<Columns> {
+    if (this.#options.filters === false) return new Map();
+    return this.#host.columns().catch((error: unknown) => {
+      if (error instanceof SubscriptionError) return new Map();
+      throw error;
+    });
+  }
+
   async listSubscriptions(): Promise<ToolResult> {
     return { ok: true, subscriptions: (await this.#host.listSubscriptions()).map(shown) };
   }
@@ -51,20 +68,23 @@ export class ModelCommands {
       return query.query_id > after && words.every((word) => text.includes(word));
     };
     return reported(async () => {
-      const found = (await this.#host.listQueries())
-        .filter(isWanted)
-        .sort((a, b) => (a.query_id < b.query_id ? -1 : 1));
-      return { ok: true, queries: found.slice(0, queriesPerPage), more: found.length > queriesPerPage };
+      const [all, columns] = await Promise.all([this.#host.listQueries(), this.columnsToShow()]);
+      const found = all.filter(isWanted).sort((a, b) => (a.query_id < b.query_id ? -1 : 1));
+      const queries = found
+        .slice(0, queriesPerPage)
+        .map((query) => ({ ...query, ...shownColumns(columns.get(query.query_id)) }));
+      return { ok: true, queries, more: found.length > queriesPerPage };
     });
   }
 
-  subscribe(queryId: string, { operations, instructions }: Choice): Promise<ToolResult> {
+  subscribe(queryId: string, choice: Choice): Promise<ToolResult> {
     return this.#change(queryId, async (duringWake) => {
       if (!(await this.#host.listQueries()).some(({ query_id }) => query_id === queryId))
         return toolFailure("unknown_query", "The catalog has no such query.");
-      const request = { action: "subscribe", queryId, operations: [...operations], instructions, duringWake } as const;
+      if (choice.where !== undefined) await this.#checkWhere(queryId, choice.where);
+      const request = { action: "subscribe", queryId, ...structuredClone(choice), duringWake } as const;
       if (!(await this.#isApproved(request))) return notApproved;
-      return { ok: true, subscription: shown(await this.#host.subscribe(queryId, { operations, instructions })) };
+      return { ok: true, subscription: shown(await this.#host.subscribe(queryId, choice)) };
     });
   }
 
@@ -86,6 +106,11 @@ export class ModelCommands {
     });
   }
 
+  async #checkWhere(queryId: string, where: string): Promise<void> {
+    const named = (await import("../subscriptions/model-where.ts")).columnsOfModelWhere(where);
+    expectColumns(named, (await this.#host.columns()).get(queryId));
+  }
+
   async #isApproved(request: SubscriptionRequest): Promise<boolean> {
     const { approve } = this.#options;
     return !approve || (await approve(request)) === true;
@@ -103,6 +128,8 @@ async function reported(command: () => Promise<ToolResult>): Promise<ToolResult>
   }
 }
 
-function shown({ queryId, operations, instructions, status, fixed }: Subscription): object {
-  return { query_id: queryId, operations, instructions, status, locked: fixed };
+/** The code's own `where` is left out, since it may hold values that the model is not to see. */
+function shown({ queryId, operations, instructions, status, fixed, modelWhere, expiresAt }: Subscription): object {
+  const narrowing = defined({ where: modelWhere, expires_at: new Date(expiresAt ?? Number.NaN).toJSON() ?? undefined });
+  return { query_id: queryId, operations, instructions, ...narrowing, status, locked: fixed };
 }

@@ -4,22 +4,15 @@ import type { Query } from "@drasi-agent-router/contracts";
 import { ConfigError } from "@drasi-agent-router/runtime";
 import { z } from "zod";
 import { ModelCommands, type ToolHost } from "./model-commands.ts";
+import { columnsSentence } from "./query-columns.ts";
+import { queryIdParameter, subscribeTool } from "./subscribe-tool.ts";
 import { readToolOptions } from "./tool-options.ts";
 
 /** Providers commonly refuse more tools than this in one request, and longer names. */
 const toolsMax = 128;
 const nameLengthMax = 64;
 
-const choice = {
-  operations: z
-    .array(z.enum(["i", "u", "d"]))
-    .describe("At least one of: i, a row enters the result; u, a row changes; d, a row leaves it."),
-  instructions: z
-    .string()
-    .describe("What to do when woken. You will see only this and the changed rows, so make it complete."),
-};
-const queryIdParameter = { query_id: z.string().describe("Exactly as it was listed.") };
-const subscribing = "Calling it again replaces the operations and instructions.";
+const subscribing = "Calling it again replaces all that you chose before.";
 
 export async function toolsFor(host: ToolHost, given: unknown): Promise<Tool[]> {
   const options = readToolOptions(given);
@@ -29,7 +22,9 @@ export async function toolsFor(host: ToolHost, given: unknown): Promise<Tool[]> 
     : [listSubscriptions(commands)];
   // The router is not asked, so a wake can get its tools while the router is down.
   if (!commands.mayChange()) return reading;
-  const tools = [...reading, ...(options.compact ? compactChanges(commands) : await perQueryChanges(host, commands))];
+  const { compact, filters = true } = options;
+  const changing = compact ? compactChanges(commands, filters) : await perQueryChanges(host, commands, filters);
+  const tools = [...reading, ...changing];
   if (tools.length <= toolsMax) return tools;
   throw new ConfigError(`tools: this catalog makes ${tools.length} tools, over ${toolsMax}. Pass { compact: true }.`);
 }
@@ -55,13 +50,13 @@ function listQueries(commands: ModelCommands): Tool {
   });
 }
 
-function compactChanges(commands: ModelCommands): Tool[] {
+function compactChanges(commands: ModelCommands, filters: boolean): Tool[] {
   return [
-    defineTool({
+    subscribeTool(commands, {
       name: "subscribe_drasi_query",
       description: `Be woken when the result of a query from list_drasi_queries changes. ${subscribing}`,
-      parameters: { ...queryIdParameter, ...choice },
-      run: ({ query_id, ...chosen }) => commands.subscribe(query_id, chosen),
+      filters,
+      columnsText: "list_drasi_queries gives a query's columns, if they are known.",
     }),
     defineTool({
       name: "unsubscribe_drasi_query",
@@ -72,16 +67,21 @@ function compactChanges(commands: ModelCommands): Tool[] {
   ];
 }
 
-async function perQueryChanges(host: ToolHost, commands: ModelCommands): Promise<Tool[]> {
-  const [queries, subscriptions] = await Promise.all([host.listQueries(), host.listSubscriptions()]);
+async function perQueryChanges(host: ToolHost, commands: ModelCommands, filters: boolean): Promise<Tool[]> {
+  const [queries, subscriptions, columns] = await Promise.all([
+    host.listQueries(),
+    host.listSubscriptions(),
+    commands.columnsToShow(),
+  ]);
   const subscribe = ({ query_id, title, description, usage }: Query): Tool =>
-    defineTool({
+    subscribeTool(commands, {
       name: toolName("subscribe", query_id),
       description: [`Be woken when "${query_id}" changes. ${subscribing}`, `${title}: ${description}`, usage]
         .filter(Boolean)
         .join("\n"),
-      parameters: choice,
-      run: (chosen) => commands.subscribe(query_id, chosen),
+      queryId: query_id,
+      filters,
+      columnsText: columnsSentence(columns.get(query_id)),
     });
   const unsubscribe = (queryId: string): Tool =>
     defineTool({
