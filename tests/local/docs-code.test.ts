@@ -2,6 +2,7 @@ import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { codeBlocks, runPage } from "../support/doc-code.ts";
+import { guideRuns } from "../support/guide-runs.ts";
 import { repositoryRoot, testScope } from "../support/index.ts";
 import { delivery } from "../support/rig.ts";
 
@@ -79,6 +80,7 @@ const postsAWake = {
 };
 
 const pages = {
+  ...guideRuns,
   "docs/guides/wake-a-webhook.md": postsAWake,
   "docs/guides/notice-lost-changes.md": meetsAGap,
   "docs/agent-operations.md": mountsAdminHandler,
@@ -110,6 +112,7 @@ test("every other page with code has it from an example that is run, or is run o
     .map((name) => `docs/${name}`)
     .sort();
   expect(all.filter((page) => codeBlocks(page).length > 0 && !(page in pages))).toEqual([
+    "docs/guides/let-a-model-set-filters.md",
     "docs/mcp-client.md",
     "docs/safety.md",
     "docs/start/draft-replies.md",

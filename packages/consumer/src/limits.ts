@@ -58,6 +58,8 @@ export const limits = {
   recentChanges: { itemsMax: 50_000, bytesMax: (32 * MiB) as number },
   /** At most this many changes that are heard only for waits stay in the journal while an earlier wake is stored. */
   heldChangesMax: 10_000,
+  /** A wait that ran out while the agent was down times out only once no backlog has come for this long. */
+  lateMatchQuietMs: 5_000,
   rowChecksAtOnceMax: 8,
   /** How soon a replica takes up the loading of current rows from one that has died. */
   rowLoadPollMs: 30_000,

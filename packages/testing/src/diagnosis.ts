@@ -12,8 +12,8 @@ export interface RunningAgent {
 type Counts = AgentStatus["counts"];
 
 const causes: Partial<Record<keyof Counts, string>> = {
-  filtered: "by where or changed",
-  merged: "by coalesce or catchUp",
+  filtered: "by where, changed, operations, stale or wakes: false",
+  merged: "by coalesce, catchUp or current rows",
   expired: "by expiresAt or catchUp",
   dropped: "because the budget is spent",
   discarded: "because the subscription changed",
@@ -47,14 +47,15 @@ export async function whyNotWoken(
 /** Why this agent's journal is not empty, if it is not. */
 export async function whyWaiting({ name, agent, log }: RunningAgent, wakes: readonly TestWake[]): Promise<string[]> {
   const { waiting, paused, wakesLeft, lanes } = await agent.status();
-  if (waiting === 0) return [];
+  if (waiting === 0 && !lanes.some(({ cause }) => cause === "loading_rows")) return [];
   const last = wakes.findLast(({ agentName }) => agentName === name);
   const warning = log.lines.findLast(({ level }) => level === "warn" || level === "error");
   const reasons = [
     paused && "It is paused: call resume().",
     wakesLeft === 0 && "Its budget, pacing.wakesMax, is spent.",
-    ...lanes.map(({ queryId, state, cause, cappedKeys }) => {
-      const trouble = cappedKeys > 0 ? "held back by keyCap" : state !== "ready" && (cause ?? state);
+    ...lanes.map(({ queryId, state, cause, limit, cappedKeys, cappedGroups }) => {
+      const capped = cappedKeys > 0 ? "held back by keyCap" : cappedGroups && "a group is held back by perGroup";
+      const trouble = capped || (limit ? `spend.${limit}Max is spent` : state !== "ready" && (cause ?? state));
       return trouble && wakesLeft > 0 && `The lane of ${JSON.stringify(queryId)} is not ready: ${trouble}.`;
     }),
     last?.error instanceof Error && `Its last wake threw ${last.error.name}.`,

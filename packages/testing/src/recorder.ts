@@ -1,15 +1,19 @@
-import type { AgentWake } from "@drasi-agent-router/consumer";
+import type { AgentWake, Resume } from "@drasi-agent-router/consumer";
 import { CodedError, sleep, systemClock } from "@drasi-agent-router/runtime";
 import type { ManualClock } from "@drasi-agent-router/runtime/testing";
 
-/** One call of a handler. */
-export interface TestWake extends AgentWake {
+/** One call of a handler. That of `onResume` has an `outcome`, and what goes with it. */
+export interface TestWake
+  extends Omit<AgentWake, "report" | "wait" | "askApproval">,
+    Partial<Pick<Resume, "id" | "outcome" | "note" | "action" | "by">> {
   readonly agentName: string;
   /** When it began, by the test's clock. */
   readonly at: number;
   /** What the handler threw, if it threw. */
   error?: unknown;
 }
+
+type Handler = (wake: AgentWake | Resume) => unknown;
 
 /** Sees every call of every handler. */
 export class Recorder {
@@ -21,11 +25,18 @@ export class Recorder {
     this.#clock = clock;
   }
 
-  /** A copy of the options whose `onWake` is recorded. Bad options pass through, for the agent to refuse. */
+  /** A copy of the options whose handlers are recorded. Bad options pass through, for the agent to refuse. */
   watch<Options>(agentName: string, options: Options): Options {
-    const handler = (options as { onWake?: (wake: AgentWake) => unknown } | undefined)?.onWake;
-    if (typeof handler !== "function") return options;
-    const onWake = (wake: AgentWake): unknown => {
+    let watched = options;
+    for (const name of ["onWake", "onResume"] as const) {
+      const handler = (options as Partial<Record<typeof name, Handler>> | undefined)?.[name];
+      if (typeof handler === "function") watched = { ...watched, [name]: this.#recording(agentName, handler) };
+    }
+    return watched;
+  }
+
+  #recording(agentName: string, handler: Handler): Handler {
+    return (wake) => {
       const record: TestWake = { ...wake, agentName, at: this.#clock.now() };
       const call = (async () => handler(wake))();
       const ended = call.catch((error: unknown) => (record.error = error)).then(() => this.#running.delete(record));
@@ -33,7 +44,6 @@ export class Recorder {
       this.#running.set(record, ended);
       return call;
     };
-    return { ...options, onWake };
   }
 
   /** The wakes since the last `take`. */

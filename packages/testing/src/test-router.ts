@@ -18,7 +18,10 @@ export interface TestRouterOptions {
 }
 
 /** The router's ID and backend take the place of any that are given. */
-export type TestAgentOptions<Fixed, Defaults> = Omit<AgentOptions<Fixed, Defaults>, Supplied> &
+export type TestAgentOptions<Fixed, Defaults, Ops = unknown, FixedIn = unknown, DefaultsIn = unknown> = Omit<
+  AgentOptions<Fixed, Defaults, Ops, FixedIn, DefaultsIn>,
+  Supplied
+> &
   Partial<Pick<AgentOptions, Supplied>>;
 type Supplied = "routerId" | "backend" | "subscriber";
 
@@ -34,15 +37,17 @@ export interface TestClock extends Clock {
 export interface TestRouter {
   readonly clock: TestClock;
   /** Creates and starts a real agent. One with the `subscriber` of a stopped one takes over what that had stored. */
-  startAgent<Fixed, Defaults>(options: TestAgentOptions<Fixed, Defaults>): Promise<Agent>;
-  /** `publish`, then `settle`. Rejects, and says why, if no handler of this query woke. */
+  startAgent<Fixed, Defaults, Ops = unknown, FixedIn = unknown, DefaultsIn = unknown>(
+    options: TestAgentOptions<Fixed, Defaults, Ops, FixedIn, DefaultsIn>,
+  ): Promise<Agent>;
+  /** `publish`, then `settle`. Rejects, and says why, if no handler of this query woke and no wait ended. */
   emit(queryId: string, changes: TestChange | readonly TestChange[]): Promise<TestWake[]>;
   /** Sends one packed event, and leaves the clock alone. */
   publish(queryId: string, changes: TestChange | readonly TestChange[]): Promise<void>;
   /**
    * Steps the clock until no running agent has a change waiting, and gives the wakes that no earlier call gave.
    * Rejects, and says why, if that takes over `withinMs` of the clock's time: by default ten minutes, and
-   * the length of any outage, which it steps through.
+   * the length of any outage, which it steps through. It does not wait for an open wait or approval.
    */
   settle(options?: { readonly withinMs?: number }): Promise<TestWake[]>;
   /** Stops the agents and the router. */
@@ -60,7 +65,7 @@ export async function startTestRouter(options: TestRouterOptions): Promise<TestR
       setTimer: (ms, call) => clock.setTimer(ms, call),
       advance: (ms) => clock.advance(ms),
     },
-    startAgent: (agentOptions) => stage.startAgent(agentOptions),
+    startAgent: (agentOptions) => stage.startAgent(agentOptions as TestAgentOptions<unknown, unknown>),
     emit: (queryId, changes) => stage.emit(queryId, [changes].flat()),
     publish: (queryId, changes) => stage.publish(queryId, [changes].flat()),
     settle: ({ withinMs } = {}) => stage.settle(withinMs),
@@ -162,7 +167,7 @@ class Stage {
     const earlier = this.#recorder.wakes.length;
     await this.publish(queryId, changes);
     const wakes = await this.settle(undefined);
-    if (wakes.slice(earlier).some((wake) => wake.queryId === queryId)) return wakes;
+    if (wakes.slice(earlier).some((wake) => wake.queryId === queryId || wake.outcome)) return wakes;
     const operations = changes.map(({ before, after }) => (before && after ? "u" : after ? "i" : "d"));
     const reasons = await Promise.all(
       agents.map((each, index) => whyNotWoken(each, { queryId, operations, before: statuses[index]?.counts })),
@@ -181,7 +186,10 @@ class Stage {
       const agents = await Promise.all(
         [...this.#agents].map(async ({ agent }) => ({ agent, ...(await agent.status()) })),
       );
-      const busy = agents.filter(({ agent, waiting }) => waiting > 0 || this.#isBrokerHolding(agent));
+      const busy = agents.filter(
+        ({ agent, waiting, lanes }) =>
+          waiting > 0 || lanes.some(({ cause }) => cause === "loading_rows") || this.#isBrokerHolding(agent),
+      );
       if (busy.length === 0) return this.#recorder.take();
       const isInOutage = busy.some(({ paused, lanes }) => !paused && lanes.some(({ state }) => state === "outage"));
       if (isInOutage && givenMs === undefined) deadline = this.clock.now() + withinMs;

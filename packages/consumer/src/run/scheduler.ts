@@ -137,20 +137,31 @@ export class Scheduler {
     for (const completion of this.#held.release(state.wakes)) plan.completions.push(completion);
     const sweep = { lanes: lanes.values(), wakes: state.wakes, filter: this.#staleFilter, running, nowMs };
     if (await sweepLanes(sweep, plan)) await new Planner(this.#planInput(view), plan).fill();
-    const nextAt = Math.min(records.waits.open.nextTimeoutAt, records.spends.nextExpiryAt);
+    const nextAt = Math.min(this.#nextTimeoutAt(view), records.spends.nextExpiryAt);
     // The lease is kept for the checks that are in hand.
     plan.waitMs = Math.min(plan.waitMs, nextAt - now, records.waits.checks.isBusy ? limits.peerPollMs : Infinity);
   }
 
-  async #settleRecords({ intents, now }: SubscriptionView): Promise<void> {
+  async #settleRecords(view: SubscriptionView): Promise<void> {
+    const { intents, now } = view;
     const { waits, spends } = this.#session.records;
     const { plan } = this.#planWriter;
     const { checkedId } = waits.checks;
-    waits.endOverdue(intents, now);
+    if (this.#nextTimeoutAt(view) <= now) waits.endOverdue(now);
+    waits.endOrphans(intents);
     // Their resumes are yet to be read.
     if (await this.#endWaits()) plan.waitMs = 0;
     this.#planWriter.checkedId = checkedId;
     for (const finished of spends.takeExpired(now)) plan.expired.push(finished);
+  }
+
+  /** A row that came in time may still be in the inbox, if the agent was down then. */
+  #nextTimeoutAt(moment: Moment): number {
+    const { records, upSinceMs } = this.#session;
+    const { nextTimeoutAt } = records.waits.open;
+    if (nextTimeoutAt >= wallTime(upSinceMs, moment)) return nextTimeoutAt;
+    const backlogReadMs = Array.from(this.index.lanes.values(), (lane) => lane.backlogReadMs);
+    return wallTime(Math.max(upSinceMs, ...backlogReadMs) + limits.lateMatchQuietMs, moment);
   }
 
   #planInput({ intents, policies, backlogBefore }: SubscriptionView): PlanInput {

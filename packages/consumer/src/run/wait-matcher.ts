@@ -25,11 +25,11 @@ export class WaitMatcher {
     this.#compile ??= (await import("../subscriptions/where.ts")).compileWhere;
   }
 
-  endingOf(wait: OpenWait, { id, at, text }: HeardChange): Ending | undefined {
+  endingOf(wait: OpenWait, { id, text }: HeardChange): Ending | undefined {
     const watch = wait.watch as Watch;
     if (id !== undefined && id <= watch.afterId) return undefined;
     const record = decodeRecord(text, "value");
-    const isInTime = at === undefined || at <= wait.expiresAt;
+    const isInTime = id === undefined || Number(record.data.event.ts_ms) <= wait.expiresAt;
     const hasEnded = watch.row ? altersRow(watch, record) : isInTime && this.#matches(watch, record, text);
     if (!hasEnded) return undefined;
     const change = keptIfShort(keptChangeOf(record, record, this.#inbox));

@@ -97,20 +97,24 @@ export class Waits {
       const { queryId } = record.data.event.payload.source;
       const [columns, policy, rows] = [keyOf(queryId), view.policies.get(queryId), rowChangeOf(record, record)];
       if (!columns || view.intents.get(queryId)?.incarnation !== record.data.subscriptionIncarnation) continue;
-      const { id, at, text } = entry;
+      const { id, text } = entry;
       // The filters of a subscription that wakes say what wakes it, and those of any other what is heard.
       if (policy && !policy.wakes && screener.filter(queryId, policy, rows, [text, text])) continue;
       const keys = watchKeysOf(queryId, columns, rows);
-      if (keepsRecentChanges) this.#recent.add({ id, at, text, keys });
+      if (keepsRecentChanges) this.#recent.add({ id, text, keys });
       for (const key of keys) for (const wait of this.open.watching(key)) this.#hear(wait, entry);
     }
   }
 
   /** Call it once every change has been heard, so that one which came in time goes before the timeout. */
-  endOverdue(intents: Intents, now: number): void {
+  endOverdue(now: number): void {
     for (const { requestId } of this.open.takeOverdue(now)) {
       if (!this.#endings.has(requestId)) this.#endings.set(requestId, { outcome: "timeout" });
     }
+  }
+
+  /** Ends the requests of subscriptions that have ended. */
+  endOrphans(intents: Intents): void {
     for (const [incarnation, queryId] of this.#askers) {
       if (standingOf(intents.get(queryId), incarnation, undefined) !== "stale_incarnation") continue;
       this.#askers.delete(incarnation);
