@@ -9,6 +9,9 @@ const controls = /[^\P{Cc}\n]|[\p{Bidi_Control}\p{Zl}]/u;
 
 test.each([
   ..."status queries tail explain retire allow export import pause resume resubscribe rules dead-letters".split(" "),
+  "resync",
+  "approvals",
+  ...["list", "approve", "reject"].map((verb) => `approvals ${verb}`),
   ...["list", "remove"].map((verb) => `rules ${verb}`),
   ...["list", "show", "redrive", "discard"].map((verb) => `dead-letters ${verb}`),
 ])("%s --help has an example, and no flag for a token", async (name) => {

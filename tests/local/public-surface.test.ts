@@ -135,12 +135,18 @@ test("each command's arguments and flags", async () => {
     retire <agent>: --dry-run --json --url=
     allow <agent>: --json --url=
     resubscribe: --agent-url= --json
+    resync: --agent-url= --json --query=
     pause: --agent-url= --json
     resume: --agent-url= --json
+    approvals:
+    approvals list: --agent-url= --json --limit=
+    approvals approve <id>: --agent-url= --by= --json --yes
+    approvals reject <id>: --agent-url= --by= --json
     export: --agent-url= --json --url= -o|--output=
     import <file>: --agent-url= --dry-run --json --url=
     doctor: --database= --embedded= --json --metrics-port= --no-canary --queries=
-    triggers: --database= --queries="
+    triggers: --database= --queries=
+    topics <agent...>: --format= --mcp-reaction= --router-id="
   `);
 });
 

@@ -10,6 +10,7 @@ const load = {
   tail: () => import("../operating/tail.ts"),
   explain: () => import("../operating/explain.ts"),
   letters: () => import("../operating/dead-letters.ts"),
+  approvals: () => import("../operating/approvals.ts"),
   moving: () => import("../operating/moving.ts"),
 };
 
@@ -26,7 +27,7 @@ const agentHelp = "<namespace>/<app-id>/<agent-name>, or the name alone if only 
 const dryRunHelp = "show what would happen, and change nothing";
 
 export function addOperating(program: Command, finish: Finish): void {
-  for (const add of [addLooking, addLetters, addRules, addAgents, addMoving]) add(program, finish);
+  for (const add of [addLooking, addLetters, addRules, addAgents, addApprovals, addMoving]) add(program, finish);
 }
 
 function addLooking(program: Command, finish: Finish): void {
@@ -147,6 +148,14 @@ function addAgents(program: Command, finish: Finish): void {
     of: "agent",
     examples: [`resubscribe ${agentUrl}`],
   }).action(async (flags) => finish(await (await load.steering()).resubscribe(flags)));
+  operatorCommand(program, "resync", {
+    does: "have an agent go through a query's current rows again, as after a gap",
+    of: "agent",
+    notes: "Each row comes as an insert, within the agent's budget. A row that has left the result does not come.",
+    examples: [`resync --query late-parcels ${agentUrl}`],
+  })
+    .requiredOption("--query <id>", "a query that the agent subscribes to with a key")
+    .action(async (flags) => finish(await (await load.steering()).resync(flags)));
   for (const [verb, does] of [
     ["pause", "start no more of an agent's wakes; its changes wait"],
     ["resume", "let a paused agent wake again"],
@@ -155,6 +164,28 @@ function addAgents(program: Command, finish: Finish): void {
       finish(await (await load.steering()).setPaused(verb, flags)),
     );
   }
+}
+
+function addApprovals(program: Command, finish: Finish): void {
+  const approvals = group(program, "approvals", "list, approve or reject what an agent has asked a person", agentUrl);
+  const deciding = (verb: "approve" | "reject", does: string): Command =>
+    operatorCommand(approvals, verb, { does, of: "agent", examples: [`approvals ${verb} ID --by Ada ${agentUrl}`] })
+      .argument("<id>", "an approval, as listed")
+      .option("--by <name>", "who decides, for the audit and for the agent")
+      .action(async (id, flags) => finish(await (await load.approvals()).decide(verb, id, flags)));
+
+  operatorCommand(approvals, "list", {
+    does: "list open approvals, oldest first, each with its whole action",
+    of: "agent",
+    examples: [`approvals list ${agentUrl}`],
+  })
+    .option("--limit <number>", "how many to show", wholeNumber(1, 10_000), 100)
+    .action(async (flags) => finish(await (await load.approvals()).listApprovals(flags)));
+  deciding("approve", "show an action, and approve it once you confirm").option(
+    "--yes",
+    "do not ask; needed if there is no terminal",
+  );
+  deciding("reject", "show an action, and reject it");
 }
 
 function addMoving(program: Command, finish: Finish): void {
@@ -177,8 +208,9 @@ function addMoving(program: Command, finish: Finish): void {
     .action(async (file, flags) => finish(await (await load.moving()).importDocument(file, flags)));
 }
 
-function group(program: Command, name: string, does: string): Command {
-  return program.command(name).description(does).addHelpText("after", `\nExample:\n  drasi-agent-router ${name} list`);
+function group(program: Command, name: string, does: string, ...flags: string[]): Command {
+  const example = ["drasi-agent-router", name, "list", ...flags].join(" ");
+  return program.command(name).description(does).addHelpText("after", `\nExample:\n  ${example}`);
 }
 
 function operatorCommand(parent: Command, name: string, { does, of, examples, notes }: Description): Command {

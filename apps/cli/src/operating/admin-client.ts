@@ -108,6 +108,7 @@ export class AdminClient {
       const cause = own?.message ?? `The ${this.side} answered HTTP ${status}.`;
       return new CommandError("failed", `${cause} See its log, then try again.`);
     }
+    if (own?.code === "router_unreachable") return new CommandError("unreachable", own.message);
     if (own && status >= 400 && own.missing !== "route") return new CommandError("bad_config", own.message);
     const kind = this.side === "router" ? "a router" : "an agent";
     return new CommandError("unreachable", `${this.url} answered HTTP ${status}, not as ${kind} does. ${other}`);

@@ -3,11 +3,12 @@ import { print, printJson, printNote } from "../terminal.ts";
 import { AdminClient, type TargetFlags } from "./admin-client.ts";
 import { requireSameAgent } from "./agent-names.ts";
 import { CommandError } from "./exit-codes.ts";
-import { gapSchema, gapText } from "./gaps.ts";
+import { gapSchema, gapText, resyncAdvice } from "./gaps.ts";
+import { isStuck, laneSchema, linesOfLane, spendSchema, spendText } from "./lanes.ts";
 import { matchingRules } from "./rules.ts";
 import { command } from "./shell-command.ts";
 import { printTable } from "./table.ts";
-import { ageText, timeText } from "./times.ts";
+import { ageText } from "./times.ts";
 
 const subscription = z.object({
   query_id: z.string(),
@@ -19,14 +20,6 @@ const subscription = z.object({
   has_where: z.boolean(),
   where: z.string().nullable(),
 });
-const lane = z.object({
-  query_id: z.string(),
-  state: z.string(),
-  cause: z.string().optional(),
-  since: z.number().optional(),
-  until: z.number().optional(),
-  capped_keys: z.number(),
-});
 const answerSchema = z.object({
   agent: z.string(),
   router_id: z.string(),
@@ -37,10 +30,13 @@ const answerSchema = z.object({
   oldest_at: z.number().nullish(),
   running: z.number(),
   wakes_left: z.number().nullish(),
+  spend: spendSchema.optional(),
+  waits: z.number().optional(),
+  approvals: z.number().optional(),
   counts: z.record(z.string(), z.number()),
   dead_letters: z.number(),
   subscriptions: z.array(subscription),
-  lanes: z.array(lane).default([]),
+  lanes: z.array(laneSchema).default([]),
   gaps: z
     .object({ count: z.number(), missed: z.number(), latest: z.array(gapSchema) })
     .default({ count: 0, missed: 0, latest: [] }),
@@ -82,13 +78,18 @@ export async function showAgent(
   } else if (missing.length > 0) {
     printNote(`The router has no rule for ${missing.join(", ")}, so no change is sent. To mend that: ${resubscribe}`);
   }
+  const recentGaps = answer.gaps.latest.filter(({ reported_at }) => reported_at > answer.now - recentGapMs);
+  for (const queryId of new Set(recentGaps.map(({ query_id }) => query_id))) {
+    printNote(`${queryId} has lost changes. ${resyncAdvice(queryId, target.url)}`);
+  }
+  if (answer.approvals)
+    printNote(`To read the approvals: ${command(["approvals", "list", "--agent-url", target.url])}`);
   const { paused, waiting, subscriptions, wakes_left: wakesLeft, dead_letters: letters } = answer;
   const isCutOff = isRetired || missing.length > 0 || subscriptions.some((each) => each.status !== "active");
-  const isHeldUp = answer.lanes.some(
-    ({ state, capped_keys }) => state === "outage" || state === "suspended" || capped_keys > 0,
-  );
-  const hasGap = answer.gaps.latest.some(({ reported_at }) => reported_at > answer.now - recentGapMs);
-  return isCutOff || isHeldUp || hasGap || paused || letters > 0 || (waiting > 0 && wakesLeft === 0);
+  // With no `until`, only the reserves of running calls are in the way.
+  const isSpent = wakesLeft === 0 || answer.lanes.some(({ limit, until }) => limit && until !== undefined);
+  const isHeldUp = answer.lanes.some(isStuck) || paused || (waiting > 0 && isSpent);
+  return isCutOff || isHeldUp || recentGaps.length > 0 || letters > 0;
 }
 
 /** The agent's own answer is worth having when the router is down, so that is no failure. */
@@ -124,6 +125,9 @@ function printAgent(answer: Answer, missing: readonly string[]): void {
   print(`Inbox: ${answer.topic_name}`);
   print(`Waiting: ${waiting}${age ? `, the oldest for ${age}` : ""}. Running: ${running}. Dead letters: ${letters}.`);
   print(`Wakes left in the budget: ${wakesLeft ?? "no limit"}. Finished: ${counts.join(", ")}.`);
+  const { spend, waits = 0, approvals = 0 } = answer;
+  if (spend) print(spendText(spend));
+  if (waits + approvals > 0) print(`Open waits: ${waits}. Open approvals: ${approvals}.`);
   print("");
   printTable(
     subscriptions,
@@ -138,20 +142,11 @@ function printAgent(answer: Answer, missing: readonly string[]): void {
     },
     "It has no subscriptions.",
   );
-  for (const each of answer.lanes) for (const trouble of troublesOf(each)) print(`${each.query_id}: ${trouble}`);
+  for (const each of answer.lanes) for (const line of linesOfLane(each)) print(`${each.query_id}: ${line}`);
   const { count, missed, latest } = answer.gaps;
   for (const gap of latest) print(`${gap.query_id}: GAP. ${gapText(gap)}`);
   if (count > latest.length) print(`Those are the latest of ${count} gaps, which lack ${missed} deliveries in all.`);
   if (subscriptions.length > 0) {
     print('FIXED is "in code" for one that createAgent() declares, which only a change to that code can alter or end.');
   }
-}
-
-function troublesOf({ state, cause, since = 0, until = 0, capped_keys: capped }: z.infer<typeof lane>): string[] {
-  return [
-    state === "outage" && `OUTAGE since ${timeText(since)}. The handler keeps failing. Next try: ${timeText(until)}.`,
-    state === "suspended" && `SUSPENDED (${cause}). Its changes are kept.`,
-    state === "over_budget" && `Over its budget until ${timeText(until)}.`,
-    capped > 0 && `Keys whose changes wait for keyCap: ${capped}.`,
-  ].filter((trouble) => trouble !== false);
 }

@@ -59,7 +59,7 @@ export async function explain(flags: ExplainFlags): Promise<number> {
     handler?.post("/admin/explain", agentAnswer, { ...question, event_ids }).catch(keepFault));
 
   const changes = join(atRouter, atAgent);
-  const last = changes.at(-1);
+  const last = decisiveOf(changes);
   const verdict = last ?? (atRouter && { ...atRouter, stage: "router" as const });
   if (!verdict) throw faults[0];
   const { stage, reason, detail } = verdict;
@@ -125,6 +125,13 @@ function join(router: RouterAnswer | undefined, agent: AgentAnswer | undefined):
   // What only the agent knows is from before the router's record, unless another replica routed it.
   const steps = [...atAgent.filter((step) => !joined.includes(step)), ...joined];
   return router?.is_replica ? steps.sort((a, b) => a.at - b.at) : steps;
+}
+
+/** The latest, unless the agent heard that one only to find that the change before it was stale. */
+function decisiveOf(steps: readonly Step[]): Step | undefined {
+  const [before, last] = [steps.at(-2), steps.at(-1)];
+  const isOnlyFollowed = last?.stage === "agent" && last.reason === "operation_not_subscribed";
+  return isOnlyFollowed && before?.reason === "stale" ? before : last;
 }
 
 function printSteps(steps: readonly Step[], unknownBefore: Record<string, number | undefined>): void {

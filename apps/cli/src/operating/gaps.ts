@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { command } from "./shell-command.ts";
 import { timeText } from "./times.ts";
 
 interface Position {
@@ -28,6 +29,11 @@ export const gapSchema: z.ZodType<GapAnswer> = z.object({
   next: position,
   reported_at: z.number(),
 });
+
+export function resyncAdvice(queryId: string, agentUrl: string): string {
+  const resync = command(["resync", "--query", queryId, "--agent-url", agentUrl]);
+  return `To give the agent the query's current rows: ${resync}`;
+}
 
 export function gapText({ missed, since, until, previous, next }: GapAnswer): string {
   const sequences = previous ? `from sequence ${previous.sequence} to` : "up to sequence";

@@ -1,3 +1,4 @@
+import { resyncAdvice } from "./gaps.ts";
 import { command } from "./shell-command.ts";
 
 interface Situation {
@@ -57,7 +58,7 @@ function atRouter({
       agentUrl === undefined
         ? "The router has done its part. To see what the agent did with it, give an --agent-url at which it answers."
         : hasGap
-          ? `The agent has no record of it, and has reported a gap. If its time is in one, the broker lost it: see that the inbox is not trimmed. ${noReplay}`
+          ? `The agent has no record of it, and has reported a gap. If its time is in one, the broker lost it: see that the inbox is not trimmed. ${resyncAdvice(query, agentUrl)}`
           : "The agent has no record of it. Check that it is running, and that its sidecar reads the router's egress broker.",
   };
 }
@@ -75,9 +76,13 @@ function atAgent({ query, url, letterId, agentUrl = "" }: Situation): Record<str
     operation_not_subscribed: `Have the agent subscribe with this operation too. ${noReplay}`,
     filtered: `If it should have woken the agent, change the subscription's "where" or "changed". See them: ${status}`,
     duplicate: "Nothing: this is a second copy, and the first one counts.",
-    merged: 'Nothing, unless each change needs a wake of its own: then turn off "coalesce".',
-    waiting_for_budget:
-      "It will run when the budget allows. To run it sooner, raise pacing.wakesMax and restart the agent.",
+    merged:
+      'Nothing: a later change or a current row stood for it. If each change needs a wake of its own, turn off "coalesce" and "stale".',
+    stale: 'Nothing: its row was settled before its turn. If the handler needs such changes too, set "stale" to "run".',
+    waits_only: 'Nothing, unless its changes should wake the agent: then take "wakes: false" from the subscription.',
+    open_wait: "Nothing: onResume is called when the row that it waits for matches, or when its time is up.",
+    open_approval: `A person must decide. Read the action, then approve or reject it: ${run("approvals", "list")}`,
+    waiting_for_budget: `It will run when the budget allows. To run it sooner, raise pacing.wakesMax, or the cap of spend or perGroup that is named, and restart the agent. See what is left: ${status}`,
     paused: `Let the agent go on: ${run("resume")}`,
     suspended: `Put the query's file back, or mend what the router refused and run: ${run("resubscribe")}`,
     outage: "Mend what the handler calls; onError gets its errors. The change is kept, and runs once a try succeeds.",

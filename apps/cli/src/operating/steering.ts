@@ -2,6 +2,7 @@ import { z } from "zod";
 import { print, printJson } from "../terminal.ts";
 import { type TargetFlags, targetOf } from "./admin-client.ts";
 import { exitCodes } from "./exit-codes.ts";
+import { command } from "./shell-command.ts";
 import { greet } from "./status.ts";
 import { printTable } from "./table.ts";
 
@@ -18,6 +19,16 @@ export async function setPaused(verb: "pause" | "resume", flags: TargetFlags): P
     print(
       answer.paused ? `${agent} is paused. Its changes wait in its journal until "resume".` : `${agent} is running.`,
     );
+  return exitCodes.ok;
+}
+
+export async function resync(flags: TargetFlags & { readonly query: string }): Promise<number> {
+  const target = targetOf(flags);
+  const { agent } = await greet(target, undefined);
+  const answer = await target.post("/admin/resync", z.object({ query_id: z.string() }), { query_id: flags.query });
+  const status = command(["status", "--agent-url", target.url]);
+  if (flags.json) printJson(answer);
+  else print(`${agent} will be given each current row of ${answer.query_id}, as an insert. Watch it: ${status}`);
   return exitCodes.ok;
 }
 
