@@ -13,6 +13,8 @@ const sections: Record<string, () => Promise<{ run: Section }>> = {
   admission: () => import("./consumer/admission.ts"),
   backlog: () => import("./consumer/backlog.ts"),
   coalescing: () => import("./consumer/coalescing.ts"),
+  groups: () => import("./consumer/groups.ts"),
+  waits: () => import("./consumer/waits.ts"),
   idle: () => import("./consumer/idle.ts"),
   mcp: () => import("./mcp/live.ts"),
   sql: () => import("./sql/source.ts"),

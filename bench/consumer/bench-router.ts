@@ -1,4 +1,4 @@
-import { agentInboxTopic, rowEventId, type Subscriber } from "@drasi-agent-router/contracts";
+import { agentInboxTopic, type Row, rowEventId, type Subscriber } from "@drasi-agent-router/contracts";
 import { createRouter } from "@drasi-agent-router/router";
 import type { Backend } from "@drasi-agent-router/runtime";
 import { memory } from "@drasi-agent-router/runtime/backends";
@@ -29,9 +29,10 @@ export async function startBenchRouter(): Promise<BenchRouter> {
   };
 }
 
-/** The message that a router would publish for an update of one row. */
-export function updateMessage(subscriber: Subscriber, incarnation: string, seq: number, key: number): string {
-  const row = (version: number): object => ({ id: key, version, subject: "A parcel is late. ".repeat(4) });
+/** The message that a router would publish for an update of one row, which is given by its ID or by its cells. */
+export function updateMessage(subscriber: Subscriber, incarnation: string, seq: number, key: number | Row): string {
+  const cells = typeof key === "number" ? { id: key } : key;
+  const row = (version: number): object => ({ ...cells, version, subject: "A parcel is late. ".repeat(4) });
   const payload = { source: { queryId, ts_ms: Date.now() }, before: row(seq - 1), after: row(seq) };
   return JSON.stringify({
     specversion: "1.0",
