@@ -51,7 +51,7 @@ test("under a busy writer and two kills, an agent's copy of 20,000 kept rows end
   const [drasi] = await Promise.all([startDrasi(scope, broker), startRouter(scope, { broker, env })]);
   const sidecar = await startSidecar(scope, { ...agentSidecarOptions({ broker, subscriber }), appPort: port });
   const query = await bootstrappedQuery(drasi);
-  const stopWriting = keepWriting(scope, 100, query.write);
+  const stopWriting = keepWriting(scope, 100, () => query.write());
   await expectCopyThroughKills(scope, {
     options: {
       routerId,

@@ -49,7 +49,7 @@ export async function expectCopyThroughKills(scope, { options, env = {}, finishW
   await third.waitFor("every row", () => given().length > rowCount * 1.05, { withinMs: 120_000 });
   const result = await finishWriting();
   const differences = () => differencesOf(copyFrom(withoutRepeats(given())), result);
-  await expect.poll(differences, { timeout: 100_000, interval: 1_000 }).toEqual([]);
+  await expect.poll(differences, { timeout: 100_000, interval: 1_000 }).toEqual({ extra: [], missing: [] });
   expect(printed(third, "page")).toEqual([]);
 
   const changes = withoutRepeats(given());
@@ -102,7 +102,6 @@ function stepsBackIn(changes) {
 /** The first few, since a diff of two whole results would take minutes to print. */
 function differencesOf(copy, result) {
   const [ours, theirs] = [copy, result].map((rows) => new Set(rows.map(({ id, version }) => `${id} at ${version}`)));
-  const extra = [...ours].flatMap((row) => (theirs.has(row) ? [] : `extra: ${row}`));
-  const missing = [...theirs].flatMap((row) => (ours.has(row) ? [] : `missing: ${row}`));
-  return [...extra.slice(0, 5), ...missing.slice(0, 5)];
+  const onlyIn = (some, others) => [...some].filter((row) => !others.has(row)).slice(0, 5);
+  return { extra: onlyIn(ours, theirs), missing: onlyIn(theirs, ours) };
 }
