@@ -119,7 +119,7 @@ describe("groups", () => {
   test("a wake never mixes groups, and groups take turns", async () => {
     const { r, agent } = await started({ pacing: { concurrency: 1, batchSize: 2, batchWaitMs: 0 } }, byCustomer);
     await agent.pause();
-    await r.put([...of("a", 6), ...of("b", 3, 10), ...of(null, 1, 20), { id: 21 }]);
+    await r.put([...of("a", 6), ...of("b", 3, 10), ...of(null, 2, 20)]);
     await agent.resume();
     await r.idle(agent);
     expect(r.wakes.map(({ changes }) => changes.map(({ after }) => after.id).join())).toEqual([
@@ -129,6 +129,16 @@ describe("groups", () => {
       "2,3",
       "12",
       "4,5",
+    ]);
+  });
+
+  test("a misspelt column mixes no customers: its rows are dead letters that name it", async () => {
+    const { r, agent } = await started({}, { groupBy: ["customerId"] });
+    await r.put(of("a", 1));
+    await r.idle(agent);
+    expect(r.wakes).toEqual([]);
+    expect(await r.deadLetters(agent)).toMatchObject([
+      { reason: "invalid_row", detail: expect.stringContaining("customerId") },
     ]);
   });
 

@@ -35,7 +35,7 @@ test("of 1,000 queued tickets, 900 are answered before their turn, and the handl
   const { counts } = await r.idle(agent);
   expect(idsIn(r.wakes)).toEqual(range(100));
   expect(counts).toMatchObject({ handled: 100, filtered: 1_800, dead: 0 });
-  expect(await whyOf(agent, 500)).toEqual(["stale", "operation_not_subscribed"]);
+  expect(await whyOf(agent, 500)).toEqual(["stale", "followed"]);
 });
 
 test("the rule asks for every operation, and without stale it asks for no more than before", async () => {

@@ -158,6 +158,21 @@ describe("a wait", () => {
     expect(await r.idle(agent)).toMatchObject({ waits: 10, counts: { dead: 0 } });
   });
 
+  test("in a batch, is told only of the row that it names, and an open one is the row's reason", async () => {
+    const onWake = async ({ changes: [, change], wait }) => {
+      await wait({ timeoutMs: 1_000 });
+      await wait({ change, timeoutMs: 1_000 });
+      await wait({ change, timeoutMs: hour });
+    };
+    const { r, agent } = await started({ onWake });
+    await r.put(rows(3));
+    await r.clock.advance(5_000);
+    expect(brief(r.resumes)).toEqual(["i1"]);
+    expect([await whyOf(agent, 0), await whyOf(agent, 2)]).toEqual([["done"], ["done"]]);
+    const { reason, changes } = await agent.explain({ queryId: "parcels", key: { id: 1 } });
+    expect([reason, changes.at(-1).detail]).toEqual(["open_wait", expect.stringContaining("timed out")]);
+  });
+
   test("is no old change to the operator", async () => {
     const { r, agent } = await started({ onWake: waitForEach() });
     await r.put(rows(1));

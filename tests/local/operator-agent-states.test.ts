@@ -19,9 +19,9 @@ test("status shows what is spent and the unit that is short, which is trouble on
   await r.explained(1, "done");
   const { code, stdout } = await r.ofAgent("status");
   expect(stdout).toContain(
-    "\nSpent or reserved in the period: tokens 1,200 (no cap), cost 0.0000004 (0.9999996 left).",
+    "\nSpent or reserved in the period: tokens 1,200 (no cap of its own), cost 0.0000004 (0.9999996 left).",
   );
-  expect(stdout).toContain("\nq: Spent or reserved in the period: tokens 1,200 (800 left), cost 0.0000004 (no cap).");
+  expect(stdout).toContain("\nq: Spent or reserved in the period: tokens 1,200 (800 left), cost 0.0000004 (no cap of its own).");
   expect(stdout).toMatch(/^q: Short of tokens \(spend\.tokensMax\) until 2\d{3}-/m);
   expect(code).toBe(0);
   await r.emit({ id: 2 });
@@ -67,8 +67,8 @@ test("explain has a next step for a stale change, and for one that is heard only
   await r.agent.resume();
   await eventually(async () => (await r.agent.status()).counts.filtered === 2);
   const { changes, next } = (await r.ofAgent("explain --query q --key id=1 --json")).json();
-  expect(changes.map(({ reason }) => reason)).toEqual(["stale", "operation_not_subscribed"]);
-  expect(next).toContain('set "stale" to "run"');
+  expect(changes.map(({ reason }) => reason)).toEqual(["stale", "followed"]);
+  expect(next).toContain("settled before its turn");
 
   await r.agent.subscribe("q", { key, wakes: false });
   await r.emit({ id: 2 });

@@ -46,6 +46,8 @@ export interface WaitRequest {
   /** A CEL expression over `op`, `before` and `after`. Without one, any insert or update of the row matches. */
   readonly where?: string | undefined;
   readonly timeoutMs: number;
+  /** The wake's change that it is for, which `onResume` and `explain` then name. */
+  readonly change?: { readonly idempotencyKey: string } | undefined;
   /** Any JSON value, which is given back to `onResume`. */
   readonly note?: unknown;
 }
@@ -80,7 +82,7 @@ export interface Resume extends Omit<Wake, "changes">, CallControls {
   readonly action?: JsonValue;
   /** Who decided, if they said. */
   readonly by?: string;
-  /** The change that matched or that altered the row, or else the one that was put up for approval. At most one. */
+  /** The change that matched or that altered the row, or else the one that the request named. At most one. */
   readonly changes: AgentWake["changes"];
 }
 

@@ -59,7 +59,8 @@ function addLooking(program: Command, finish: Finish): void {
   operatorCommand(program, "explain", {
     does: "say why a row's change did or did not wake an agent, and what to do next",
     of: "either",
-    notes: "Exits with 5 unless the latest change was handled or, without --agent-url, published.",
+    notes:
+      "Exits with 5 unless the latest change was handled, stale or heard for waits or, without --agent-url, published.",
     examples: [
       "explain --query late-parcels --key parcelId=104 --agent Dispatcher",
       `explain --query late-parcels --key parcelId=104 ${agentUrl}`,

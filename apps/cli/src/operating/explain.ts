@@ -109,7 +109,8 @@ export async function explain(flags: ExplainFlags): Promise<number> {
   if (atRouter?.is_replica) printNote("One replica answered, and it knows only the events that it routed. Ask each.");
   if (faults[0]) throw faults[0];
   const isHandled = changes.some((step) => step.event_id === last?.event_id && step.reason === "done");
-  return isHandled || (reason === "published" && !handler) ? exitCodes.ok : exitCodes.trouble;
+  const isAsMeant = reason === "stale" || reason === "waits_only";
+  return isHandled || isAsMeant || (reason === "published" && !handler) ? exitCodes.ok : exitCodes.trouble;
 }
 
 /** Each change at the furthest stage that it is known to have reached, oldest first. */
@@ -122,16 +123,20 @@ function join(router: RouterAnswer | undefined, agent: AgentAnswer | undefined):
     if (later.length > 0) return later;
     return [{ ...change, stage: change.reason === "published" ? "broker" : "router" }];
   });
-  // What only the agent knows is from before the router's record, unless another replica routed it.
-  const steps = [...atAgent.filter((step) => !joined.includes(step)), ...joined];
+  // What only the agent knows is from before the router's record, unless it is a current row or another replica routed it.
+  const own = atAgent.filter((step) => !joined.includes(step));
+  const isLater = ({ at }: Step): boolean => at > (joined.at(-1)?.at ?? Number.POSITIVE_INFINITY);
+  const steps = [...own.filter((step) => !isLater(step)), ...joined, ...own.filter(isLater)];
   return router?.is_replica ? steps.sort((a, b) => a.at - b.at) : steps;
 }
 
-/** The latest, unless the agent heard that one only to find that the change before it was stale. */
+/** What is still open, or else the latest that the agent did not hear only to follow its row. */
 function decisiveOf(steps: readonly Step[]): Step | undefined {
-  const [before, last] = [steps.at(-2), steps.at(-1)];
-  const isOnlyFollowed = last?.stage === "agent" && last.reason === "operation_not_subscribed";
-  return isOnlyFollowed && before?.reason === "stale" ? before : last;
+  return (
+    steps.findLast(({ reason }) => reason === "open_approval" || reason === "open_wait") ??
+    steps.findLast(({ reason }) => reason !== "followed") ??
+    steps.at(-1)
+  );
 }
 
 function printSteps(steps: readonly Step[], unknownBefore: Record<string, number | undefined>): void {

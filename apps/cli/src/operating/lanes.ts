@@ -49,7 +49,7 @@ export function isStuck({ state, cause, capped_keys }: LaneAnswer): boolean {
 
 export function spendText({ used, left }: SpendAnswer): string {
   const units = (["tokens", "cost"] as const).map((unit) => {
-    const rest = left[unit] === undefined ? "no cap" : `${amountText(left[unit])} left`;
+    const rest = left[unit] === undefined ? "no cap of its own" : `${amountText(left[unit])} left`;
     return `${unit} ${amountText(used[unit] ?? 0)} (${rest})`;
   });
   return `Spent or reserved in the period: ${units.join(", ")}.`;

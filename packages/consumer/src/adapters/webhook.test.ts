@@ -186,3 +186,20 @@ test.each([
   expect(make).toThrow(message);
   expect(make).not.toThrow(/private/);
 });
+
+test.each([
+  [401, 1],
+  [307, 1],
+  [500, 0],
+])("an answer of %i with no spend makes %i reports of nothing spent", async (status, count) => {
+  const wake = wakeOf();
+  await (await answering(status)).post(wake);
+  expect(wake.report.mock.calls).toEqual(Array(count).fill([{ tokens: 0, cost: 0 }]));
+});
+
+test("a resume is posted with its outcome", async () => {
+  const { post, requests } = await answering(200);
+  const resumed = { id: "a", outcome: "approved", action: { refund: 1 }, by: "on-call", changes: [] };
+  await post(wakeOf(resumed));
+  expect(JSON.parse(requests[0].body)).toMatchObject(resumed);
+});

@@ -5,7 +5,7 @@ import { Webhook } from "standardwebhooks";
 import { z } from "zod";
 import { type ProviderFault, providerFaultOf } from "../run/provider-errors.ts";
 import { GiveUp } from "../run/verdicts.ts";
-import type { Wake } from "../wake.ts";
+import type { Resume, Wake } from "../wake.ts";
 import { type Answer, type Spend, WebhookEndpoint } from "./webhook-endpoint.ts";
 
 export interface WebhookOptions {
@@ -17,7 +17,11 @@ export interface WebhookOptions {
   readonly log?: Logger;
 }
 
-type PostedWake = Wake<unknown> & { report?(spend: Spend): void; readonly spendLeft?: Spend | undefined };
+type PostedWake = Wake<unknown> &
+  Partial<Pick<Resume, "id" | "outcome" | "note" | "action" | "by">> & {
+    report?(spend: Spend): void;
+    readonly spendLeft?: Spend | undefined;
+  };
 
 const secretBytesMin = 24;
 /** These say that the body is at fault, so sending it again cannot help. */
@@ -53,7 +57,7 @@ class WebhookError extends CodedError<ProviderFault["kind"]> {
   }
 }
 
-/** Makes an `onWake` that posts each wake, signed as Standard Webhooks has it, and ends when the receiver answers. */
+/** Makes an `onWake` or `onResume` that posts each wake, signed as Standard Webhooks has it, and ends when the receiver answers. */
 export function webhook(options: WebhookOptions): (wake: PostedWake) => Promise<void> {
   const { data, error } = optionsSchema.safeParse(options);
   if (error) throw new ConfigError(`webhook: ${describeIssue(error)}`);
@@ -73,7 +77,8 @@ export function webhook(options: WebhookOptions): (wake: PostedWake) => Promise<
     const answer = await endpoint.post(body, headers, signal).catch((failure: unknown) => {
       throw unanswered(failure, wake);
     });
-    if (answer.spend) wake.report?.(answer.spend);
+    const spend = answer.spend ?? (isTurnedAway(answer.status) ? nothingSpent : undefined);
+    if (spend) wake.report?.(spend);
     if (answer.problem) {
       data.log.warn({ queryId, idempotencyKey, problem: answer.problem }, "A webhook's spend could not be read.");
     }
@@ -81,10 +86,17 @@ export function webhook(options: WebhookOptions): (wake: PostedWake) => Promise<
   };
 }
 
+/** The request never reached the receiver's own work, so a wrong secret or URL does not use up a cap. */
+function isTurnedAway(status: number): boolean {
+  return (status >= 300 && status <= 399) || [401, 403, 404, 405].includes(status);
+}
+
 function bodyOf(wake: PostedWake): string {
   const { routerId, queryId, idempotencyKey, attempt, instructions, changes, spendLeft } = wake;
   try {
-    return encodeJson({ routerId, queryId, idempotencyKey, attempt, instructions, changes, spendLeft });
+    const { id, outcome, note, action, by } = wake;
+    const resumed = { id, outcome, note, action, by };
+    return encodeJson({ routerId, queryId, idempotencyKey, attempt, instructions, changes, spendLeft, ...resumed });
   } catch (error) {
     wake.report?.(nothingSpent);
     const fault = error instanceof ContractError ? ` ${error.message}` : "";

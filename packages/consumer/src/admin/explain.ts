@@ -16,7 +16,7 @@ export interface Question {
   readonly eventIds?: readonly string[] | undefined;
 }
 
-/** Its own reason is that of the latest change. */
+/** Its own reason is that of an open wait or approval, or else of the latest change that was not only `followed`. */
 export interface Explanation extends Why {
   /** The latest 100, in the order of `at`, which is when each arrived. */
   readonly changes: readonly (Why & { readonly at: number; readonly eventId: string })[];
@@ -62,8 +62,16 @@ export async function explain(sources: ExplainSources, question: Question): Prom
     .slice(-limits.explainedChangesMax)
     .map(({ at, eventId, reason, detail }) => ({ at, eventId, reason, detail }));
   const gaps = gapSummaryOf(await sources.seen.refresh()).latest.filter((gap) => gap.queryId === queryId);
-  const { reason, detail } = changes.at(-1) ?? withGaps(whyUnknown(sources, question, unknownBefore), gaps);
+  const { reason, detail } = decisiveOf(changes) ?? withGaps(whyUnknown(sources, question, unknownBefore), gaps);
   return { reason, detail, changes, unknownBefore, gaps };
+}
+
+function decisiveOf(changes: readonly Why[]): Why | undefined {
+  return (
+    changes.findLast(({ reason }) => reason === "open_approval" || reason === "open_wait") ??
+    changes.findLast(({ reason }) => reason !== "followed") ??
+    changes.at(-1)
+  );
 }
 
 /** The record does not say which of the two filters was false. Neither is quoted, since explain needs no token. */

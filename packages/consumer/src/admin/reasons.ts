@@ -14,6 +14,7 @@ export type Reason =
   | "duplicate"
   | "merged"
   | "stale"
+  | "followed"
   | "waits_only"
   | "open_wait"
   | "open_approval"
@@ -37,6 +38,11 @@ export interface Why {
 
 const details: Readonly<Record<string, string>> = {
   done: "The handler finished a wake with it.",
+  resumed_matched: "Its wait ended as matched, and onResume finished.",
+  resumed_timeout: "Its wait or approval timed out, and onResume finished.",
+  resumed_approved: "Its action was approved, and onResume finished.",
+  resumed_rejected: "Its action was rejected, and onResume finished.",
+  resumed_row_changed: "Its row changed before an approval could be acted on, and onResume finished.",
   coalesced: "It was merged with a later change of its key, and the two woke the agent as one.",
   cancelled: "Its row came and went while it waited, so coalesce let both changes go.",
   superseded: 'catchUp: "latest" kept a later change of its key in its place.',
@@ -68,7 +74,7 @@ export function whyEnded({ fate, reason }: Pick<Outcome, "fate" | "reason">): Wh
 function reasonOf(fate: Exclude<Fate, "dead">, reason: string): Reason {
   if (reason === "row_left" || reason === "no_longer_matches" || reason === "initial_cancelled") return "stale";
   if (reason === "waits_only") return reason;
-  if (reason === "operations") return "operation_not_subscribed";
+  if (reason === "operations") return "followed";
   return fate === "discarded" ? (reason as Reason) : fate === "handled" ? "done" : fate;
 }
 

@@ -75,6 +75,8 @@ function resultOf(error: unknown, now: number): AttemptResult {
     const detail = error.reason.slice(0, giveUpReasonLengthMax);
     return { is: "gave_up", failure: { reason: "gave_up", detail } };
   }
-  const failure = { reason: "handler_failed", detail: `The handler threw ${describeError(error)}.` };
+  const thrown = describeError(error);
+  const detail = /^\w+$/.test(thrown) ? `The handler threw ${thrown}.` : `The handler threw: ${thrown}`;
+  const failure = { reason: "handler_failed", detail };
   return { is: "failed", failure, provider: providerFaultOf(error, now) };
 }

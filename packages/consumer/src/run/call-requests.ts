@@ -27,13 +27,12 @@ export interface RequestHost {
   hasRoomFor(count: number): boolean;
 }
 
-/** `explain` finds a wait by this many of its wake's rows. */
-const keyHashesMax = 20;
-
+const namedChange = z.object({ idempotencyKey: z.string() });
 const shared = { timeoutMs: z.number().min(0).max(limits.waitMsMax), note: z.unknown().optional() };
 const waitSchema = z
   .strictObject({
     ...shared,
+    change: namedChange.optional(),
     queryId: z.string().optional(),
     key: z.record(z.string(), z.union([z.string(), z.number(), z.bigint(), z.boolean()])).optional(),
     where: z.string().max(limits.whereLengthMax).optional(),
@@ -44,7 +43,7 @@ const waitSchema = z
   });
 const approvalSchema = z.strictObject({
   ...shared,
-  change: z.object({ idempotencyKey: z.string() }),
+  change: namedChange,
   action: z.unknown().refine((action) => action !== undefined, "must say what will be done"),
 });
 
@@ -73,9 +72,8 @@ export class CallRequests {
 
   readonly askApproval = async (request: ApprovalRequest): Promise<{ id: string }> => {
     const { change: given, action, timeoutMs, note } = this.#checked("askApproval", approvalSchema, request);
-    const { changes, members, keyHashes, stored, policy, intent, original } = this.#wake;
-    const index = changes.findIndex(({ idempotencyKey }) => idempotencyKey === given.idempotencyKey);
-    if (index < 0) throw refusal("askApproval: change must be one of this wake's changes.");
+    const { members, keyHashes, stored, policy, intent, original } = this.#wake;
+    const index = this.#indexOf("askApproval", given);
     const [change, last] = [original(index), lastOf(members[index] as MergedChange)];
     const row = change.after ?? change.before;
     const [key] = watchKeysOf(stored.queryId, policy.key ?? [], { after: row });
@@ -120,16 +118,27 @@ export class CallRequests {
   }
 
   async #wait(request: WaitRequest): Promise<{ id: string }> {
-    const { queryId, key = {}, where, timeoutMs, note } = this.#checked("wait", waitSchema, request);
-    const { stored, eventIds, keyHashes, resume } = this.#wake;
+    const { change: given, queryId, key = {}, where, timeoutMs, note } = this.#checked("wait", waitSchema, request);
+    const { stored, members, eventIds, changes, keyHashes, resume, original } = this.#wake;
+    const index = given && this.#indexOf("wait", given);
+    const change = index === undefined ? undefined : keptIfShort(original(index));
     const asked = `${jsonOf("wait", { note })} ${encodeJson({ queryId, key, where })}`;
     const id = digest(`${resume?.id ?? stored.key} ${this.#waits++} ${asked}`);
     // The note is copied now, since the handler may go on to alter it.
     const kept = note === undefined ? undefined : copyOf(note);
     const watch = queryId === undefined ? undefined : this.#watchOf(queryId, key, where);
     if (where !== undefined) (await import("../subscriptions/where.ts")).compileWhere(where);
-    const found = { eventId: eventIds.at(-1) as string, keyHashes: keyHashes.flat().slice(0, keyHashesMax) };
-    return this.#add({ kind: "wait", id, ...found, watch, note: kept }, timeoutMs);
+    // Among several changes, only the handler knows which one a wait is for.
+    const at = index ?? (members.length === 1 ? 0 : undefined);
+    const eventId = at === undefined ? `wait:${id}` : ((resume ? eventIds[0] : changes[at]?.eventId) as string);
+    const found = { eventId, keyHashes: at === undefined ? [] : (keyHashes[at] as string[]) };
+    return this.#add({ kind: "wait", id, ...found, change, watch, note: kept }, timeoutMs);
+  }
+
+  #indexOf(name: string, given: { idempotencyKey: string }): number {
+    const index = this.#wake.changes.findIndex(({ idempotencyKey }) => idempotencyKey === given.idempotencyKey);
+    if (index < 0) throw refusal(`${name}: change must be one of this wake's changes.`);
+    return index;
   }
 
   #watchOf(queryId: string, cells: TypedKey, where: string | undefined): Watch {

@@ -125,13 +125,16 @@ export class JournalIndex {
   /** Gives nothing for a change that is to wait in its lane, perhaps only as a marker. */
   async #screen(change: PendingChange, found: Screened): Promise<Outcome | undefined> {
     const { read, rows, lane } = found;
-    const { schema } = lane.policy as Policy;
+    const { schema, groups } = lane.policy as Policy;
     const { data, initial, isRedrive } = read.record;
     if (lane.load && !initial && !isRedrive && isInLoadedRows(lane.load, data.event)) return outcomes.inCurrentRows;
     const unwanted = this.#unwanted(change, found);
     if (unwanted && !(lane.followsRows && mayMerge(change) && unwanted.fate !== "dead")) return unwanted;
     const mayReachHandler = !unwanted || change.op !== "d";
-    const invalid = schema && mayReachHandler && (await this.#sources.screener.checkSchema(change, rows, schema));
+    const { screener } = this.#sources;
+    const invalid =
+      mayReachHandler &&
+      (screener.checkGroup(rows, groups) ?? (schema && (await screener.checkSchema(change, rows, schema))));
     if (invalid) return unwanted ?? invalid;
     if (unwanted) change.marker = unwanted;
     return undefined;

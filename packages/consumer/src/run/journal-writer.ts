@@ -202,10 +202,11 @@ export class JournalWriter {
   }
 }
 
-function completionsOf({ wake: { stored, members, keyHashes } }: Call): Completion[] {
+function completionsOf({ wake: { stored, members, keyHashes, resume } }: Call): Completion[] {
+  const outcome = resume ? { ...outcomes.handled, reason: `resumed_${resume.outcome}` } : outcomes.handled;
   return members.flatMap((merged, index): Completion[] => {
     const shared = { queryId: stored.queryId, keyHashes: keyHashes[index] };
-    const handled = { ...shared, changes: [lastOf(merged)] as const, outcome: outcomes.handled };
+    const handled = { ...shared, changes: [lastOf(merged)] as const, outcome };
     if (merged.length === 1) return [handled];
     return [{ ...shared, changes: merged.slice(0, -1) as unknown as MergedChange, outcome: outcomes.merged }, handled];
   });

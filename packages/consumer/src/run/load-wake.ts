@@ -89,7 +89,7 @@ function resumeIn({ id, text }: JournalEntry): Contents & { key: string } {
   return {
     key: digest(`${id} ${resume.id}`),
     changes: change ? [change] : [],
-    original: () => change as KeptChange,
+    original: () => (decodeTypedRecord(text) as ResumeRecord).change as KeptChange,
     keyHashes: [keyHashes],
     eventIds: [eventId],
     traceparents: [traceparent],

@@ -16,7 +16,7 @@ import type { JournalState, LoadedRange, RowLoad } from "../journal/state.ts";
 import { limits } from "../limits.ts";
 import { SubscriptionError } from "../subscription-error.ts";
 import type { Intent } from "../subscriptions/intent.ts";
-import type { IntentStore } from "../subscriptions/intent-store.ts";
+import type { IntentStore, Intents } from "../subscriptions/intent-store.ts";
 import type { Policies } from "../subscriptions/policy.ts";
 import { hasCode } from "../subscriptions/refusals.ts";
 import { RouterRows, type RowsPage } from "../subscriptions/router-rows.ts";
@@ -53,7 +53,10 @@ export class RowLoader {
     const { intents, journal, policies, context, settings } = this.#options;
     const intent = (await intents.fresh()).get(queryId);
     if (intent?.status !== "active")
-      throw new SubscriptionError("unavailable", "resync needs an active subscription to the query.");
+      throw new SubscriptionError(
+        "unavailable",
+        `resync needs an active subscription to the query. The agent has: ${activeIn(intents.latest)}.`,
+      );
     if (!policies.keyOf(queryId) || !intent.operations.includes("i")) {
       throw new SubscriptionError(
         "invalid_arguments",
@@ -145,6 +148,11 @@ export class RowLoader {
     const token = randomToken(context.backend.random);
     return { queryId, incarnation, key, kind, token, after: null, count: 0, isDone: false, ranges: [] };
   }
+}
+
+function activeIn(intents: Intents): string {
+  const active = [...intents.values()].filter(({ status }) => status === "active");
+  return active.map(({ queryId }) => JSON.stringify(queryId)).join(", ") || "none";
 }
 
 function moveOn(state: JournalState, move: { intent: Intent; expected: RowLoad | undefined; next: RowLoad }): void {

@@ -48,6 +48,13 @@ export class Screener {
     return verdict ? undefined : outcomes.filtered;
   }
 
+  /** A misspelt column would put every customer in one group, so a row that lacks it goes no further. */
+  checkGroup({ before, after }: RowChange, groups: Policy["groups"]): Outcome | undefined {
+    const column = groups?.by.find((each) => !Object.hasOwn(after ?? before ?? {}, each));
+    if (column === undefined) return undefined;
+    return deadLetter({ reason: "invalid_row", detail: `The row lacks the groupBy column ${JSON.stringify(column)}.` });
+  }
+
   /** Gives nothing if the rows pass the schema. The schema may alter them. */
   async checkSchema(
     change: PendingChange,

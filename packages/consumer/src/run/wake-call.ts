@@ -97,5 +97,5 @@ function outcomeOf({ id, outcome, note, action, by }: ResumeRecord): object {
 }
 
 function lackingOnResume(): never {
-  throw new CodedError("code_missing", "an error, since a wait has ended and the agent has no onResume");
+  throw new CodedError("code_missing", "A wait has ended, and the agent has no onResume.");
 }

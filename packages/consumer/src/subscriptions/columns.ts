@@ -14,7 +14,7 @@ export function keysOf(columns: readonly string[], { before, after }: Pick<Chang
   return [...new Set(keys)];
 }
 
-/** A change belongs to the group of its latest row. Rows that lack a column share a group, as if it were null. */
+/** A change belongs to the group of its latest row. */
 export function groupHashOf(
   queryId: string,
   columns: readonly string[],

@@ -50,9 +50,9 @@ async function compile(options: QueryOptions, agent: Pick<Declared, "onWake" | "
   if (!key && (coalesce || keyCap || catchUp === "latest")) {
     throw refusal('coalesce, keyCap and catchUp: "latest" each need key.');
   }
-  if (!key && (from === "current" || stale !== "run" || !wakes)) {
-    throw refusal('from: "current", stale and wakes: false each need key.');
-  }
+  const following =
+    (from === "current" && 'from: "current"') || (stale !== "run" && "stale") || (!wakes && "wakes: false");
+  if (!key && following) throw refusal(`${following} needs key.`);
   if (perGroup && !groupBy) throw refusal("perGroup needs groupBy.");
   if (!onWake) throw refusal("onWake: neither the agent nor the subscription has one.");
   const { concurrency = Infinity, wakesMax = Infinity } = perGroup ?? {};

@@ -89,7 +89,7 @@ export function spendPolicyOf(
       if (Number.isFinite(cap) && reserve[unit] === 0) {
         throw new SubscriptionError(
           "invalid_arguments",
-          `${capName} needs spend.reserve.${name}, the most that one call should take.`,
+          `${capName} needs spend.reserve.${name} above 0: the most that one call should take.`,
         );
       }
       if (reserve[unit] > cap) {

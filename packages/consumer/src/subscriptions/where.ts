@@ -81,7 +81,9 @@ function parseWhere(text: string): Expression {
     return parse(text).expr as Expression;
   } catch (error) {
     const place = (error as { location?: { start: { line: number; column: number } } }).location?.start;
-    throw refusal(`is not valid CEL${place ? `, at line ${place.line}, column ${place.column}` : ""}`);
+    throw refusal(
+      `is not valid CEL${place ? `, at line ${place.line}, column ${place.column}` : ""}. Its operators are such as ==, != and &&`,
+    );
   }
 }
 
