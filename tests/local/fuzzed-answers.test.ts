@@ -60,10 +60,10 @@ test("Drasi Server's stream gives each finished event's bytes, whatever its line
     const text = `${sent.map(([line, each]) => `${line}${end}data: ${each}${end}${end}`).join("")}data: unfinished`;
     answer = [Buffer.from(text, "latin1"), lengths];
     const heard = [];
-    const onData = async (bytes) => heard.push(bytes.toString("latin1"));
+    const onOpen = () => ({ take: async (bytes) => heard.push(bytes.toString("latin1")) });
     const { signal } = new AbortController();
-    const { code } = await readResultStream(url, { clock: manualClock(), signal, onOpen() {}, onData });
-    expect([code, heard]).toEqual(["broken", sent.map(([, each]) => each)]);
+    const cause = await readResultStream(url, { clock: manualClock(), signal, onOpen });
+    expect([cause, heard]).toEqual(["Drasi Server ended the stream.", sent.map(([, each]) => each)]);
   });
   await fc.assert(property, { ...fuzzing(150), examples: [[[["id: 1", "{}"]], "\r", [14, 2]]] });
 });

@@ -140,7 +140,8 @@ test("each command's arguments and flags", async () => {
     export: --agent-url= --json --url= -o|--output=
     import <file>: --agent-url= --dry-run --json --url=
     doctor: --database= --embedded= --json --metrics-port= --no-canary --queries=
-    triggers: --database= --queries="
+    triggers: --database= --queries=
+    topics <agent...>: --format= --mcp-reaction= --router-id="
   `);
 });
 
