@@ -144,7 +144,9 @@ describe("a router that is killed while agents invoke it", () => {
     expect(await broker.messages(routerDeadLetterTopic(routerId))).toEqual([]);
   });
 
-  test.runIf(rounds > 1)("would lose single deliveries, even with one worker", limit, async () => {
+  // It can take minutes to meet the race, so only the long run has this test.
+  if (rounds === 1) return;
+  test("would lose single deliveries, even with one worker", limit, async () => {
     const { killAndSend, invokeFor, acknowledged } = await routerStage(singleDeliveries);
     await killAndSend();
     await expect.poll(() => invokeFor(1_000).then(acknowledged), { timeout: 300_000 }).toBeGreaterThan(0);
