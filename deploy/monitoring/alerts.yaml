@@ -106,5 +106,5 @@ groups:
         for: 2m
         labels: { severity: critical }
         annotations:
-          summary: Changes of {{ $labels.query }} are being lost.
+          summary: Changes of {{ $labels.query }} may be lost.
           description: The Drasi Server cannot be reached, or does not run this query.
