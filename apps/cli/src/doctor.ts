@@ -44,7 +44,7 @@ export async function doctor(flags: DoctorFlags): Promise<number> {
 }
 
 function printRow(check: string, result: string, detail: string): void {
-  print(check.padEnd(16) + result.padEnd(16) + detail);
+  print(check.padEnd(18) + result.padEnd(16) + detail);
 }
 
 async function podNamespace(): Promise<string | undefined> {
