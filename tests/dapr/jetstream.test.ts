@@ -58,7 +58,7 @@ test("a stream drops a repeated ID, so a dead letter is lost unless its topic is
 test("one component cannot read two topics of one stream", async () => {
   await nats.addStream("first", "second");
   const sidecar = await startReader(recorder("first"), recorder("second"));
-  await sidecar.process.waitForLine(/failed to subscribe to topic (first|second)/);
+  await sidecar.process.waitForLine(/failed to bulk subscribe to topic (first|second): nats: subject does not match/);
 });
 
 test("replicas share a topic, and a sidecar that is killed goes on where it was", async () => {
