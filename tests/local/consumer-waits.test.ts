@@ -290,7 +290,7 @@ describe("an approval", () => {
     const results = await r.clock.until(
       Promise.allSettled([agent, other].map((each, at) => each.decide(approval.id, { approved: !at }))),
     );
-    expect(results.map(({ reason }) => reason?.code).sort()).toEqual(["not_found", undefined]);
+    expect(results.flatMap(({ reason }) => reason?.code ?? [])).toEqual(["not_found"]);
     await r.put({ id: 1 });
     await r.idle(agent);
     const [{ id }] = await agent.approvals();

@@ -54,9 +54,10 @@ test("each subpath's values and types", () => {
     ./runtime: CodedError ConfigError PublishError StorageError dapr embedded memory
       types: Backend Clock DaprOptions EmbeddedOptions Logger
     ./consumer: GiveUp RetryAfter SubscriptionError createAgent wakePrompt
-      types: Agent AgentDeadLetter AgentOptions AgentStatus AgentWake AuditRecord Change ColumnOptions
-        DataPrompt DeadLetterFilter DeadLetterResult Explanation Gap LaneStatus Pacing QueryOptions
-        SubscribeOptions Subscription SubscriptionRequest Tool ToolOptions ToolResult Wake WakeHandler
+      types: Agent AgentDeadLetter AgentOptions AgentStatus AgentWake Approval AuditRecord Change
+        ColumnOptions DataPrompt DeadLetterFilter DeadLetterResult Explanation Gap LaneStatus Pacing QueryOptions
+        Resume SpendOptions SubscribeOptions Subscription SubscriptionRequest Tool ToolOptions ToolResult Usage
+        Wake WakeHandler
     ./mcp-client: LiveClientError createLiveClient markAsData
       types: Alert ChangeHandler ChangeInfo ColumnOptions Drained GapReason HandlerFailures Limits LiveChange
         LiveClient LiveClientErrorCode LiveClientOptions LiveQuery LiveRows LiveStatus LiveToolOptions
@@ -90,8 +91,9 @@ test("the members of what the factories make", async () => {
   );
   expect(listed.join("\n")).toMatchInlineSnapshot(`
     "router: callTool route start stop url
-    agent: adminHandler audit deadLetters discardDeadLetters explain inbox listQueries listSubscriptions
-        pause redriveDeadLetters resume start status stop subscribe tools unsubscribe
+    agent: adminHandler approvals audit deadLetters decide discardDeadLetters explain inbox listQueries
+        listSubscriptions pause redriveDeadLetters resume resync rows start status stop subscribe tools
+        unsubscribe
     liveClient: buffer cached close discover inject read start status subscribe tools unsubscribe
     testRouter: clock emit publish settle startAgent stop
     testClock: advance now setTimer"
@@ -213,18 +215,21 @@ test("each HTTP route", async () => {
 
   const admin = await listen(r.create().adminHandler());
   expect(lines((await (await fetch(`${admin}/unknown`)).json()).routes)).toMatchInlineSnapshot(`
-    "GET /admin/dead-letters
+    "GET /admin/approvals
+    GET /admin/dead-letters
     GET /admin/dead-letters/show
     GET /admin/export
     GET /admin/status
     GET /metrics
+    POST /admin/approvals/decide
     POST /admin/dead-letters/discard
     POST /admin/dead-letters/redrive
     POST /admin/explain
     POST /admin/import
     POST /admin/pause
     POST /admin/resubscribe
-    POST /admin/resume"
+    POST /admin/resume
+    POST /admin/resync"
   `);
 });
 

@@ -9,7 +9,7 @@ export async function tableRig({ hasRows = true } = {}) {
   await restartRouter();
   const tables = { parcels: new Map(), vans: new Map() };
   const resumes = [];
-  const { create } = r;
+  const create = r.create.bind(r);
   return Object.assign(r, {
     tables,
     resumes,

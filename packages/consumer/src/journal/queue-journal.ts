@@ -96,7 +96,9 @@ export class QueueJournal implements Journal {
       get needsCompaction() {
         return queue.needsCompaction;
       },
-      commit: async (write) => void (await this.#commit(lease, write)),
+      commit: async (write) => {
+        await this.#commit(lease, write);
+      },
       compact: () => queue.compact(),
       repair: () => queue.repair(),
       release: () => lease.release(),
