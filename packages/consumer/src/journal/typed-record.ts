@@ -17,7 +17,7 @@ export interface Watch {
   readonly key: string;
   /** As the handler gave it, or as the row has it. */
   readonly cells: TypedKey;
-  /** Only a change with a later journal ID counts. */
+  /** Of the changes that have finished, only one with a later journal ID counts. */
   readonly afterId: number;
   /** For a wait. */
   readonly where?: string | undefined;

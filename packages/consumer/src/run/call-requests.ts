@@ -90,7 +90,10 @@ export class CallRequests {
       policy.key.map((column) => [column, typeof row[column] === "string" ? row[column] : encodeJson(row[column])]),
     ) as TypedKey;
     const seen = { digest: rowDigestOf(change.after), laneKey: last.key };
-    const watch = { queryId: stored.queryId, key, cells, afterId: last.id, row: seen };
+    // A later change of the row in this very wake may have been admitted first.
+    const later = members.slice(index + 1).flatMap((merged) => merged.filter((each) => each.key === last.key));
+    const afterId = Math.min(last.id, ...later.map((each) => each.id - 1));
+    const watch = { queryId: stored.queryId, key, cells, afterId, row: seen };
     // The ID names the exact action, so that an answer to one never approves another.
     const hash = digest(`${change.idempotencyKey} ${jsonOf("askApproval", { action, note })}`);
     // A digest may begin with "-", which a command line would take for a flag.

@@ -27,7 +27,8 @@ export class WaitMatcher {
 
   endingOf(wait: OpenWait, { id, at, text }: HeardChange): Ending | undefined {
     const watch = wait.watch as Watch;
-    if (id !== undefined && id <= watch.afterId) return undefined;
+    // An approval also hears the changes that overtook its own on the way, since they are unfinished only if they are later.
+    if (id !== undefined && id <= watch.afterId && !watch.row) return undefined;
     const record = decodeRecord(text, "value");
     const isInTime = at === undefined || at <= wait.expiresAt;
     const hasEnded = watch.row ? altersRow(watch, record) : isInTime && this.#matches(watch, record, text);
