@@ -1,4 +1,5 @@
 // Faults that the simulation found, each as the shortest story that shows it.
+import { sleep } from "@drasi-agent-router/runtime";
 import { expect, test } from "vitest";
 import { delivery, rig } from "../support/rig.ts";
 
@@ -23,6 +24,7 @@ async function waiting(onWake, options = {}) {
 const update = (seq) => ({ seq, before: { id: 1 }, after: { id: 1, seq } });
 const askOfFirst = ({ changes, askApproval }) =>
   changes[0].after.seq === 1 && askApproval({ change: changes[0], action: "refund", timeoutMs: 60_000 });
+const waitForVan = ({ wait }, timeoutMs) => wait({ queryId: "vans", key: { id: 1 }, timeoutMs });
 
 test.each([1, 2])(
   "an approval ends when a later change of its row arrived first, in batches of %i",
@@ -34,3 +36,40 @@ test.each([1, 2])(
     expect(outcomes).toEqual(["row_changed"]);
   },
 );
+
+/** Kills the replica as soon as the journal holds a request or an outcome, and starts another. */
+async function crashOnceAsked({ r, agent, start }) {
+  let hasCrashed = false;
+  r.world.intercept(async (call, proceed) => {
+    const result = await proceed();
+    if (!hasCrashed && call.key.endsWith(":journal") && call.value?.includes('{\\"kind\\":')) {
+      hasCrashed = true;
+      agent.backend.crash();
+    }
+    return result;
+  });
+  await r.clock.until(() => hasCrashed);
+  await start();
+  await r.clock.advance(120_000);
+}
+
+test("a wait is matched by a change that was handled during its wake, though the process dies as it is stored", async () => {
+  const story = await waiting(async (wake) => {
+    if (wake.queryId !== "parcels") return;
+    await sleep(story.r.clock, 3_000);
+    await waitForVan(wake, 60_000);
+  });
+  await story.deliver(story.agent, update(1));
+  await story.r.clock.advance(1_000);
+  await story.deliver(story.agent, { queryId: "vans" });
+  await crashOnceAsked(story);
+  expect(story.outcomes).toEqual(["matched"]);
+});
+
+test("an approval ends for a later change in its own wake, though the process dies as it is stored", async () => {
+  const story = await waiting(askOfFirst);
+  await story.deliver(story.agent, update(1));
+  await story.deliver(story.agent, update(2));
+  await crashOnceAsked(story);
+  expect(story.outcomes).toEqual(["row_changed"]);
+});

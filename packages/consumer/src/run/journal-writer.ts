@@ -112,25 +112,22 @@ export class JournalWriter {
   }
 
   /** Stores the results of as many of the first calls as fit in one write, and resolves with how many those are. */
-  storeResults(calls: readonly Required<Call>[]): Promise<number> {
-    const moment = this.moment();
-    const { open } = this.#options.records.waits;
-    return this.#storeEnds(
-      calls.map((call) => {
-        const { wake, startedMs, end, requests, staleMembers } = call;
-        const isSuccess = end.result.is === "finished";
-        return {
-          ...end,
-          key: wake.stored.key,
-          queryId: wake.stored.queryId,
-          startedAt: wallTime(startedMs, moment),
-          reserved: wake.reserved,
-          completions: isSuccess ? completionsOf(call) : end.result.is === "aborted" ? staleMembers : [],
-          // A change that is handled again may ask for an approval that is still open.
-          requests: isSuccess ? [...requests.texts].flatMap(([id, text]) => (open.get(id) ? [] : text)) : [],
-        };
-      }),
-    );
+  async storeResults(calls: readonly Required<Call>[]): Promise<number> {
+    const [moment, ends] = [this.moment(), [] as CallEnd[]];
+    for (const call of calls) {
+      const { wake, startedMs, end, requests, staleMembers } = call;
+      const isSuccess = end.result.is === "finished";
+      ends.push({
+        ...end,
+        key: wake.stored.key,
+        queryId: wake.stored.queryId,
+        startedAt: wallTime(startedMs, moment),
+        reserved: wake.reserved,
+        completions: isSuccess ? completionsOf(call) : end.result.is === "aborted" ? staleMembers : [],
+        requests: isSuccess ? await this.#options.records.waits.recordsFor(requests.texts) : [],
+      });
+    }
+    return this.#storeEnds(ends);
   }
 
   async #storeEnds(all: readonly CallEnd[]): Promise<number> {

@@ -25,7 +25,7 @@ export class WaitMatcher {
     this.#compile ??= (await import("../subscriptions/where.ts")).compileWhere;
   }
 
-  endingOf(wait: OpenWait, { id, at, text }: HeardChange): Ending | undefined {
+  endingOf(wait: Pick<OpenWait, "watch" | "expiresAt">, { id, at, text }: HeardChange): Ending | undefined {
     const watch = wait.watch as Watch;
     // An approval also hears the changes that overtook its own on the way, since they are unfinished only if they are later.
     if (id !== undefined && id <= watch.afterId && !watch.row) return undefined;

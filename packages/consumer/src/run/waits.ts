@@ -89,6 +89,23 @@ export class Waits {
     if (wait.kind !== "resume" && wait.id > journal.snapshot.state.checkedId) this.checks.add(wait);
   }
 
+  /**
+   * What to store for a call's requests. One that a change has ended already is stored as its resume, while those fit in
+   * the write: that change may have left the journal, and the next holder would not know of it.
+   */
+  async recordsFor(requests: ReadonlyMap<string, string>): Promise<string[]> {
+    // A change that is handled again may ask for an approval that is still open.
+    const texts = [...requests].flatMap(([id, text]) => (this.open.get(id) ? [] : text));
+    let room = texts.reduce<number>((left, text) => left - weightOf(text), limits.requestsWeightMax);
+    for (const [index, text] of texts.entries()) {
+      const ending = await this.#recentEnding(decodeTypedRecord(text) as WaitRecord);
+      const resume = ending ? successorOf(text, ending) : text;
+      const added = weightOf(resume) - weightOf(text);
+      if (added <= room) [texts[index], room] = [resume, room - added];
+    }
+    return texts;
+  }
+
   /** Is given each change once, in the journal's order, after every record that came before it. */
   hear(changes: readonly ReadChange[], view: { intents: Intents; policies: ReadonlyMap<string, Policy> }): void {
     const { keyOf, keepsRecentChanges, screener } = this.#sources;
@@ -145,6 +162,16 @@ export class Waits {
       ends.push({ wait, finished: { id, bytes, fate: kind === "resume" ? "merged" : kind, successor } });
     }
     return ends;
+  }
+
+  async #recentEnding({ watch, expiresAt }: WaitRecord): Promise<Ending | undefined> {
+    if (!watch) return undefined;
+    if (watch.where !== undefined) await this.#matcher.loadCel();
+    for (const change of this.#recent.after(watch.afterId, watch.key)) {
+      const ending = this.#matcher.endingOf({ watch, expiresAt }, change);
+      if (ending) return ending;
+    }
+    return undefined;
   }
 
   #hear(wait: OpenWait, change: HeardChange): void {
