@@ -73,3 +73,18 @@ test("an approval ends for a later change in its own wake, though the process di
   await crashOnceAsked(story);
   expect(story.outcomes).toEqual(["row_changed"]);
 });
+
+test("a change that another replica admits just before the timeout matches", async () => {
+  let deadline;
+  const { r, agent, start, deliver, outcomes } = await waiting((wake) => {
+    deadline ??= r.clock.now() + 1_400;
+    return wake.queryId === "parcels" && waitForVan(wake, 1_400);
+  });
+  await deliver(agent, update(1));
+  await r.clock.until(() => deadline);
+  const other = await start();
+  await r.clock.advance(deadline - r.clock.now() - 10);
+  await deliver(other, { queryId: "vans" });
+  await r.clock.advance(5_000);
+  expect(outcomes).toEqual(["matched"]);
+});

@@ -46,7 +46,11 @@ interface Pass {
   /** How many more entries are read before a plan is made, even if others keep coming. */
   toRead: number;
   readonly doneLoads: string;
+  /** The waits that run out by this time may end, since the pass has all that any replica admitted until then. */
+  readonly overdueBy: number;
 }
+
+type WholeView = SubscriptionView & Pick<Pass, "overdueBy">;
 
 /** The holder's steps from the journal to a running wake: read, plan, store, start. Call one method at a time. */
 export class Scheduler {
@@ -91,12 +95,12 @@ export class Scheduler {
   }
 
   /** Reads one page. Gives the subscriptions once the index is whole, so that merging and order see every change. */
-  async #read(): Promise<SubscriptionView | undefined> {
+  async #read(): Promise<WholeView | undefined> {
     const { index } = this;
-    const { journal, settings } = this.#options;
+    const { settings } = this.#options;
     const { records } = this.#session;
     const { plan } = this.#planWriter;
-    const pass = (this.#pass ??= { toRead: journal.snapshot.entries, doneLoads: doneLoadsOf(journal.snapshot.state) });
+    const pass = (this.#pass ??= await this.#beginPass());
     const page = index.hasUnread ? undefined : await index.nextPage();
     await records.catchUp();
     const view = await this.#view();
@@ -111,7 +115,15 @@ export class Scheduler {
     this.#pass = undefined;
     if (!isLastPage(page)) plan.waitMs = 0;
     // A load that ended meanwhile may have rows that this pass did not reach.
-    return doneLoadsOf(view) === pass.doneLoads ? view : undefined;
+    return doneLoadsOf(view) === pass.doneLoads ? { ...view, overdueBy: pass.overdueBy } : undefined;
+  }
+
+  async #beginPass(): Promise<Pass> {
+    const { journal } = this.#options;
+    const { now } = this.#session.writer.moment();
+    const hasOverdue = this.#session.records.waits.open.nextTimeoutAt <= now;
+    const { entries, state } = hasOverdue ? await journal.refresh() : journal.snapshot;
+    return { toRead: entries, doneLoads: doneLoadsOf(state), overdueBy: hasOverdue ? now : Number.NEGATIVE_INFINITY };
   }
 
   async #view(): Promise<SubscriptionView> {
@@ -127,7 +139,7 @@ export class Scheduler {
     return Math.max(wallTime(this.#session.upSinceMs, moment), Math.min(resumedAt, moment.now));
   }
 
-  async #decide(view: SubscriptionView): Promise<void> {
+  async #decide(view: WholeView): Promise<void> {
     const { journal, reporter } = this.#options;
     const { writer, running, records } = this.#session;
     const { plan } = this.#planWriter;
@@ -142,11 +154,11 @@ export class Scheduler {
     plan.waitMs = Math.min(plan.waitMs, nextAt - now, records.waits.checks.isBusy ? limits.peerPollMs : Infinity);
   }
 
-  async #settleRecords({ intents, now }: SubscriptionView): Promise<void> {
+  async #settleRecords({ intents, now, overdueBy }: WholeView): Promise<void> {
     const { waits, spends } = this.#session.records;
     const { plan } = this.#planWriter;
     const { checkedId } = waits.checks;
-    waits.endOverdue(intents, now);
+    waits.endOverdue(intents, overdueBy);
     // Their resumes are yet to be read.
     if (await this.#endWaits()) plan.waitMs = 0;
     this.#planWriter.checkedId = checkedId;
