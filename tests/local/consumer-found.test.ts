@@ -88,3 +88,22 @@ test("a change that another replica admits just before the timeout matches", asy
   await r.clock.advance(5_000);
   expect(outcomes).toEqual(["matched"]);
 });
+
+test.each([
+  ["wakesMax", { wakesMax: 1 }],
+  ["tokensMax", { tokensMax: 100 }],
+])("a group's %s holds for a period or two, and not for the hour that the clock is set back", async (_, perGroup) => {
+  const r = await rig();
+  await r.start({
+    subscriptions: { parcels: { groupBy: ["customer"], perGroup } },
+    spend: { periodMs: 60_000, reserve: { tokens: 100 } },
+    pacing: { batchSize: 1, wakesPeriodMs: 60_000 },
+  });
+  await r.clock.until(async () => (await r.rules()).length === 1);
+  await r.emit({ added: [1, 2, 3].map((id) => ({ id, customer: "acme" })) });
+  await r.clock.advance(1_000);
+  r.clock.stepTimeOfDay(-3_600_000);
+  const counts = [];
+  for (const ms of [55_000, 70_000, 60_000]) counts.push((await r.clock.advance(ms), r.wakes.length));
+  expect(counts).toEqual([1, 2, 3]);
+});

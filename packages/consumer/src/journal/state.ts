@@ -122,6 +122,8 @@ export interface JournalState {
   resumedAt: number;
   /** When a holder last wrote. A clock that shows less has been set back. */
   writtenAt: number;
+  /** How far it has been set back in all. The groups' records are too many to move, so each notes this instead. */
+  setBackMs: number;
 }
 
 const spent = z.array(z.tuple([z.number(), z.int()]));
@@ -190,6 +192,7 @@ export const stateFormat: DocumentFormat<JournalState> = {
     isPaused: z.boolean(),
     resumedAt: z.number(),
     writtenAt: z.number(),
+    setBackMs: z.number().default(0),
   }),
   upgrades: {
     1(state) {
@@ -202,7 +205,7 @@ export const stateFormat: DocumentFormat<JournalState> = {
 
 export function emptyState(): JournalState {
   const kept = { wakes: [], lanes: [], counts: {}, spent: [], charges: [], records: noRecords(), loads: [] };
-  return { ...kept, checkedId: -1, calls: 0, isPaused: false, resumedAt: 0, writtenAt: 0 };
+  return { ...kept, checkedId: -1, calls: 0, isPaused: false, resumedAt: 0, writtenAt: 0, setBackMs: 0 };
 }
 
 export function laneRecordOf({ lanes }: Pick<JournalState, "lanes">, queryId: string): LaneRecord {

@@ -64,6 +64,8 @@ export interface SpendRecord {
   readonly group: string;
   readonly spent: Spent;
   readonly charges: Charges;
+  /** The journal's, when it was written. */
+  readonly setBackMs?: number | undefined;
 }
 
 export type TypedRecord = WaitRecord | ResumeRecord | SpendRecord;

@@ -4,7 +4,7 @@ import type { SpendRecord } from "../journal/typed-record.ts";
 import type { TypedEntry } from "../journal/typed-record-reader.ts";
 import { limits } from "../limits.ts";
 
-/** The holder's copy of each group's spend record. */
+/** The holder's copy of each group's spend record. Its times are as if the clock had never been set back. */
 export class GroupSpends {
   readonly #wakesPeriodMs: number;
   readonly #byGroup = new Map<string, TypedEntry<SpendRecord>>();
@@ -48,7 +48,9 @@ export class GroupSpends {
     return expired;
   }
 
-  #expiryOf({ spent, charges }: SpendRecord): number {
-    return 1 + Math.max(...spent.map(([at]) => at + this.#wakesPeriodMs), ...charges.map(([until]) => until));
+  #expiryOf({ spent, charges, setBackMs = 0 }: SpendRecord): number {
+    return (
+      setBackMs + 1 + Math.max(...spent.map(([at]) => at + this.#wakesPeriodMs), ...charges.map(([until]) => until))
+    );
   }
 }

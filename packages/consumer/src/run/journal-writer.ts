@@ -13,6 +13,7 @@ import {
   type EndedCall,
   endCall,
   followClock,
+  followedRecord,
   pruneLanes,
   type StateTerms,
   wasClockSetBack,
@@ -131,8 +132,9 @@ export class JournalWriter {
   }
 
   async #storeEnds(all: readonly CallEnd[]): Promise<number> {
-    const { records } = this.#options;
+    const { records, journal } = this.#options;
     await records.catchUp();
+    if (all.some(({ reserved }) => reserved?.group)) await this.followClock();
     const [ends, groups, terms] = [[] as CallEnd[], new Map<string, SpendRecord>(), this.#terms()];
     let appendWeight = 0;
     for (const end of all) {
@@ -140,7 +142,12 @@ export class JournalWriter {
       const group = reserved?.group;
       const before = group && (groups.get(group) ?? records.spends.spendOf(group));
       const after =
-        group && chargeGroup(before || { kind: "spend", queryId, group, spent: [], charges: [] }, end, terms);
+        group &&
+        chargeGroup(
+          followedRecord(before || { kind: "spend", queryId, group, spent: [], charges: [] }, journal.snapshot.state),
+          end,
+          terms,
+        );
       const weight = [...requests, ...(after ? [encodeTypedRecord(after)] : [])].reduce(
         (sum, text) => sum + weightOf(text),
         0,

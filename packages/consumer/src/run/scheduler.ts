@@ -149,7 +149,7 @@ export class Scheduler {
     for (const completion of this.#held.release(state.wakes)) plan.completions.push(completion);
     const sweep = { lanes: lanes.values(), wakes: state.wakes, filter: this.#staleFilter, running, nowMs };
     if (await sweepLanes(sweep, plan)) await new Planner(this.#planInput(view), plan).fill();
-    const nextAt = Math.min(records.waits.open.nextTimeoutAt, records.spends.nextExpiryAt);
+    const nextAt = Math.min(records.waits.open.nextTimeoutAt, records.spends.nextExpiryAt - state.setBackMs);
     // The lease is kept for the checks that are in hand.
     plan.waitMs = Math.min(plan.waitMs, nextAt - now, records.waits.checks.isBusy ? limits.peerPollMs : Infinity);
   }
@@ -162,7 +162,8 @@ export class Scheduler {
     // Their resumes are yet to be read.
     if (await this.#endWaits()) plan.waitMs = 0;
     this.#planWriter.checkedId = checkedId;
-    for (const finished of spends.takeExpired(now)) plan.expired.push(finished);
+    const { setBackMs } = this.#options.journal.snapshot.state;
+    for (const finished of spends.takeExpired(now + setBackMs)) plan.expired.push(finished);
   }
 
   #planInput({ intents, policies, backlogBefore }: SubscriptionView): PlanInput {

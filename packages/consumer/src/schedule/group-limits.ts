@@ -5,18 +5,24 @@ import { isCapped } from "../subscriptions/spend-options.ts";
 import { budgetOf } from "./budget.ts";
 import type { AgentFacts } from "./lane-state.ts";
 import { type Account, shortfallOf } from "./spend.ts";
+import { followedRecord } from "./state-changes.ts";
 
-export interface GroupFacts extends Pick<AgentFacts, "openCalls" | "now" | "pacing"> {
+export interface GroupFacts extends Pick<AgentFacts, "state" | "openCalls" | "now" | "pacing"> {
   readonly spendOf: (group: string) => SpendRecord | undefined;
+}
+
+function recordOf(group: string, { spendOf, state }: Pick<GroupFacts, "spendOf" | "state">): SpendRecord | undefined {
+  const record = spendOf(group);
+  return record && followedRecord(record, state);
 }
 
 export function groupAccountOf(
   group: string,
   policy: Policy,
-  { openCalls, spendOf }: Pick<GroupFacts, "openCalls" | "spendOf">,
+  facts: Pick<GroupFacts, "state" | "openCalls" | "spendOf">,
 ): Account {
-  const held = openCalls.filter((call) => call.group === group).map((call) => call.held);
-  return { cap: policy.spend.caps.group, charges: spendOf(group)?.charges ?? [], held };
+  const held = facts.openCalls.filter((call) => call.group === group).map((call) => call.held);
+  return { cap: policy.spend.caps.group, charges: recordOf(group, facts)?.charges ?? [], held };
 }
 
 /**
@@ -26,10 +32,10 @@ export function groupAccountOf(
 export function groupHeldUntil(group: string, policy: Policy, facts: GroupFacts): number | undefined {
   if (!policy.groups) return undefined;
   const { concurrency, wakesMax } = policy.groups;
-  const { openCalls, now, pacing, spendOf } = facts;
+  const { openCalls, now, pacing } = facts;
   const starts = openCalls.filter((call) => call.group === group).map(({ startedAt }) => startedAt);
   if (starts.length >= concurrency) return Number.POSITIVE_INFINITY;
-  const { left, growsAt } = budgetOf(spendOf(group)?.spent ?? [], starts, now, { ...pacing, wakesMax });
+  const { left, growsAt } = budgetOf(recordOf(group, facts)?.spent ?? [], starts, now, { ...pacing, wakesMax });
   if (left <= 0) return growsAt;
   return shortfallOf([groupAccountOf(group, policy, facts)], policy.spend.reserve, now)?.until;
 }

@@ -1,6 +1,5 @@
 import type { Random } from "@drasi-agent-router/runtime";
 import {
-  type Charges,
   type JournalState,
   laneRecordOf,
   putLaneRecord,
@@ -77,6 +76,17 @@ export function endCall(state: JournalState, call: EndedCall, terms: StateTerms)
   return true;
 }
 
+/** A group's record on the clock as it now stands. */
+export function followedRecord(record: SpendRecord, { setBackMs }: Pick<JournalState, "setBackMs">): SpendRecord {
+  const stepMs = setBackMs - (record.setBackMs ?? 0);
+  if (stepMs === 0) return record;
+  return { ...record, spent: movedBack(record.spent, stepMs), charges: movedBack(record.charges, stepMs), setBackMs };
+}
+
+function movedBack<Slice extends [number, ...number[]]>(slices: readonly Slice[], stepMs: number): Slice[] {
+  return slices.map(([at, ...amounts]) => [at - stepMs, ...amounts] as Slice);
+}
+
 /** A group's record once one more of its calls has ended. */
 export function chargeGroup(record: SpendRecord, call: EndedCall, terms: StateTerms): SpendRecord {
   const { now, pacing, spendPeriodMs } = terms;
@@ -96,10 +106,9 @@ export function followClock(state: JournalState, now: number): void {
   const stepMs = wasClockSetBack(state, now) ? state.writtenAt - now : 0;
   state.writtenAt = now;
   if (stepMs === 0) return;
-  const moved = (spent: Spent): Spent => spent.map(([at, count]) => [at - stepMs, count]);
-  const movedCharges = (charges: Charges): Charges => charges.map(([until, ...amount]) => [until - stepMs, ...amount]);
-  state.spent = moved(state.spent);
-  state.charges = movedCharges(state.charges);
+  state.setBackMs += stepMs;
+  state.spent = movedBack(state.spent, stepMs);
+  state.charges = movedBack(state.charges, stepMs);
   state.resumedAt = Math.min(state.resumedAt, now);
   state.wakes = state.wakes.map(({ status, ...wake }) => ({
     ...wake,
@@ -107,8 +116,8 @@ export function followClock(state: JournalState, now: number): void {
   }));
   state.lanes = state.lanes.map(({ spent, outage, capped, ...lane }) => ({
     ...lane,
-    spent: moved(spent),
-    charges: movedCharges(lane.charges),
+    spent: movedBack(spent, stepMs),
+    charges: movedBack(lane.charges, stepMs),
     outage: outage && { ...outage, since: outage.since - stepMs, probeAt: outage.probeAt - stepMs },
     capped: capped && { ...capped, until: capped.until - stepMs },
   }));
