@@ -34,7 +34,7 @@ export class Cast {
       postToRouter: (request) => this.#postToRouter(member, request),
     });
     const shared = { routerId, backend: member.backend, log: log?.(name) ?? silentLogger };
-    const { router, agent } = this.simulation.scenario;
+    const { router, agent, features } = this.simulation.scenario;
     member.service =
       name === "router"
         ? createRouter({ ...shared, ...router, queries: catalogOf(queryIds.filter((id) => id !== this.missingQuery)) })
@@ -43,6 +43,7 @@ export class Cast {
             ...agent,
             subscriber: subscriberOf(name),
             onWake: (wake) => this.#wake(member, wake),
+            onResume: features.has("waits") ? (resume) => this.#wake(member, resume) : undefined,
             onGap: (gap) => this.members.has(member) && this.simulation.observer.gapReported(name, gap),
           });
     this.members.add(member);

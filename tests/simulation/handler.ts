@@ -1,6 +1,8 @@
 import { GiveUp, RetryAfter } from "@drasi-agent-router/consumer";
 import { sleep } from "@drasi-agent-router/runtime";
+import { reserve } from "./features.ts";
 import { laneOf, rowOf } from "./names.ts";
+import { decideLater, makeRequests } from "./requests.ts";
 
 const errorOf = {
   plain: () => new Error("failed"),
@@ -11,10 +13,10 @@ const errorOf = {
   "gave up": () => new GiveUp("no"),
 };
 
-const hasKey = (wake, matches) => wake.changes.some((change) => matches(rowOf(change).id));
+const hasKey = (wake, matches) => !wake.outcome && wake.changes.some((change) => matches(rowOf(change).id));
 const isStuckKey = (id) => /^backlog (\d*0|\d*5)$/.test(id);
 
-/** The agents' handler. It tells the observer of every failure that it injects. */
+/** The agents' handler of wakes and resumes. It tells the observer of every failure that it injects. */
 export class Handler {
   /** By lane: how every wake fails just now. It is `some keys`, or else one of `errorOf`. */
   outages = new Map();
@@ -23,33 +25,55 @@ export class Handler {
 
   constructor(simulation) {
     this.simulation = simulation;
+    /** Calls ask for waits and approvals. */
+    this.isAsking = simulation.scenario.features.has("waits");
   }
 
   async handle(member, wake) {
-    const { dice, observer, counts, cast, source } = this.simulation;
+    const { dice, observer, counts, cast, source, scenario } = this.simulation;
     const call = observer.wakeBegan(member.name, wake);
-    const interrupt = () => call.end(wake.signal.reason?.name === "TimeoutError" ? "timeout" : "interrupted");
+    const interrupt = () => call.end(this.#interruptionOf(wake.signal));
     member.onEnd.add(interrupt);
     wake.signal.addEventListener("abort", interrupt);
     try {
-      await sleep(member.backend.clock, dice.below(this.isFlaky && dice.chance(0.1) ? 6_000 : 300), wake.signal);
+      if (scenario.agent.spend) this.#spend(wake, call.usage);
+      const usualMs = scenario.handling[wake.queryId].stale === "abort" ? 1_200 : 300;
+      await sleep(member.backend.clock, dice.below(this.isFlaky && dice.chance(0.1) ? 6_000 : usualMs), wake.signal);
       wake.signal.throwIfAborted();
       if (hasKey(wake, (id) => id === "fatal") && counts.add("fatal row")) {
         cast.crash(member.backend);
         await new Promise(() => {});
       }
+      if (scenario.agent.spend) this.#spend(wake, call.usage);
+      if (this.isAsking) call.requests = await makeRequests(this.simulation, wake, call.group);
       const failure = this.#failureOf(member.name, wake);
       if (failure) {
         call.end(failure);
         throw errorOf[failure](dice);
       }
       call.end("finished");
+      for (const request of call.requests) if ("index" in request) decideLater(this.simulation, member.name, request);
       const loopKey = `loop of ${member.name}`;
       if (hasKey(wake, (id) => id === loopKey) && counts.add("loop"))
         await source.emit(wake.queryId, [{ id: loopKey, op: "u" }]);
     } finally {
       member.onEnd.delete(interrupt);
       interrupt();
+    }
+  }
+
+  #interruptionOf({ reason }) {
+    if (reason?.name === "TimeoutError") return "timeout";
+    return reason?.message.includes("rows have gone") && this.simulation.counts.add("aborted wake") ? "aborted" : "interrupted";
+  }
+
+  /** Reports up to half the reserve of each unit, or leaves the unit out. */
+  #spend(wake, usage) {
+    const { dice } = this.simulation;
+    for (const unit of ["tokens", "cost"].filter(() => dice.chance(0.7))) {
+      const amount = (dice.pick([0, 3, 5, 5]) * reserve[unit]) / 10;
+      wake.report({ [unit]: amount });
+      usage[unit] = (usage[unit] ?? 0) + amount;
     }
   }
 

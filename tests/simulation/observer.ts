@@ -4,6 +4,7 @@ import { GapsAreExact } from "./checkers/gaps.ts";
 import { NothingLost } from "./checkers/loss.ts";
 import { HealthyLanesProgress } from "./checkers/progress.ts";
 import { OneAtATime, OwnIdempotencyKey, OwnIncarnation, WithinBudget } from "./checkers/safety.ts";
+import { FeatureObserver } from "./feature-observer.ts";
 import { agentsByInbox, laneOf, numbersIn, queryIds, rowOf } from "./names.ts";
 import { StoreHistory } from "./store-history.ts";
 import { StoredSubscriptions } from "./stored-subscriptions.ts";
@@ -20,10 +21,12 @@ export class Observer {
   loss = new NothingLost();
   gaps = new GapsAreExact();
   subscriptions = new StoredSubscriptions();
-  /** By number: `{ n, id, op, queryId }`. */
+  /** By number: `{ n, id, op, queryId, event, isOpen, customer }`. */
   changes = new Map();
   /** By incarnation: from when on the store lost the writes that named it. */
   lostIncarnations = new Map();
+  /** By agent, in a seed that has any of the optional features. */
+  features = new Map();
   #incarnations = new OwnIncarnation();
   #idempotencyKeys = new OwnIdempotencyKey();
   #keys = new OneAtATime();
@@ -39,6 +42,10 @@ export class Observer {
     this.causes = new DeadLettersHaveCauses({ scenario, disturbed: faults.disturbed });
     this.progress = new HealthyLanesProgress({ loss: this.loss, pacing });
     this.history = new StoreHistory(world.state);
+    for (const agent of scenario.features.size > 0 ? scenario.agents : []) {
+      const liveIncarnationOf = (queryId) => this.subscriptions.liveIntent(agent, queryId)?.incarnation;
+      this.features.set(agent, new FeatureObserver({ clock, scenario, changes: this.changes, liveIncarnationOf }));
+    }
   }
 
   /** Of every write, publish and wake, with its time. Two runs of one seed have the same. */
@@ -62,6 +69,7 @@ export class Observer {
     const write = this.history.wrote({ at, key, value });
     if (this.subscriptions.note(key, value)) this.#subscriptionsChanged();
     else if (value) this.#noteChangesIn(key, value, write);
+    if (key.endsWith(":journal")) this.features.get(agentsByInbox.get(key.split(":")[1]))?.journalWritten(value);
   }
 
   /** The broker has confirmed this publish and thrown it away, so its change is not owed. */
@@ -75,11 +83,7 @@ export class Observer {
 
   gapReported(agent, gap) {
     this.counts.add("gap");
-    try {
-      this.gaps.reported(laneOf(agent, gap.queryId), gap);
-    } catch (error) {
-      this.violation ??= error;
-    }
+    this.#checking(() => this.gaps.reported(laneOf(agent, gap.queryId), gap));
   }
 
   checkGaps() {
@@ -91,6 +95,7 @@ export class Observer {
   /** Has the store lose every write from this time on, and excuses what those writes held and nothing else. */
   async storeLostSince(since) {
     this.gaps.storeLost();
+    for (const features of this.features.values()) features.hasStoreLost = true;
     const named = this.subscriptions.namedIncarnations();
     const { firstLost, restored } = await this.history.loseSince(since);
     for (const [key, value] of restored) {
@@ -124,34 +129,48 @@ export class Observer {
   }
 
   accepted(queryId, changes) {
+    const { where, wakes = true } = this.scenario.handling[queryId];
     for (const change of changes) {
       this.changes.set(change.n, { ...change, queryId });
+      if (!wakes || (where && change.op !== "d" && !change.isOpen)) continue;
       for (const agent of this.scenario.agents) this.loss.accepted(laneOf(agent, queryId), change);
     }
   }
 
-  /** Returns `{ end }`, to call with how the call ended. Only the first `end` counts. */
+  /** For a wake or a resume. Returns `{ end, group, usage, requests }`. Only the first `end` counts. */
   wakeBegan(agent, wake) {
-    const { queryId, changes, idempotencyKey } = wake;
-    const [lane, numbers] = [laneOf(agent, queryId), this.#numbersOf(wake)];
-    this.counts.add("wake");
+    const { queryId, idempotencyKey, outcome } = wake;
+    // The change that a resume carries is only there to be read.
+    const changes = outcome ? [] : wake.changes;
+    const [lane, numbers] = [laneOf(agent, queryId), outcome ? [wake.id] : this.#numbersOf(wake)];
+    this.counts.add(outcome ? `resume: ${outcome}` : "wake");
     this.#trace.update(`${this.clock.monotonic()} wake ${idempotencyKey}\n`);
-    let [release, hasEnded] = [() => {}, false];
-    try {
-      release = this.#checkStart(agent, wake);
-    } catch (error) {
-      this.violation ??= error;
-    }
+    const release = this.#checking(() => this.#checkStart(agent, { ...wake, changes }));
+    const features = this.features.get(agent);
+    const groups = features ? this.#groupsOf(wake) : [];
+    const endFeatures = this.#checking(() => features?.callBegan(wake, groups));
+    let hasEnded = false;
     const end = (ending) => {
       if (hasEnded) return;
       hasEnded = true;
-      release();
-      this.causes.callEnded(lane, { numbers, ending, size: changes.length });
+      release?.();
+      endFeatures?.(ending, call);
+      this.causes.callEnded(lane, { numbers, ending, size: outcome ? 1 : changes.length });
       if (ending !== "finished") return;
       for (const n of numbers) this.loss.settled(lane, n);
       this.progress.wakeFinished(this.scenario.handling[queryId].priority, this.clock.monotonic());
     };
-    return { end };
+    const call = { end, group: groups[0], usage: {}, requests: [] };
+    return call;
+  }
+
+  #checking(check) {
+    try {
+      return check();
+    } catch (error) {
+      this.violation ??= error;
+      return undefined;
+    }
   }
 
   #checkStart(agent, { queryId, changes, instructions }) {
@@ -170,6 +189,12 @@ export class Observer {
       ids.map((id) => `${queryId} ${id}`),
       now,
     );
+  }
+
+  /** A resume's note names its asker's group. A merged delete shows only its first `before`, which names none. */
+  #groupsOf({ outcome, note, changes }) {
+    const groupOf = (change) => rowOf(change).customer ?? this.changes.get(this.#numbersByEventId.get(change.eventId)).customer;
+    return outcome ? [note] : [...new Set(changes.map(groupOf))];
   }
 
   /** The changes that a wake stands for, those merged into its own included. */

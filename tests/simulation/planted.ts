@@ -73,6 +73,60 @@ export const plantedFaults = {
     replace: `const stuck = all.filter(({ wakes }) => wakes.some(({ status }) => status.is === "waiting"));
       const contenders = stuck.length > 0 ? stuck : [...all];`,
   },
+  "forget-reserve-at-crash": {
+    checker: "spend",
+    file: "packages/consumer/src/run/journal-writer.ts",
+    find: "used: reserved ?? nothing",
+    replace: "used: nothing",
+  },
+  "forget-group-charges": {
+    checker: "spend",
+    file: "packages/consumer/src/schedule/state-changes.ts",
+    find: "addCharge(record.charges,",
+    replace: "addCharge([],",
+  },
+  "mix-groups": {
+    checker: "group",
+    file: "packages/consumer/src/run/screener.ts",
+    find: "policy.groups.by, rows)",
+    replace: "[], rows)",
+  },
+  "end-a-wait-with-no-resume": {
+    checker: "outcome",
+    file: "packages/consumer/src/run/waits.ts",
+    find: 'text === undefined || ending === "discarded"',
+    replace: '$& || ending.outcome === "timeout"',
+  },
+  "forget-recent-changes": {
+    checker: "missed row",
+    file: "packages/consumer/src/run/waits.ts",
+    find: "if (keepsRecentChanges) this.#recent.add",
+    replace: "if (false) this.#recent.add",
+  },
+  "stop-watching-once-approved": {
+    checker: "approval",
+    file: "packages/consumer/src/journal/typed-record.ts",
+    find: 'ending.outcome === "approved" ? request.watch : undefined',
+    replace: "undefined",
+  },
+  "take-an-update-for-an-exit": {
+    checker: "skipped",
+    file: "packages/consumer/src/schedule/stale-sweep.ts",
+    find: 'next && mayMerge(next) && next.op !== "d";',
+    replace: "false;",
+  },
+  "retry-a-settled-row": {
+    checker: "settled",
+    file: "packages/consumer/src/run/stale-sweeper.ts",
+    find: 'if (status.is === "failed" ||',
+    replace: 'if (status.is !== "running" ||',
+  },
+  "keep-the-last-marker": {
+    checker: "queues",
+    file: "packages/consumer/src/schedule/stale-sweep.ts",
+    find: "if (isAnyWaiting || againMs !== undefined) needed.add(last);",
+    replace: "needed.add(last);",
+  },
 };
 
 /** A router reads every bucket at each start, and the usual 1,024 would take most of a run's time. */

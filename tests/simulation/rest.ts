@@ -25,9 +25,12 @@ export async function comeToRest(simulation) {
     }
     if (observer.hasDeadLetters) await clock.until(readDeadLetters(simulation));
     excuseCancelled(simulation);
+    excuseSkipped(simulation);
     if (observer.loss.debts.length === 0) return;
   }
   if (unrest) throw unrest;
+  const skipped = observer.loss.debts.find((debt) => verdictOn(observer, debt) === false);
+  if (skipped) throw new Violation("skipped", `${skipped.lane} ${skipped.n} never woke, and its row is still there`);
   observer.loss.check();
 }
 
@@ -58,8 +61,8 @@ async function unrestOf({ world, cast, observer, scenario }) {
   const intents: string[] = scenario.agents.flatMap((agent) =>
     observer.subscriptions
       .intentsOf(agent)
-      .map(({ queryId, incarnation, operations, status }) =>
-        status === "active" ? `${queryId} ${agent} ${incarnation} ${operations}` : `${queryId} ${agent} is ${status}`,
+      .map(({ queryId, incarnation, operations, followsRows, status }) =>
+        status === "active" ? `${queryId} ${agent} ${incarnation} ${followsRows ? "i,u,d" : operations}` : `${queryId} ${agent} is ${status}`,
       ),
   );
   for (const router of cast.up("router")) {
@@ -93,7 +96,12 @@ async function removeOrphanedRules({ cast, observer, counts }) {
 
 /** Asks as an operator would. A packed event that is a dead letter has no one recipient. */
 async function readDeadLetters({ cast, observer, scenario, counts }) {
+  const settleResume = (agent, { id, queryId }, reason) => {
+    observer.causes.check(laneOf(agent, queryId), { n: id, queryId }, reason);
+    observer.features.get(agent).outcomes.settled(id);
+  };
   const settle = (agents, { reason, original }) => {
+    if (original.startsWith('{"kind":"resume"')) return settleResume(agents[0], JSON.parse(original), reason);
     for (const change of numbersIn(original).map((n) => observer.changes.get(n))) {
       for (const lane of agents.map((agent) => laneOf(agent, change.queryId))) {
         observer.causes.check(lane, change, reason);
@@ -109,6 +117,14 @@ async function readDeadLetters({ cast, observer, scenario, counts }) {
     const letter = await getJson(router, `/admin/dead-letters/show?id=${id}`);
     settle(letter.agent ? [letter.agent.split("/")[2]] : scenario.agents, letter);
   }
+}
+
+const verdictOn = (observer, { lane, n }) =>
+  observer.features.get(lane.split(" ")[0])?.wasRightlySkipped(observer.changes.get(n));
+
+function excuseSkipped({ observer, counts }) {
+  for (const debt of observer.loss.debts)
+    if (verdictOn(observer, debt) && counts.add("skipped change")) observer.loss.settled(debt.lane, debt.n);
 }
 
 /** With `coalesce`, a row that came and went while it waited wakes no one. */

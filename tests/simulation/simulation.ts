@@ -4,6 +4,7 @@ import { Cast } from "./cast.ts";
 import { Commands } from "./commands.ts";
 import { diceOf, fastRandom } from "./dice.ts";
 import { Faults } from "./faults.ts";
+import { withFeatures } from "./features.ts";
 import { Handler } from "./handler.ts";
 import { queryIds } from "./names.ts";
 import { Observer } from "./observer.ts";
@@ -39,9 +40,10 @@ class Simulation {
   constructor(seed, log) {
     const { clock } = this;
     this.dice = diceOf(seed);
-    this.scenario = scenarioOf(seed, this.dice);
+    this.scenario = withFeatures(scenarioOf(seed, this.dice), diceOf(-seed));
     this.log = log && ((name) => log(name, clock));
-    this.log?.("simulation").info({ ...this.scenario, troubles: [...this.scenario.troubles] }, "The scenario.");
+    const { troubles, features } = this.scenario;
+    this.log?.("simulation").info({ ...this.scenario, troubles: [...troubles], features: [...features] }, "The scenario.");
     this.world = memoryWorld({ clock, random: fastRandom(~seed) });
     this.cast = new Cast(this);
     this.handler = new Handler(this);
@@ -68,6 +70,8 @@ class Simulation {
     for (const agent of scenario.agents) for (const queryId of queryIds) void commands.subscribe(agent, queryId);
     await makeTrouble(this);
     await comeToRest(this);
+    this.handler.isAsking = false;
+    for (const features of observer.features.values()) features.check();
     if (silentTroubles.some((name) => scenario.troubles.has(name)) && !observer.violation) {
       observer.confirmListedRules();
       await expectProgress(this, queryIds);

@@ -77,8 +77,12 @@ const troubles = {
     ];
   },
 
-  "clock step": ({ dice, clock, counts }) => [
-    () => counts.add("clock step") && clock.stepTimeOfDay(-dice.pick([500, 20_000, 3_600_000])),
+  "clock step": ({ dice, clock, counts, scenario }) => [
+    () => {
+      counts.add("clock step");
+      // A wait ends at a time of day, so the run would have to last for that hour.
+      clock.stepTimeOfDay(-dice.pick([500, 20_000, scenario.features.has("waits") ? 5_000 : 3_600_000]));
+    },
   ],
 
   "broken inbox"({ dice, faults, scenario }) {

@@ -2,6 +2,9 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import { simulate } from "./simulation.ts";
 
+// An agent loads this when it first needs it, and the stepped clock would run on meanwhile.
+await import("../../packages/consumer/src/subscriptions/where.ts");
+
 const { first, last, stride, isVerbose } = JSON.parse(process.argv[2]);
 
 // Stack traces, and the hook that AsyncLocalStorage puts on every promise, cost much and decide nothing here: only an
