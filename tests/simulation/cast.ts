@@ -1,7 +1,7 @@
 import { createAgent } from "@drasi-agent-router/consumer";
 import { createRouter } from "@drasi-agent-router/router";
 import { silentLogger } from "@drasi-agent-router/runtime";
-import { queryIds, routerId, subscriberOf } from "./names.ts";
+import { numbersIn, queryIds, routerId, subscriberOf } from "./names.ts";
 
 const catalogOf = (ids) => Object.fromEntries(ids.map((id) => [id, { title: id, description: id, key: ["id"] }]));
 
@@ -90,12 +90,18 @@ export class Cast {
     });
   }
 
-  #postToRouter({ backend }, { path, body }) {
-    const { faults, dice } = this.simulation;
+  #postToRouter({ backend, name }, { path, body }) {
+    const { faults, dice, observer } = this.simulation;
     return faults.intercept({ kind: "tool", key: path, backend }, async () => {
       const router = dice.pick(this.up("router"));
       if (!router) throw new Error("No router is up.");
-      return router.backend.request({ method: "POST", url: path, body });
+      const response = await router.backend.request({ method: "POST", url: path, body });
+      const { read, query_id: queryId } = JSON.parse(body);
+      if (read === "page" && response.status === 200) {
+        const page = { queryId, sequence: Number(JSON.parse(response.body).sequence), numbers: numbersIn(response.body) };
+        observer.features.get(name).currentRows.served(page);
+      }
+      return response;
     });
   }
 

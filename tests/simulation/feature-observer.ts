@@ -1,3 +1,4 @@
+import { StartsFromItsRows } from "./checkers/current-rows.ts";
 import { OneTrueOutcome } from "./checkers/outcomes.ts";
 import { WithinCaps } from "./checkers/spend.ts";
 import { checkNothingSettled, settlesRow, wasRightlySkipped } from "./checkers/stale.ts";
@@ -6,15 +7,16 @@ import { JournalHistory } from "./journal-history.ts";
 
 const cutShort = new Set(["timeout", "interrupted", "aborted"]);
 
-/** Tells the checkers of spend, groups, waits and `stale` what one agent does. Its methods throw their violations. */
+/** Tells the checkers of spend, groups, waits, `stale` and current rows what one agent does. Its methods throw their violations. */
 export class FeatureObserver {
   /** The journal's IDs are then used again, and what was promised in the lost writes is void. */
   hasStoreLost = false;
 
-  constructor({ clock, scenario, changes, liveIncarnationOf }) {
+  constructor({ clock, scenario, changes, liveIncarnationOf, onCurrentRow }) {
     Object.assign(this, { clock, scenario, changes });
-    this.journal = new JournalHistory(changes);
-    this.outcomes = new OneTrueOutcome({ journal: this.journal, handling: scenario.handling, liveIncarnationOf });
+    this.journal = new JournalHistory(changes, onCurrentRow);
+    this.currentRows = new StartsFromItsRows({ journal: this.journal, liveIncarnationOf });
+    this.outcomes = new OneTrueOutcome({ journal: this.journal, scenario, liveIncarnationOf });
     this.caps = new WithinCaps(scenario);
   }
 
@@ -32,6 +34,7 @@ export class FeatureObserver {
     const endSpend = this.caps.began({ queryId, group: groups[0], spendLeft }, now);
     if (outcome) this.outcomes.resumed(call, claim, now);
     else if (handling.stale) checkNothingSettled({ journal: this.journal, claim, handling });
+    else if (handling.from) this.currentRows.woke(claim);
     return (ending, { usage, requests }) => {
       endSpend(this.clock.monotonic(), cutShort.has(ending) ? undefined : usage);
       if (ending !== "finished") return;
@@ -42,9 +45,11 @@ export class FeatureObserver {
     };
   }
 
-  /** Whether `stale` explains why this change never woke. It is nothing if `stale` had no part in that. */
-  wasRightlySkipped(change) {
+  /** Whether `stale` or the current rows explain why a debt was never paid. It is false only if `stale` is to blame. */
+  wasRightlySkipped(debt) {
+    const change = this.changes.get(debt.n);
     const handling = this.scenario.handling[change.queryId];
+    if (handling.from) return this.currentRows.excuses(debt, change) || undefined;
     if (!handling.stale) return undefined;
     if (!this.hasStoreLost) return wasRightlySkipped({ journal: this.journal, change, handling });
     const settles = (each) => each.queryId === change.queryId && each.id === change.id && settlesRow(each, handling);
@@ -53,5 +58,6 @@ export class FeatureObserver {
 
   check() {
     if (!this.hasStoreLost) this.outcomes.check();
+    for (const [queryId, { from }] of Object.entries(this.scenario.handling)) if (from) this.currentRows.check(queryId);
   }
 }

@@ -6,13 +6,14 @@ export const spendPeriodMs = 4_000;
 export const openRows = 'op == "d" || after.isOpen';
 
 /** The share of seeds without a backlog that have each of an agent's optional features. */
-const featureOdds = { spend: 0.2, groups: 0.15, waits: 0.25, stale: 0.25 };
+const featureOdds = { spend: 0.2, groups: 0.15, waits: 0.25, stale: 0.25, rows: 0.15 };
 
 /** Turns on some of the optional features. They have dice of their own, so a seed that gets none is not affected. */
 export function withFeatures(scenario, dice) {
   const names = scenario.backlog ? [] : Object.keys(featureOdds).filter((name) => dice.chance(featureOdds[name]));
-  for (const name of names) features[name](scenario, dice);
-  return { ...scenario, features: new Set(names) };
+  const featured = { ...scenario, features: new Set(names) };
+  for (const name of names) turnOn[name](featured, dice);
+  return featured;
 }
 
 function someCaps(dice) {
@@ -22,7 +23,7 @@ function someCaps(dice) {
 
 const someQueryIds = (dice) => dice.pick([["parcels"], ["vans"], queryIds, queryIds]);
 
-const features = {
+const turnOn = {
   spend({ agent, handling }, dice) {
     const owners = dice.pick([["agent"], ["subscription"], ["agent", "subscription"]]);
     agent.spend = { reserve, periodMs: spendPeriodMs, ...(owners.includes("agent") && someCaps(dice)) };
@@ -46,5 +47,12 @@ const features = {
       handling[id].stale = dice.pick(["skip", "abort"]);
       if (dice.chance(0.5)) handling[id].where = openRows;
     }
+  },
+
+  /** The router keeps rows, which waits are checked against, or else subscriptions start from. */
+  rows({ router, handling, troubles, features }, dice) {
+    router.keepRows = true;
+    if (features.has("waits") || troubles.has("rollback") || troubles.has("emptied store")) return;
+    for (const id of someQueryIds(dice).filter((each) => !handling[each].stale)) handling[id].from = "current";
   },
 };

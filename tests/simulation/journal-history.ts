@@ -8,24 +8,29 @@ const segmentSlots = 10_000;
  * of that change, and only the store has the order.
  */
 export class JournalHistory {
-  /** By ID. A change is `{ id, at, change, incarnation }`, and a resume `{ id, requestId }`. */
+  /** By ID. A change is `{ id, at, change, incarnation, isInitial }`, and a resume `{ id, requestId }`. */
   #entries = new Map();
   /** By query and key: its changes, without the copies. */
   #rows = new Map();
   /** By the key of a stored wake: the claim of its running call. */
   #claims = new Map();
+  /** By incarnation: the current rows that it started from, as `{ queryId, sequence, rows }`. */
+  #loads = new Map();
   #lastId = -1;
   /** The holder reads the journal after each write that starts or ends a call, and before it starts another. */
   #readId = -1;
 
   /** `changes` has the source's changes, by number. */
-  constructor(changes) {
-    this.changes = changes;
+  constructor(changes, onCurrentRow) {
+    Object.assign(this, { changes, onCurrentRow });
   }
 
   /** Every entry is in the control document at first. */
   wrote(text, at) {
     const { open, state } = JSON.parse(text).content;
+    for (const { incarnation, queryId, ranges } of state.loads) {
+      if (!this.#loads.has(incarnation)) this.#loads.set(incarnation, { queryId, sequence: Number(ranges[0][1]), rows: [] });
+    }
     for (const [index, entry] of open.entries.entries()) {
       const id = open.number * segmentSlots + index;
       if (entry && id > this.#lastId) this.#admit({ id, at }, JSON.parse(entry[2]));
@@ -54,14 +59,21 @@ export class JournalHistory {
     return this.#rows.get(`${queryId} ${id}`) ?? [];
   }
 
+  loadOf(incarnation) {
+    return this.#loads.get(incarnation);
+  }
+
   #admit(entry, record) {
     this.#entries.set((this.#lastId = entry.id), entry);
     if (record.kind) return void (entry.requestId = record.id);
     const { event, subscriptionIncarnation: incarnation } = record.data;
     const change = this.changes.get(rowOf(event.payload).n);
     const earlier = this.changesOf(change.queryId, change.id);
-    Object.assign(entry, { change, incarnation });
-    if (!earlier.some((each) => each.change === change && each.incarnation === incarnation))
+    Object.assign(entry, { change, incarnation, isInitial: record.initial !== undefined });
+    if (entry.isInitial) {
+      this.#loads.get(incarnation).rows.push(entry);
+      this.onCurrentRow(entry);
+    } else if (!earlier.some((each) => each.change === change && each.incarnation === incarnation))
       this.#rows.set(`${change.queryId} ${change.id}`, [...earlier, entry]);
   }
 

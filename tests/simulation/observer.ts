@@ -44,7 +44,10 @@ export class Observer {
     this.history = new StoreHistory(world.state);
     for (const agent of scenario.features.size > 0 ? scenario.agents : []) {
       const liveIncarnationOf = (queryId) => this.subscriptions.liveIntent(agent, queryId)?.incarnation;
-      this.features.set(agent, new FeatureObserver({ clock, scenario, changes: this.changes, liveIncarnationOf }));
+      const onCurrentRow = ({ change: { queryId, n }, incarnation }) =>
+        counts.add("current row") && this.loss.loaded(laneOf(agent, queryId), { n, incarnation });
+      const { changes } = this;
+      this.features.set(agent, new FeatureObserver({ clock, scenario, changes, liveIncarnationOf, onCurrentRow }));
     }
   }
 
@@ -142,7 +145,7 @@ export class Observer {
     const { queryId, idempotencyKey, outcome } = wake;
     // The change that a resume carries is only there to be read.
     const changes = outcome ? [] : wake.changes;
-    const [lane, numbers] = [laneOf(agent, queryId), outcome ? [wake.id] : this.#numbersOf(wake)];
+    const [lane, numbers] = [laneOf(agent, queryId), outcome ? [wake.id] : this.#numbersOf(agent, wake)];
     this.counts.add(outcome ? `resume: ${outcome}` : "wake");
     this.#trace.update(`${this.clock.monotonic()} wake ${idempotencyKey}\n`);
     const release = this.#checking(() => this.#checkStart(agent, { ...wake, changes }));
@@ -175,7 +178,9 @@ export class Observer {
 
   #checkStart(agent, { queryId, changes, instructions }) {
     const [lane, now] = [laneOf(agent, queryId), this.clock.monotonic()];
-    for (const { eventId, mergedEventIds, idempotencyKey, ...rows } of changes) {
+    for (const { eventId, mergedEventIds, idempotencyKey, isInitial, ...rows } of changes) {
+      // The router sent it to nobody.
+      if (isInitial && !mergedEventIds) continue;
       const n = mergedEventIds ? this.#numbersByEventId.get(eventId) : rowOf(rows).n;
       const incarnation = this.#incarnations.woke(n, instructions);
       if (mergedEventIds) this.counts.add("merged change");
@@ -198,10 +203,13 @@ export class Observer {
   }
 
   /** The changes that a wake stands for, those merged into its own included. */
-  #numbersOf({ queryId, changes }) {
+  #numbersOf(agent, wake) {
+    const { queryId, changes } = wake;
     const listedMax = Math.min(mergedIdsListed.perChange, Math.floor(mergedIdsListed.perWake / changes.length));
-    return changes.flatMap((change) => {
-      const { eventId, mergedEventIds } = change;
+    return changes.flatMap((change, index) => {
+      const { eventId, mergedEventIds, isInitial } = change;
+      // A current row's event ID is made up, and may be that of a change.
+      if (isInitial) return this.features.get(agent).journal.claimOf(wake).members[index].map((each) => each.change.n);
       if (!mergedEventIds) return [rowOf(change).n];
       const listed = [...mergedEventIds, eventId].map((id) => this.#numbersByEventId.get(id));
       if (listed.length < listedMax) return listed;

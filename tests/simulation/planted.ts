@@ -127,6 +127,12 @@ export const plantedFaults = {
     find: "if (isAnyWaiting || againMs !== undefined) needed.add(last);",
     replace: "needed.add(last);",
   },
+  "repeat-what-the-rows-show": {
+    checker: "current rows",
+    file: "packages/consumer/src/journal/row-loads.ts",
+    find: "BigInt(seq) <= BigInt(sequence)",
+    replace: "BigInt(seq) < BigInt(sequence)",
+  },
 };
 
 /** A router reads every bucket at each start, and the usual 1,024 would take most of a run's time. */

@@ -53,11 +53,22 @@ export async function awaitGaps({ clock, world, observer }) {
 const getJson = async ({ backend }, url) => JSON.parse((await backend.request({ method: "GET", url })).body);
 
 /** Resolves with what has yet to come to rest, if anything. */
-async function unrestOf({ world, cast, observer, scenario }) {
+async function unrestOf(simulation) {
+  const ofQueues = await unrestOfQueues(simulation);
+  // A lane keeps its changes while an orphaned rule is in its way, so that must be seen to first.
+  if (ofQueues && simulation.observer.lostIncarnations.size === 0) return ofQueues;
+  return (await unrestOfRules(simulation)) ?? ofQueues;
+}
+
+async function unrestOfQueues({ world }) {
   for (const key of world.state.keys().filter((each) => /:outbox:\w+:[\w-]+$|:journal$/.test(each))) {
     const { items } = JSON.parse((await world.state.get(key)).value).content;
     if (items > 0) return new Violation("queues", `${key} still holds ${items}`);
   }
+  return undefined;
+}
+
+async function unrestOfRules({ cast, observer, scenario }) {
   const intents: string[] = scenario.agents.flatMap((agent) =>
     observer.subscriptions
       .intentsOf(agent)
@@ -119,8 +130,7 @@ async function readDeadLetters({ cast, observer, scenario, counts }) {
   }
 }
 
-const verdictOn = (observer, { lane, n }) =>
-  observer.features.get(lane.split(" ")[0])?.wasRightlySkipped(observer.changes.get(n));
+const verdictOn = (observer, debt) => observer.features.get(debt.lane.split(" ")[0])?.wasRightlySkipped(debt);
 
 function excuseSkipped({ observer, counts }) {
   for (const debt of observer.loss.debts)

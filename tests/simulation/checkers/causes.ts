@@ -63,6 +63,8 @@ export class DeadLettersHaveCauses {
       case "rules_unavailable":
       case "not_handed_on":
         return hadStoreFaults;
+      case "rows_unavailable":
+        return scenario.router.keepRows && hadStoreFaults;
       default:
         return false;
     }

@@ -34,6 +34,12 @@ export class NothingLost {
     this.owedCount++;
   }
 
+  /** A subscription's first rows are owed once they are in its journal. */
+  loaded(lane, { n, incarnation }) {
+    if (this.#sides.intent.get(lane)?.incarnation !== incarnation) return;
+    this.#owed.set(`${lane} ${n}`, { lane, n, op: "i", incarnation, isInitial: true });
+  }
+
   /** A wake finished with it, it is a dead letter with a cause, or the store lost it. Returns whether it was owed. */
   settled(lane, n) {
     return this.#owed.delete(`${lane} ${n}`);
@@ -43,7 +49,7 @@ export class NothingLost {
     return this.#owed.has(`${lane} ${n}`);
   }
 
-  /** Each is `{ lane, n }`. */
+  /** Each is `{ lane, n, incarnation, isInitial }`. */
   get debts() {
     return [...this.#owed.values()];
   }

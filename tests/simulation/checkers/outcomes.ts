@@ -9,8 +9,8 @@ export class OneTrueOutcome {
   /** By ID, as the latest call to succeed asked: `{ id, claim, queryId, deadline, watch, approves, decisions }`. */
   #requests = new Map();
 
-  constructor({ journal, handling, liveIncarnationOf }) {
-    Object.assign(this, { journal, handling, liveIncarnationOf });
+  constructor({ journal, scenario: { handling, router }, liveIncarnationOf }) {
+    Object.assign(this, { journal, handling, keepsRows: router.keepRows, liveIncarnationOf });
   }
 
   /** `watch` is `{ queryId, id, mustBeOpen }` for a wait for a row, and `approves` is the entry that is put up. */
@@ -72,10 +72,17 @@ export class OneTrueOutcome {
       case "matched":
         return !(watch && matches(this.journal.changes.get(changes[0].after?.n), watch)) && "the change does not match";
       case "row_changed":
-        return !(approves && this.#rowOf(approves).some((each) => mayBeAfter(each, approves))) && "its row is the same";
+        return !(approves && this.#mayHaveChanged(approves)) && "its row is the same";
       default:
         return !decisions.some((each) => each.outcome === outcome && each.by === by) && "nobody decided so";
     }
+  }
+
+  /** The router's rows may show a change that the agent has yet to get. */
+  #mayHaveChanged(approves) {
+    const { n, queryId, id } = approves.change;
+    if (!this.keepsRows) return this.#rowOf(approves).some((each) => mayBeAfter(each, approves));
+    return [...this.journal.changes.values()].some((each) => each.queryId === queryId && each.id === id && each.n !== n);
   }
 
   /** A query that is heard only for waits is kept from a wake's first attempt on, and any other from the one that asks. */
