@@ -98,7 +98,11 @@ export class Cast {
       const response = await router.backend.request({ method: "POST", url: path, body });
       const { read, query_id: queryId } = JSON.parse(body);
       if (read === "page" && response.status === 200) {
-        const page = { queryId, sequence: Number(JSON.parse(response.body).sequence), numbers: numbersIn(response.body) };
+        const page = {
+          queryId,
+          sequence: Number(JSON.parse(response.body).sequence),
+          numbers: numbersIn(response.body),
+        };
         observer.features.get(name).currentRows.served(page);
       }
       return response;

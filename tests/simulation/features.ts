@@ -2,7 +2,8 @@ import { queryIds } from "./names.ts";
 
 /** What each call may spend. Three times this cost is not 0.3 in floating point. */
 export const reserve = { tokens: 100, cost: 0.1 };
-export const spendPeriodMs = 4_000;
+/** Longer than a lease, so that a call which died still counts when another replica has taken over. */
+export const spendPeriodMs = 8_000;
 export const openRows = 'op == "d" || after.isOpen';
 
 /** The share of seeds without a backlog that have each of an agent's optional features. */
@@ -17,7 +18,7 @@ export function withFeatures(scenario, dice) {
 }
 
 function someCaps(dice) {
-  const [tokensMax, costMax] = [100 * (2 + dice.below(3)), (2 + dice.below(3)) / 10];
+  const [tokensMax, costMax] = [100 * (3 + dice.below(3)), (3 + dice.below(3)) / 10];
   return dice.pick([{ tokensMax }, { costMax }, { tokensMax, costMax }]);
 }
 

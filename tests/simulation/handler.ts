@@ -64,7 +64,9 @@ export class Handler {
 
   #interruptionOf({ reason }) {
     if (reason?.name === "TimeoutError") return "timeout";
-    return reason?.message.includes("rows have gone") && this.simulation.counts.add("aborted wake") ? "aborted" : "interrupted";
+    return reason?.message.includes("rows have gone") && this.simulation.counts.add("aborted wake")
+      ? "aborted"
+      : "interrupted";
   }
 
   /** Reports up to half the reserve of each unit, or leaves the unit out. */

@@ -29,7 +29,8 @@ export class JournalHistory {
   wrote(text, at) {
     const { open, state } = JSON.parse(text).content;
     for (const { incarnation, queryId, ranges } of state.loads) {
-      if (!this.#loads.has(incarnation)) this.#loads.set(incarnation, { queryId, sequence: Number(ranges[0][1]), rows: [] });
+      if (!this.#loads.has(incarnation))
+        this.#loads.set(incarnation, { queryId, sequence: Number(ranges[0][1]), rows: [] });
     }
     for (const [index, entry] of open.entries.entries()) {
       const id = open.number * segmentSlots + index;

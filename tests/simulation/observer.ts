@@ -198,7 +198,8 @@ export class Observer {
 
   /** A resume's note names its asker's group. A merged delete shows only its first `before`, which names none. */
   #groupsOf({ outcome, note, changes }) {
-    const groupOf = (change) => rowOf(change).customer ?? this.changes.get(this.#numbersByEventId.get(change.eventId)).customer;
+    const groupOf = (change) =>
+      rowOf(change).customer ?? this.changes.get(this.#numbersByEventId.get(change.eventId)).customer;
     return outcome ? [note] : [...new Set(changes.map(groupOf))];
   }
 
@@ -209,7 +210,11 @@ export class Observer {
     return changes.flatMap((change, index) => {
       const { eventId, mergedEventIds, isInitial } = change;
       // A current row's event ID is made up, and may be that of a change.
-      if (isInitial) return this.features.get(agent).journal.claimOf(wake).members[index].map((each) => each.change.n);
+      if (isInitial)
+        return this.features
+          .get(agent)
+          .journal.claimOf(wake)
+          .members[index].map((each) => each.change.n);
       if (!mergedEventIds) return [rowOf(change).n];
       const listed = [...mergedEventIds, eventId].map((id) => this.#numbersByEventId.get(id));
       if (listed.length < listedMax) return listed;

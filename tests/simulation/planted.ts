@@ -1,4 +1,7 @@
-/** Faults put into the real source as it is bundled, to show that the simulation can fail, and the checker that each should trip. */
+/**
+ * Faults put into the real source as it is bundled, to show that the simulation can fail, and the checker that each should
+ * trip. A fault that `needs` a trouble or a feature is run only in the seeds that have it.
+ */
 export const plantedFaults = {
   "acknowledge-before-write": {
     checker: "loss",
@@ -56,12 +59,14 @@ export const plantedFaults = {
   },
   "discard-unavailable-journal": {
     checker: "loss",
+    needs: "catalog flap",
     file: "packages/consumer/src/run/journal-index.ts",
     find: 'if (standing === "stale_incarnation" ||',
     replace: 'if (standing === "suspended") return outcomes.stale_incarnation; $&',
   },
   "use-attempts-in-outage": {
     checker: "cause",
+    needs: "outage",
     file: "packages/consumer/src/schedule/retries.ts",
     find: "(isInOutage && wake.members.length === 1)",
     replace: "false",
@@ -75,60 +80,70 @@ export const plantedFaults = {
   },
   "forget-reserve-at-crash": {
     checker: "spend",
+    needs: "spend",
     file: "packages/consumer/src/run/journal-writer.ts",
     find: "used: reserved ?? nothing",
     replace: "used: nothing",
   },
   "forget-group-charges": {
     checker: "spend",
+    needs: "groups",
     file: "packages/consumer/src/schedule/state-changes.ts",
     find: "addCharge(record.charges,",
     replace: "addCharge([],",
   },
   "mix-groups": {
     checker: "group",
+    needs: "groups",
     file: "packages/consumer/src/run/screener.ts",
     find: "policy.groups.by, rows)",
     replace: "[], rows)",
   },
   "end-a-wait-with-no-resume": {
     checker: "outcome",
+    needs: "waits",
     file: "packages/consumer/src/run/waits.ts",
     find: 'text === undefined || ending === "discarded"',
     replace: '$& || ending.outcome === "timeout"',
   },
   "forget-recent-changes": {
     checker: "missed row",
+    needs: "waits",
     file: "packages/consumer/src/run/waits.ts",
     find: "if (keepsRecentChanges) this.#recent.add",
     replace: "if (false) this.#recent.add",
   },
   "stop-watching-once-approved": {
     checker: "approval",
+    needs: "waits",
     file: "packages/consumer/src/journal/typed-record.ts",
     find: 'ending.outcome === "approved" ? request.watch : undefined',
     replace: "undefined",
   },
   "take-an-update-for-an-exit": {
     checker: "skipped",
+    needs: "stale",
     file: "packages/consumer/src/schedule/stale-sweep.ts",
     find: 'next && mayMerge(next) && next.op !== "d";',
     replace: "false;",
   },
   "retry-a-settled-row": {
     checker: "settled",
+    needs: "stale",
     file: "packages/consumer/src/run/stale-sweeper.ts",
     find: 'if (status.is === "failed" ||',
     replace: 'if (status.is !== "running" ||',
   },
   "keep-the-last-marker": {
     checker: "queues",
+    needs: "stale",
     file: "packages/consumer/src/schedule/stale-sweep.ts",
     find: "if (isAnyWaiting || againMs !== undefined) needed.add(last);",
     replace: "needed.add(last);",
   },
   "repeat-what-the-rows-show": {
     checker: "current rows",
+    needs: "rows",
     file: "packages/consumer/src/journal/row-loads.ts",
     find: "BigInt(seq) <= BigInt(sequence)",
     replace: "BigInt(seq) < BigInt(sequence)",

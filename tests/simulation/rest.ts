@@ -73,7 +73,9 @@ async function unrestOfRules({ cast, observer, scenario }) {
     observer.subscriptions
       .intentsOf(agent)
       .map(({ queryId, incarnation, operations, followsRows, status }) =>
-        status === "active" ? `${queryId} ${agent} ${incarnation} ${followsRows ? "i,u,d" : operations}` : `${queryId} ${agent} is ${status}`,
+        status === "active"
+          ? `${queryId} ${agent} ${incarnation} ${followsRows ? "i,u,d" : operations}`
+          : `${queryId} ${agent} is ${status}`,
       ),
   );
   for (const router of cast.up("router")) {

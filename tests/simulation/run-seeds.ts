@@ -14,10 +14,11 @@ export async function runSeeds(
 ) {
   const program = await bundle(scope, "tests/simulation/worker.ts", sourceEdits(plant));
   const wanted = count > 1 ? plantedFaults[plant]?.checker : undefined;
+  const needs = count > 1 ? plantedFaults[plant]?.needs : undefined;
   const outcome = { passed: 0, failed: undefined, counts: {}, cpuMs: 0, digests: new Map() };
 
   async function work(index) {
-    const share = { first: first + index, last: first + count - 1, stride: workers, isVerbose };
+    const share = { first: first + index, last: first + count - 1, stride: workers, isVerbose, needs };
     const child = spawn(process.execPath, ["--max-semi-space-size=32", program, JSON.stringify(share)], {
       stdio: ["ignore", "pipe", "inherit"],
     });

@@ -12,6 +12,8 @@ const kindsOfTrouble = [
   ["outage: plain", "outage: 429", "outage: 503", "outage: postponed", "stuck key", "failed wake"],
   ["bad row", "fatal row", "loop", "progress probe", "dropped message", "gap"],
   ["backlog", "merged change", "merge past its listed IDs", "packed segments"],
+  ["skipped change", "aborted wake", "current row", "refused decision"],
+  ["matched", "timeout", "approved", "rejected", "row_changed"].map((outcome) => `resume: ${outcome}`),
   ["handler_failed", "gave_up", "interrupted", "key_cap", "outbox_full"].map((reason) => `dead letter: ${reason}`),
 ].flat();
 

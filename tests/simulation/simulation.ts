@@ -16,6 +16,13 @@ import { makeTrouble } from "./troubles.ts";
 /** After these, a process that has not noticed looks just like one at rest, until a new change comes. */
 const silentTroubles = ["rollback", "emptied store", "catalog flap", "clock step"];
 
+const wholeScenarioOf = (seed, dice) => withFeatures(scenarioOf(seed, dice), diceOf(-seed));
+
+export function seedHas(seed, troubleOrFeature) {
+  const { troubles, features } = wholeScenarioOf(seed, diceOf(seed));
+  return troubles.has(troubleOrFeature) || features.has(troubleOrFeature);
+}
+
 /** Runs one seed. Resolves with its first violation if it had one, what it met on the way, and a digest of its history. */
 export async function simulate(seed, { log } = {}) {
   const simulation = new Simulation(seed, log);
@@ -40,10 +47,13 @@ class Simulation {
   constructor(seed, log) {
     const { clock } = this;
     this.dice = diceOf(seed);
-    this.scenario = withFeatures(scenarioOf(seed, this.dice), diceOf(-seed));
+    this.scenario = wholeScenarioOf(seed, this.dice);
     this.log = log && ((name) => log(name, clock));
     const { troubles, features } = this.scenario;
-    this.log?.("simulation").info({ ...this.scenario, troubles: [...troubles], features: [...features] }, "The scenario.");
+    this.log?.("simulation").info(
+      { ...this.scenario, troubles: [...troubles], features: [...features] },
+      "The scenario.",
+    );
     this.world = memoryWorld({ clock, random: fastRandom(~seed) });
     this.cast = new Cast(this);
     this.handler = new Handler(this);

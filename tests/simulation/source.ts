@@ -40,7 +40,13 @@ export class Source {
     const rows = (wanted) =>
       changes
         .filter(({ op }) => op === wanted)
-        .map(({ n, id, isOpen, customer, noteLength = 0 }) => ({ n, id, isOpen, customer, note: "x".repeat(noteLength) }));
+        .map(({ n, id, isOpen, customer, noteLength = 0 }) => ({
+          n,
+          id,
+          isOpen,
+          customer,
+          note: "x".repeat(noteLength),
+        }));
     const json = JSON.stringify({
       kind: "change",
       queryId,

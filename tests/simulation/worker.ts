@@ -1,11 +1,11 @@
 // Runs every `stride`th seed from `first` to `last`, and prints a line of JSON for each.
 import { AsyncLocalStorage } from "node:async_hooks";
-import { simulate } from "./simulation.ts";
+import { seedHas, simulate } from "./simulation.ts";
 
 // An agent loads this when it first needs it, and the stepped clock would run on meanwhile.
 await import("../../packages/consumer/src/subscriptions/where.ts");
 
-const { first, last, stride, isVerbose } = JSON.parse(process.argv[2]);
+const { first, last, stride, isVerbose, needs } = JSON.parse(process.argv[2]);
 
 // Stack traces, and the hook that AsyncLocalStorage puts on every promise, cost much and decide nothing here: only an
 // agent's tools read that storage. A replay keeps both.
@@ -21,6 +21,7 @@ function log(name, clock) {
 }
 
 for (let seed = first; seed <= last; seed += stride) {
+  if (needs && !seedHas(seed, needs)) continue;
   const usage = process.cpuUsage();
   const { violation, counts, digest } = await simulate(seed, { log: isVerbose ? log : undefined });
   const failure = violation && {

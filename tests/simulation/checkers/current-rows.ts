@@ -38,11 +38,16 @@ export class StartsFromItsRows {
     const incarnation = this.liveIncarnationOf(queryId);
     const load = this.journal.loadOf(incarnation);
     if (incarnation && !(load && this.#pageOf(load)))
-      throw new Violation("current rows", `${queryId} started from [${load?.rows.map(({ change }) => change.n)}], which no page had`);
+      throw new Violation(
+        "current rows",
+        `${queryId} started from [${load?.rows.map(({ change }) => change.n)}], which no page had`,
+      );
   }
 
   #pageOf({ queryId, sequence, rows }) {
     const numbers = rows.map(({ change }) => change.n).join();
-    return this.#pages.find((page) => page.queryId === queryId && page.sequence === sequence && page.numbers.join() === numbers);
+    return this.#pages.find(
+      (page) => page.queryId === queryId && page.sequence === sequence && page.numbers.join() === numbers,
+    );
   }
 }

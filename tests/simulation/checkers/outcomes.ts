@@ -37,7 +37,8 @@ export class OneTrueOutcome {
     if (lie) throw new Violation("outcome", `${id} is ${outcome}, but ${lie}`);
     const missed = outcome === "timeout" && this.#missedBy(request);
     if (missed) throw new Violation("missed row", `${id} timed out, though ${missed.change.n} came in time`);
-    const later = outcome === "approved" && this.#laterThanApproved(request).find((each) => each.id <= entry.firstClaim.readId);
+    const later =
+      outcome === "approved" && this.#laterThanApproved(request).find((each) => each.id <= entry.firstClaim.readId);
     if (later) throw new Violation("approval", `${id} is approved, though ${later.change.n} had changed its row`);
   }
 
@@ -82,7 +83,9 @@ export class OneTrueOutcome {
   #mayHaveChanged(approves) {
     const { n, queryId, id } = approves.change;
     if (!this.keepsRows) return this.#rowOf(approves).some((each) => mayBeAfter(each, approves));
-    return [...this.journal.changes.values()].some((each) => each.queryId === queryId && each.id === id && each.n !== n);
+    return [...this.journal.changes.values()].some(
+      (each) => each.queryId === queryId && each.id === id && each.n !== n,
+    );
   }
 
   /** A query that is heard only for waits is kept from a wake's first attempt on, and any other from the one that asks. */
@@ -94,17 +97,26 @@ export class OneTrueOutcome {
     const live = this.liveIncarnationOf(watch.queryId);
     return this.journal
       .changesOf(watch.queryId, watch.id)
-      .find(({ id, at, incarnation, change }) => id > lastId && at < deadline && incarnation === live && matches(change, watch));
+      .find(
+        ({ id, at, incarnation, change }) =>
+          id > lastId && at < deadline && incarnation === live && matches(change, watch),
+      );
   }
 
   /** One that overtook it on the way counts too, if it still waits behind it. */
   #laterThanApproved({ approves }) {
     const waitsBehind = ({ at, change, incarnation, firstClaim }) =>
-      incarnation === approves.incarnation && change.event > approves.change.event && approves.at - at < orderWindowMs && !firstClaim;
+      incarnation === approves.incarnation &&
+      change.event > approves.change.event &&
+      approves.at - at < orderWindowMs &&
+      !firstClaim;
     // A row that was approved as gone, and that came and went again, is as it was.
-    const hasGone = (entry) => this.#rowOf(approves).some((each) => each.change.op === "d" && (each === entry || mayBeAfter(each, entry)));
+    const hasGone = (entry) =>
+      this.#rowOf(approves).some((each) => each.change.op === "d" && (each === entry || mayBeAfter(each, entry)));
     const differs = (entry) => approves.change.op !== "d" || !hasGone(entry);
-    return this.#rowOf(approves).filter((each) => (isSurelyAfter(each, approves) || waitsBehind(each)) && differs(each));
+    return this.#rowOf(approves).filter(
+      (each) => (isSurelyAfter(each, approves) || waitsBehind(each)) && differs(each),
+    );
   }
 
   #rowOf({ change }) {
@@ -113,5 +125,7 @@ export class OneTrueOutcome {
 }
 
 function matches(change, { queryId, id, mustBeOpen }) {
-  return change?.queryId === queryId && change.id === id && change.op !== "d" && !(mustBeOpen && change.isOpen === false);
+  return (
+    change?.queryId === queryId && change.id === id && change.op !== "d" && !(mustBeOpen && change.isOpen === false)
+  );
 }

@@ -47,7 +47,8 @@ function checkCaps(owner, { tokensMax, costMax } = {}, { others, spendLeft, now 
   ]) {
     if (cap === undefined) continue;
     const left = counted.reduce((rest, call) => rest - call[unit], cap);
-    if (left < reserved[unit]) throw new Violation("spend", `${owner} began a call with ${left} of ${cap} ${unit} left`);
+    if (left < reserved[unit])
+      throw new Violation("spend", `${owner} began a call with ${left} of ${cap} ${unit} left`);
     if (!(told >= reserved[unit] && told <= left))
       throw new Violation("spend", `a call was told of ${told} ${unit}, and ${owner} has ${left} left`);
   }

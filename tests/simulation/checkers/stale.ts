@@ -13,7 +13,9 @@ export function checkNothingSettled({ journal, claim, handling }) {
     const row = journal.changesOf(queryId, id).filter(({ incarnation }) => incarnation === own.incarnation);
     const known = row.filter((each) => each.id <= claim.readId && isSurelyAfter(each, own));
     const isLatest = (entry) => row.every((each) => each === entry || isSurelyAfter(entry, each));
-    const settling = known.find((each) => each.change.op === "d" || (settlesRow(each.change, handling) && isLatest(each)));
+    const settling = known.find(
+      (each) => each.change.op === "d" || (settlesRow(each.change, handling) && isLatest(each)),
+    );
     const proof = settlesRow(own.change, handling) ? own : settling;
     if (proof) throw new Violation("settled", `${queryId} ${n} woke, though ${proof.change.n} had settled its row`);
     if (claim.isFirst && known.length > 0 && isLatest(known.at(-1)))
