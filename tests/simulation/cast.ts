@@ -1,7 +1,7 @@
 import { createAgent } from "@drasi-agent-router/consumer";
 import { createRouter } from "@drasi-agent-router/router";
 import { silentLogger } from "@drasi-agent-router/runtime";
-import { queryIds, routerId, subscriberOf } from "./names.ts";
+import { numbersIn, queryIds, routerId, subscriberOf } from "./names.ts";
 
 const catalogOf = (ids) => Object.fromEntries(ids.map((id) => [id, { title: id, description: id, key: ["id"] }]));
 
@@ -34,7 +34,7 @@ export class Cast {
       postToRouter: (request) => this.#postToRouter(member, request),
     });
     const shared = { routerId, backend: member.backend, log: log?.(name) ?? silentLogger };
-    const { router, agent } = this.simulation.scenario;
+    const { router, agent, features } = this.simulation.scenario;
     member.service =
       name === "router"
         ? createRouter({ ...shared, ...router, queries: catalogOf(queryIds.filter((id) => id !== this.missingQuery)) })
@@ -43,6 +43,7 @@ export class Cast {
             ...agent,
             subscriber: subscriberOf(name),
             onWake: (wake) => this.#wake(member, wake),
+            onResume: features.has("waits") ? (resume) => this.#wake(member, resume) : undefined,
             onGap: (gap) => this.members.has(member) && this.simulation.observer.gapReported(name, gap),
           });
     this.members.add(member);
@@ -89,12 +90,22 @@ export class Cast {
     });
   }
 
-  #postToRouter({ backend }, { path, body }) {
-    const { faults, dice } = this.simulation;
+  #postToRouter({ backend, name }, { path, body }) {
+    const { faults, dice, observer } = this.simulation;
     return faults.intercept({ kind: "tool", key: path, backend }, async () => {
       const router = dice.pick(this.up("router"));
       if (!router) throw new Error("No router is up.");
-      return router.backend.request({ method: "POST", url: path, body });
+      const response = await router.backend.request({ method: "POST", url: path, body });
+      const { read, query_id: queryId } = JSON.parse(body);
+      if (read === "page" && response.status === 200) {
+        const page = {
+          queryId,
+          sequence: Number(JSON.parse(response.body).sequence),
+          numbers: numbersIn(response.body),
+        };
+        observer.features.get(name).currentRows.served(page);
+      }
+      return response;
     });
   }
 

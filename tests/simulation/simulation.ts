@@ -4,6 +4,7 @@ import { Cast } from "./cast.ts";
 import { Commands } from "./commands.ts";
 import { diceOf, fastRandom } from "./dice.ts";
 import { Faults } from "./faults.ts";
+import { withFeatures } from "./features.ts";
 import { Handler } from "./handler.ts";
 import { queryIds } from "./names.ts";
 import { Observer } from "./observer.ts";
@@ -14,6 +15,13 @@ import { makeTrouble } from "./troubles.ts";
 
 /** After these, a process that has not noticed looks just like one at rest, until a new change comes. */
 const silentTroubles = ["rollback", "emptied store", "catalog flap", "clock step"];
+
+const wholeScenarioOf = (seed, dice) => withFeatures(scenarioOf(seed, dice), diceOf(-seed));
+
+export function seedHas(seed, troubleOrFeature) {
+  const { troubles, features } = wholeScenarioOf(seed, diceOf(seed));
+  return troubles.has(troubleOrFeature) || features.has(troubleOrFeature);
+}
 
 /** Runs one seed. Resolves with its first violation if it had one, what it met on the way, and a digest of its history. */
 export async function simulate(seed, { log } = {}) {
@@ -39,9 +47,13 @@ class Simulation {
   constructor(seed, log) {
     const { clock } = this;
     this.dice = diceOf(seed);
-    this.scenario = scenarioOf(seed, this.dice);
+    this.scenario = wholeScenarioOf(seed, this.dice);
     this.log = log && ((name) => log(name, clock));
-    this.log?.("simulation").info({ ...this.scenario, troubles: [...this.scenario.troubles] }, "The scenario.");
+    const { troubles, features } = this.scenario;
+    this.log?.("simulation").info(
+      { ...this.scenario, troubles: [...troubles], features: [...features] },
+      "The scenario.",
+    );
     this.world = memoryWorld({ clock, random: fastRandom(~seed) });
     this.cast = new Cast(this);
     this.handler = new Handler(this);
@@ -68,6 +80,8 @@ class Simulation {
     for (const agent of scenario.agents) for (const queryId of queryIds) void commands.subscribe(agent, queryId);
     await makeTrouble(this);
     await comeToRest(this);
+    this.handler.isAsking = false;
+    for (const features of observer.features.values()) features.check();
     if (silentTroubles.some((name) => scenario.troubles.has(name)) && !observer.violation) {
       observer.confirmListedRules();
       await expectProgress(this, queryIds);

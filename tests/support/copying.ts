@@ -56,7 +56,7 @@ export async function expectCopyThroughKills(scope, { options, env = {}, finishW
   // The second kill fell in a wake, which ran again.
   expect(changes.length).toBeLessThan(given().length);
   expect(stepsBackIn(changes)).toEqual([]);
-  expect(replay(withoutUnseenDeletes(changes), "id")).toHaveLength(result.length);
+  expect(replay(changes, "id")).toHaveLength(result.length);
   const initial = changes.filter(({ isInitial }) => isInitial);
   expect(new Set(initial.map(({ after }) => after.id)).size).toBe(initial.length);
   expect(initial.length).toBeGreaterThan(rowCount * 0.9);
@@ -76,12 +76,6 @@ function wakesIn(file) {
 function withoutRepeats(changes) {
   const seen = new Set();
   return changes.filter(({ idempotencyKey }) => !seen.has(idempotencyKey) && seen.add(idempotencyKey));
-}
-
-/** A kill just after a delete has cancelled a current row may leave that delete to be given. */
-function withoutUnseenDeletes(changes) {
-  const seen = new Set();
-  return changes.filter(({ before, after }) => (after ? seen.add(after.id) : seen.has(before.id)));
 }
 
 function copyFrom(changes) {

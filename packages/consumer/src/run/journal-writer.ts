@@ -13,6 +13,7 @@ import {
   type EndedCall,
   endCall,
   followClock,
+  followedRecord,
   pruneLanes,
   type StateTerms,
   wasClockSetBack,
@@ -112,30 +113,28 @@ export class JournalWriter {
   }
 
   /** Stores the results of as many of the first calls as fit in one write, and resolves with how many those are. */
-  storeResults(calls: readonly Required<Call>[]): Promise<number> {
-    const moment = this.moment();
-    const { open } = this.#options.records.waits;
-    return this.#storeEnds(
-      calls.map((call) => {
-        const { wake, startedMs, end, requests, staleMembers } = call;
-        const isSuccess = end.result.is === "finished";
-        return {
-          ...end,
-          key: wake.stored.key,
-          queryId: wake.stored.queryId,
-          startedAt: wallTime(startedMs, moment),
-          reserved: wake.reserved,
-          completions: isSuccess ? completionsOf(call) : end.result.is === "aborted" ? staleMembers : [],
-          // A change that is handled again may ask for an approval that is still open.
-          requests: isSuccess ? [...requests.texts].flatMap(([id, text]) => (open.get(id) ? [] : text)) : [],
-        };
-      }),
-    );
+  async storeResults(calls: readonly Required<Call>[]): Promise<number> {
+    const [moment, ends] = [this.moment(), [] as CallEnd[]];
+    for (const call of calls) {
+      const { wake, startedMs, end, requests, staleMembers } = call;
+      const isSuccess = end.result.is === "finished";
+      ends.push({
+        ...end,
+        key: wake.stored.key,
+        queryId: wake.stored.queryId,
+        startedAt: wallTime(startedMs, moment),
+        reserved: wake.reserved,
+        completions: isSuccess ? completionsOf(call) : end.result.is === "aborted" ? staleMembers : [],
+        requests: isSuccess ? await this.#options.records.waits.recordsFor(requests.texts) : [],
+      });
+    }
+    return this.#storeEnds(ends);
   }
 
   async #storeEnds(all: readonly CallEnd[]): Promise<number> {
-    const { records } = this.#options;
+    const { records, journal } = this.#options;
     await records.catchUp();
+    if (all.some(({ reserved }) => reserved?.group)) await this.followClock();
     const [ends, groups, terms] = [[] as CallEnd[], new Map<string, SpendRecord>(), this.#terms()];
     let appendWeight = 0;
     for (const end of all) {
@@ -143,7 +142,12 @@ export class JournalWriter {
       const group = reserved?.group;
       const before = group && (groups.get(group) ?? records.spends.spendOf(group));
       const after =
-        group && chargeGroup(before || { kind: "spend", queryId, group, spent: [], charges: [] }, end, terms);
+        group &&
+        chargeGroup(
+          followedRecord(before || { kind: "spend", queryId, group, spent: [], charges: [] }, journal.snapshot.state),
+          end,
+          terms,
+        );
       const weight = [...requests, ...(after ? [encodeTypedRecord(after)] : [])].reduce(
         (sum, text) => sum + weightOf(text),
         0,

@@ -102,6 +102,7 @@ export class LaneQueue {
         continue;
       }
       const merged = this.#mergedFrom(change, passed, terms);
+      if (change.initial && this.#awaitsCancelling(change)) continue;
       const atMs = readyMs(merged);
       if (atMs > nowMs) {
         if (!isFollower) this.#later.push(change, atMs);
@@ -196,6 +197,12 @@ export class LaneQueue {
     for (const change of new Set(this.#due.drain())) {
       if (keysOf(change).every((key) => this.#changesOf(key)[0] === change)) this.#due.add(change);
     }
+  }
+
+  /** A current row with a delete behind it is left to the sweep, which ends both. */
+  #awaitsCancelling({ key }: PendingChange): boolean {
+    const next = this.#changesOf(key as string).find((each) => !mayMerge(each) || each.op === "d");
+    return next !== undefined && mayMerge(next) && this.#changesOf(key as string)[0]?.initial === "first";
   }
 
   #mergedFrom(first: PendingChange, passed: ReadonlyMap<string, number>, terms: WalkTerms): MergedChange {

@@ -57,7 +57,12 @@ export async function sweepKey(key: string, terms: SweepTerms): Promise<SweptKey
     if (exit) needed.add(exit);
   }
   for (const { run, exit } of runsOf(changes, policy)) {
-    if (exit) endRun(run, exit, { ends, policy, isFirstOfKey: run[0] === changes[0] && !queue.isBusy(key) });
+    if (exit && run[0].initial === "first" && run[0] === changes[0] && !queue.isBusy(key)) {
+      // The agent has never seen the row, so its delete goes too: in the same write, and once nothing can come between.
+      const settledMs = exit.arrivedMs + limits.orderWindowMs;
+      if (settledMs > nowMs) return { completions: [], againMs: settledMs };
+      for (const change of [...run, exit]) ends.set(change, outcomes.initialCancelled);
+    } else if (exit) endRun(run, exit, { ends, policy });
     else if (await refreshRun(run, ends, terms)) needed.add(lastOf(run));
   }
   // The last shows the row's latest state to an approval, and to an earlier change that has yet to arrive.
@@ -69,7 +74,8 @@ export async function sweepKey(key: string, terms: SweepTerms): Promise<SweptKey
     if (!isAnyWaiting && settledMs > nowMs) againMs = settledMs;
     if (isAnyWaiting || againMs !== undefined) needed.add(last);
   }
-  for (const change of changes) if (change.marker && !needed.has(change)) ends.set(change, change.marker);
+  for (const change of changes)
+    if (change.marker && !needed.has(change) && !ends.has(change)) ends.set(change, change.marker);
   queue.remove([...ends.keys()]);
   return { completions: Array.from(ends, ([change, outcome]) => ({ queryId, changes: [change], outcome })), againMs };
 }
@@ -95,14 +101,12 @@ function* runsOf(
 function endRun(
   run: MergedChange,
   exit: PendingChange,
-  { ends, policy, isFirstOfKey }: { ends: Map<PendingChange, Outcome>; policy: Policy; isFirstOfKey: boolean },
+  { ends, policy }: { ends: Map<PendingChange, Outcome>; policy: Policy },
 ): void {
   const { initial } = run[0];
   // Merging does as much, and also spares the handler a delete of a row that it never saw.
   if (policy.coalesce && !initial && !exit.marker && exit.group === lastOf(run).group) return;
-  const isUnseen = initial === "first" && isFirstOfKey;
-  for (const change of run) ends.set(change, isUnseen ? outcomes.initialCancelled : outcomes.rowLeft);
-  if (isUnseen) exit.marker ??= outcomes.initialCancelled;
+  for (const change of run) ends.set(change, outcomes.rowLeft);
 }
 
 /** Ends the run's first changes while they fail `where`, and resolves with whether any that wakes is left. */
