@@ -15,14 +15,15 @@ const subpaths = Object.keys(manifest.exports)
 /** The packages that importing each subpath loads. */
 const loads = {
   contracts: "zod",
-  runtime: "undici zod",
-  consumer: "@opentelemetry/api flatqueue pino prom-client zod",
+  runtime: "p-limit raw-body undici zod",
+  consumer: "@opentelemetry/api flatqueue p-limit pino prom-client raw-body zod",
   "mcp-client": "@modelcontextprotocol/client eventsource-parser pino undici zod",
   router: "@modelcontextprotocol/server @opentelemetry/api eventsource-parser p-limit prom-client yaml zod",
   testing:
     "@modelcontextprotocol/client @modelcontextprotocol/server @opentelemetry/api eventsource-parser flatqueue " +
-    "p-limit pino prom-client yaml zod",
+    "p-limit pino prom-client raw-body yaml zod",
   "adapters/dapr-workflow": "@dapr/dapr pino zod",
+  "adapters/webhook": "pino raw-body standardwebhooks undici zod",
   "adapters/ai-sdk": "ai zod",
   "adapters/openai-agents": "@openai/agents zod",
   "adapters/langchain": "@langchain/core zod",
@@ -65,7 +66,8 @@ describe.each([
   test("no framework comes unasked, and every package that does come supports Node 20.19", async () => {
     const names = folder.installed().map(({ name }) => name);
     expect(names).toEqual(expect.arrayContaining(Object.keys(manifest.dependencies)));
-    expect(names.filter((name) => peers.includes(name) || name in manifest.devDependencies)).toEqual([]);
+    // protobufjs and grpc-js depend on Node's types.
+    expect(names.filter((name) => peers.includes(name) || name in manifest.devDependencies)).toEqual(["@types/node"]);
     const ids = async (selector) => JSON.parse(await folder.run("npm", "query", selector)).map(({ pkgid }) => pkgid);
     const declaring = ":attr(engines, [node])";
     expect(await ids(declaring)).toContain(`drasi-agent-router@${manifest.version}`);

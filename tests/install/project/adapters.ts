@@ -3,7 +3,7 @@ import type { DaprWorkflowClient } from "@dapr/dapr";
 import type { StructuredToolInterface } from "@langchain/core/tools";
 import type { AIMessage } from "@langchain/core/messages";
 import type { Agent as MastraAgent, ToolsInput } from "@mastra/core/agent";
-import type { Agent as OpenAIAgent, Tool as OpenAITool, RunResult } from "@openai/agents";
+import type { Agent as OpenAIAgent, Tool as OpenAITool, run } from "@openai/agents";
 import type { generateText, ToolSet } from "ai";
 import { toAiSdkTools, usageOf as aiSdkUsage } from "drasi-agent-router/adapters/ai-sdk";
 import { workflowHandler } from "drasi-agent-router/adapters/dapr-workflow";
@@ -26,13 +26,14 @@ webhook({ url: "https://example.com/", secret: "" }) satisfies WakeHandler;
 declare const generated: Awaited<ReturnType<typeof generateText>>;
 declare const messages: AIMessage[];
 declare const mastraAgent: MastraAgent;
-declare const ran: RunResult<undefined, OpenAIAgent>;
+declare const openAIAgent: OpenAIAgent;
+declare const runAgent: typeof run;
 const prices = { inputPerMillion: 3, outputPerMillion: 15 };
 
 aiSdkUsage(generated, prices).cost satisfies number | undefined;
 langChainUsage({ messages }, prices).cost satisfies number | undefined;
 void mastraAgent.generate("Go.").then((result) => mastraUsage(result, prices));
-openAIUsage(ran, prices).cost satisfies number | undefined;
+void runAgent(openAIAgent, "Go.").then((result) => openAIUsage(result, prices).cost satisfies number | undefined);
 
 // @ts-expect-error A set of tools is no number.
 toAiSdkTools(tools) satisfies number;
