@@ -69,7 +69,13 @@ async function measure(scope: Scope, program: string, each: Case): Promise<{ pea
   const view = each.rowsFrom === "view service" ? await startView(scope) : undefined;
   const tls = each.hasTls ? selfSigned(directory) : undefined;
   const ports = { port: await freePort(), eventsPort: await freePort() };
-  const plan: ReadServerPlan = { ...ports, directory, viewUrl: view?.url, tls, redact: each.isRedacted ? ["weightKg"] : undefined };
+  const plan: ReadServerPlan = {
+    ...ports,
+    directory,
+    viewUrl: view?.url,
+    tls,
+    redact: each.isRedacted ? ["weightKg"] : undefined,
+  };
   const server = new Child(scope, process.execPath, { args: [program, JSON.stringify(plan)] });
   await server.waitForLine("ready");
   const wire = new Wire(plan.eventsPort);
@@ -79,7 +85,11 @@ async function measure(scope: Scope, program: string, each: Case): Promise<{ pea
     view ? view.add(added) : wire.send(eventRequest("parcels", added, ++sequence));
   for (let from = 0; from < result.length; from += rowsPerEvent) await add(result.slice(from, from + rowsPerEvent));
 
-  const target = { url: `${tls ? "https" : "http"}://127.0.0.1:${plan.port}`, transport: each.transport, ca: tls?.cert };
+  const target = {
+    url: `${tls ? "https" : "http"}://127.0.0.1:${plan.port}`,
+    transport: each.transport,
+    ca: tls?.cert,
+  };
   const reads: Promise<Answer>[] = [];
   for (let count = 0; count < clients; count++) {
     reads.push(startRead(target, "parcels"));

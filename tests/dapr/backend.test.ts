@@ -84,9 +84,9 @@ test("in bulk, each message keeps its bytes, has its own outcome, and is dead-le
   const inbox = recorder("t", { isBatchable: true, deadLetterTopic: "dead", handle, onOversize });
   const letters = recorder("dead", { bodyBytesMax: 200_000, handle: async ({ body }) => dead.push(body) && "accept" });
   await backend.register({ subscriptions: [inbox, letters] }).start();
-  await expect.poll(() => Promise.all(["t", "dead"].map(redis.acknowledged)), soon).toEqual([4, 2]);
-  expect(seen.sort(Buffer.compare)).toEqual([slow, slow, slow, exact, notText]);
-  expect(dead.sort(Buffer.compare)).toEqual([oversize, notText]);
+  await expect.poll(() => Promise.all(["t", "dead"].map((topic) => redis.acknowledged(topic))), soon).toEqual([4, 2]);
+  expect(seen.sort((a, b) => a.compare(b))).toEqual([slow, slow, slow, exact, notText]);
+  expect(dead.sort((a, b) => a.compare(b))).toEqual([oversize, notText]);
   expect(onOversize).toHaveBeenCalledOnce();
 });
 

@@ -24,14 +24,15 @@ beforeAll(async () => {
 
 /** The tests' Dapr is built from source and may call itself `edge`, so this gives its metadata a release's number. */
 async function portAsVersion(sidecar, runtimeVersion) {
-  const server = createServer(async (request, response) => {
+  async function serve(request, response) {
     const { method, url, headers } = request;
     const body = method === "POST" ? await buffer(request) : undefined;
     const answer = await fetch(sidecar.url + url, { method, headers, body }).catch(() => undefined);
     if (!answer) return void response.destroy();
     const text = (await answer.text()).replace(/"runtimeVersion":"[^"]*"/, `"runtimeVersion":"${runtimeVersion}"`);
     response.writeHead(answer.status, answer.headers.has("etag") ? { etag: answer.headers.get("etag") } : {}).end(text);
-  });
+  }
+  const server = createServer((request, response) => void serve(request, response));
   await once(server.listen(0, "127.0.0.1"), "listening");
   testScope().defer(() => server.close().closeAllConnections());
   return server.address().port;

@@ -38,12 +38,12 @@ async function agentStage({ pubsub, sidecar } = {}) {
   return {
     broker,
     agent,
-    async send(count) {
+    send: async (count) => {
       const rows = Array.from({ length: count }, () => ({ parcelId: ++counts.sent }));
       await drasi.publish(packedEvent(counts.sent, rows));
     },
     /** How many of the rows that were sent have reached no handler. Call it before each relaunch too. */
-    missing() {
+    missing: () => {
       for (const { changes } of agent.wakes()) for (const { after } of changes) handled.add(after.parcelId);
       return counts.sent - handled.size;
     },
@@ -116,13 +116,13 @@ async function routerStage(sidecar = {}) {
     broker,
     router,
     inbox: agentInboxTopic(routerId, subscriber),
-    async killAndSend() {
+    killAndSend: async () => {
       await router.process.kill();
       for (const queryId of [...queryIds, ...queryIds])
         await drasi.publish(packedEvent(++sequence, [{ sequence }], queryId));
     },
     invokeFor: (ms) => Promise.all(Array(16).fill(AbortSignal.timeout(ms)).map(invoke)),
-    async acknowledged() {
+    acknowledged: async () => {
       const counts = await Promise.all(queryIds.map((id) => broker.acknowledged(`${id}-results`)));
       return counts.reduce((sum, count) => sum + count);
     },

@@ -71,7 +71,7 @@ test("only the outbound health route passes before the app listens; with no poli
 test("once a health check has failed, a component with a bulk subscription delivers no more", async () => {
   const app = { isHealthy: true, taken: 0 };
   const bulkSubscribe = { enabled: true, maxMessagesCount: 1 };
-  const server = createServer(async (request, response) => {
+  async function serve(request, response) {
     if (request.url === "/healthz") return void response.writeHead(app.isHealthy ? 200 : 503).end();
     if (request.method === "GET") {
       return void response.end(JSON.stringify([{ pubsubname: "broker", topic: "stuck", route: "/", bulkSubscribe }]));
@@ -80,7 +80,8 @@ test("once a health check has failed, a component with a bulk subscription deliv
     app.isHealthy &&= ++app.taken !== 20;
     const status = app.isHealthy ? "SUCCESS" : "RETRY";
     response.end(JSON.stringify({ statuses: entries.map(({ entryId }) => ({ entryId, status })) }));
-  });
+  }
+  const server = createServer((request, response) => void serve(request, response));
   const appPort = await freePort();
   scope.defer(() => server.close().closeAllConnections());
   server.listen(appPort, "127.0.0.1");

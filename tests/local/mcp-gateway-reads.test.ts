@@ -110,7 +110,12 @@ test("each read of a batch gets its own rows", async () => {
   rig.read = async () => left.shift()!;
   const client = new RawClient(rig.url);
   await client.initialize("2025-03-26");
-  const batch = [1, 2, 3].map((id) => ({ jsonrpc: "2.0", id, method: "resources/read", params: { uri: uriOf("parcels") } }));
+  const batch = [1, 2, 3].map((id) => ({
+    jsonrpc: "2.0",
+    id,
+    method: "resources/read",
+    params: { uri: uriOf("parcels") },
+  }));
   const answers = JSON.parse((await buffer(await client.send("POST", {}, JSON.stringify(batch)))).toString());
   expect(answers.map(({ result }) => result.contents[0].text)).toEqual(results.map(jsonOf));
 });

@@ -47,13 +47,9 @@ test("a batch that is too large is halved, and only the refused change is a dead
     "q",
     [1, 2, 3, 4].map((id) => ({ after: { id } })),
   );
-  expect(posts.map(({ changes }) => changes.map(({ after }) => after.id).join("")).sort()).toEqual([
-    "12",
-    "1234",
-    "3",
-    "34",
-    "4",
-  ]);
+  expect(
+    posts.map(({ changes }) => changes.map(({ after }) => after.id).join("")).sort((a, b) => a.localeCompare(b)),
+  ).toEqual(["12", "1234", "3", "34", "4"]);
   expect((await agent.status()).counts).toMatchObject({ handled: 3, dead: 1 });
   const letters = [];
   for await (const letter of agent.deadLetters()) letters.push(letter);

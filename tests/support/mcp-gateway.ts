@@ -21,7 +21,10 @@ export class GatewayRig {
   readonly log: ReturnType<typeof recordingLogger> = recordingLogger();
   readonly queries: Map<string, LiveQuery> = new Map();
   readonly gateway: ReturnType<typeof createGateway>;
-  read: () => Promise<Rows> = async () => ({ texts: ['{"id":9007199254740993,"note":"a private row"}'], sequence: "7" });
+  read: () => Promise<Rows> = async () => ({
+    texts: ['{"id":9007199254740993,"note":"a private row"}'],
+    sequence: "7",
+  });
   listener!: FeedListener;
   #sequence = 7;
 

@@ -27,7 +27,9 @@ test("values are read as users write them", () => {
     tokens: { a: token, b: `${token}:=` },
   });
   expect(readGatewaySettings(jwt).auth).toMatchObject({ jwt: { issuer: "i", audience: "https://a.test" } });
-  expect(readGatewaySettings({ ...jwt, MCP_AUTH_SCOPES: "a:b, c" }).auth).toMatchObject({ jwt: { scopes: ["a:b", "c"] } });
+  expect(readGatewaySettings({ ...jwt, MCP_AUTH_SCOPES: "a:b, c" }).auth).toMatchObject({
+    jwt: { scopes: ["a:b", "c"] },
+  });
 });
 
 test.each([

@@ -37,7 +37,9 @@ function readTls(environment: Environment): GatewaySettings["tls"] {
   return { cert: read("MCP_TLS_CERT_FILE"), key: read("MCP_TLS_KEY_FILE") };
 }
 
-const authVariables = ["TOKEN", "TOKENS", "ISSUER", "AUDIENCE", "JWKS_URL", "RESOURCE_URL", "SCOPES"].map((n) => `MCP_AUTH_${n}`);
+const authVariables = ["TOKEN", "TOKENS", "ISSUER", "AUDIENCE", "JWKS_URL", "RESOURCE_URL", "SCOPES"].map(
+  (n) => `MCP_AUTH_${n}`,
+);
 
 /** A variable that is misspelt or empty stops the start, since passing over it would leave the server open. */
 function readAuth(environment: Environment): AuthSettings | undefined {
@@ -53,7 +55,8 @@ function readAuth(environment: Environment): AuthSettings | undefined {
   const [token, tokens, issuer = "", audience = "", jwksUrl = "", resourceUrl, scopes] = authVariables.map((name) =>
     environment[name]?.trim(),
   );
-  if (!token && !tokens) return { jwt: { issuer, audience, jwksUrl, resourceUrl, scopes: scopes ? listOf(scopes) : undefined } };
+  if (!token && !tokens)
+    return { jwt: { issuer, audience, jwksUrl, resourceUrl, scopes: scopes ? listOf(scopes) : undefined } };
   if (names.length > 1) throw new ConfigError(`Choose one kind of auth: ${names.join(" and ")} are set.`);
   if (token) return { tokens: { token } };
   const pairs = listOf(tokens).map((pair) => /^([^:]+):(.*)$/.exec(pair)?.slice(1) ?? []);

@@ -29,10 +29,11 @@ const wakeOf = (fields = {}) => ({
 /** Every part of its URL that may be a secret holds the word "private", which no error or log line may. */
 async function receiver(answer) {
   const [requests, log] = [[], recordingLogger()];
-  const server = createServer(async (request, response) => {
+  async function serve(request, response) {
     requests.push({ url: request.url, headers: request.headers, body: await text(request) });
     answer(response);
-  }).listen(0, "127.0.0.1");
+  }
+  const server = createServer((request, response) => void serve(request, response)).listen(0, "127.0.0.1");
   onTestFinished(() => server.close().closeAllConnections());
   await once(server, "listening");
   const url = `http://private-user:private%40word@127.0.0.1:${server.address().port}/private-path?code=private`;
@@ -132,7 +133,7 @@ test.each([
 });
 
 test("an answer that never ends is hung up on", async () => {
-  let closed;
+  let closed: Promise<unknown>;
   const { post, log } = await receiver((response) => {
     closed = once(response, "close");
     const write = () => response.write("x".repeat(100_000));
@@ -155,7 +156,7 @@ test.each([
   ["TimeoutError", "WebhookError"],
 ])("the signal's %s ends the request", async (name, thrown = name) => {
   const controller = new AbortController();
-  let closed;
+  let closed: Promise<unknown>;
   const { post, requests } = await receiver((response) => {
     closed = once(response, "close");
     controller.abort(new DOMException("Stop.", name));
