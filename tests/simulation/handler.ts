@@ -37,6 +37,7 @@ export class Handler {
     wake.signal.addEventListener("abort", interrupt);
     try {
       if (scenario.agent.spend) this.#spend(wake, call.usage);
+      if (scenario.handling[wake.queryId].stale === "abort") await this.#mayRemoveRows(wake);
       const usualMs = scenario.handling[wake.queryId].stale === "abort" ? 1_200 : 300;
       await sleep(member.backend.clock, dice.below(this.isFlaky && dice.chance(0.1) ? 6_000 : usualMs), wake.signal);
       wake.signal.throwIfAborted();
@@ -60,6 +61,18 @@ export class Handler {
       member.onEnd.delete(interrupt);
       interrupt();
     }
+  }
+
+  /** By chance alone, all the rows of a running wake would seldom go. With `coalesce`, only key 0 is ever deleted. */
+  async #mayRemoveRows({ queryId, changes, outcome }) {
+    const { dice, source, scenario } = this.simulation;
+    const ids = [...new Set(changes.map(({ after }) => after?.id))];
+    const mayGo = (id) => (scenario.handling[queryId].coalesce ? id === 0 : typeof id === "number");
+    if (outcome || !ids.every(mayGo) || !dice.chance(0.2)) return;
+    await source.emit(
+      queryId,
+      ids.map((id) => ({ id, op: "d" })),
+    );
   }
 
   #interruptionOf({ reason }) {
