@@ -60,6 +60,24 @@ test.each([[["i"]], [["i", "u", "d"]]])(
   },
 );
 
+test.each([
+  ["the process dies", (r, agent, settings) => r.crashAndStart(agent, settings)],
+  [
+    "an earlier update comes late",
+    (r, agent) => r.emit({ updated: [{ before: { id: 0 }, after: { id: 0, n: 1 } }], sequence: 2 }).then(() => agent),
+  ],
+])("a row that a delete has just cancelled never reaches the handler, though %s", async (_, trouble) => {
+  const r = await tableRig();
+  await r.put(rows(1));
+  const settings = { subscriptions: { parcels: fromCurrent } };
+  const agent = await r.start(settings);
+  await r.clock.advance(250);
+  await r.emit({ deleted: rows(1), sequence: 3 });
+  await r.clock.advance(100);
+  await r.idle(await trouble(r, agent, settings));
+  expect(r.wakes).toEqual([]);
+});
+
 test("a live change that the rows show already is dropped, and a newer one goes after its row", async () => {
   const r = await tableRig();
   await r.put(range(3_000).map((id) => ({ id, n: 0 })));
