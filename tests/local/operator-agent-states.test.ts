@@ -21,7 +21,9 @@ test("status shows what is spent and the unit that is short, which is trouble on
   expect(stdout).toContain(
     "\nSpent or reserved in the period: tokens 1,200 (no cap of its own), cost 0.0000004 (0.9999996 left).",
   );
-  expect(stdout).toContain("\nq: Spent or reserved in the period: tokens 1,200 (800 left), cost 0.0000004 (no cap of its own).");
+  expect(stdout).toContain(
+    "\nq: Spent or reserved in the period: tokens 1,200 (800 left), cost 0.0000004 (no cap of its own).",
+  );
   expect(stdout).toMatch(/^q: Short of tokens \(spend\.tokensMax\) until 2\d{3}-/m);
   expect(code).toBe(0);
   await r.emit({ id: 2 });
