@@ -3,11 +3,7 @@ import type { DaprWorkflowClient } from "@dapr/dapr";
 import type { StructuredToolInterface } from "@langchain/core/tools";
 import type { AIMessage } from "@langchain/core/messages";
 import type { Agent as MastraAgent, ToolsInput } from "@mastra/core/agent";
-<<<<<<< HEAD
 import type { Agent as OpenAIAgent, Tool as OpenAITool, run } from "@openai/agents";
-=======
-import type { Agent as OpenAIAgent, Tool as OpenAITool, Runner } from "@openai/agents";
->>>>>>> sim
 import type { generateText, ToolSet } from "ai";
 import { toAiSdkTools, usageOf as aiSdkUsage } from "drasi-agent-router/adapters/ai-sdk";
 import { workflowHandler } from "drasi-agent-router/adapters/dapr-workflow";
@@ -31,21 +27,13 @@ declare const generated: Awaited<ReturnType<typeof generateText>>;
 declare const messages: AIMessage[];
 declare const mastraAgent: MastraAgent;
 declare const openAIAgent: OpenAIAgent;
-<<<<<<< HEAD
 declare const runAgent: typeof run;
-=======
-declare const runner: Runner;
->>>>>>> sim
 const prices = { inputPerMillion: 3, outputPerMillion: 15 };
 
 aiSdkUsage(generated, prices).cost satisfies number | undefined;
 langChainUsage({ messages }, prices).cost satisfies number | undefined;
 void mastraAgent.generate("Go.").then((result) => mastraUsage(result, prices));
-<<<<<<< HEAD
 void runAgent(openAIAgent, "Go.").then((result) => openAIUsage(result, prices).cost satisfies number | undefined);
-=======
-void runner.run(openAIAgent, "Go.").then((result) => openAIUsage(result, prices).cost satisfies number | undefined);
->>>>>>> sim
 
 // @ts-expect-error A set of tools is no number.
 toAiSdkTools(tools) satisfies number;
