@@ -12,8 +12,8 @@ export interface RunningAgent {
 type Counts = AgentStatus["counts"];
 
 const causes: Partial<Record<keyof Counts, string>> = {
-  filtered: "by where, changed, operations, stale or wakes: false",
-  merged: "by coalesce, catchUp or current rows",
+  filtered: "by where or changed, or by operations, stale or wakes: false",
+  merged: "by coalesce or catchUp, or by current rows",
   expired: "by expiresAt or catchUp",
   dropped: "because the budget is spent",
   discarded: "because the subscription changed",

@@ -1,19 +1,18 @@
 import type { AgentContext } from "../context.ts";
-import type { Lifecycle } from "../lifecycle.ts";
 import type { IntentStore } from "../subscriptions/intent-store.ts";
 import { RouterRows } from "../subscriptions/router-rows.ts";
 import { subscriptionOf } from "../subscriptions/subscription.ts";
 import type { Subscriptions } from "../subscriptions/subscriptions.ts";
 import type { ToolHost } from "./model-commands.ts";
 
-interface AgentParts {
+interface ToolHostSources {
   readonly context: AgentContext;
   readonly intents: IntentStore;
   readonly subscriptions: Subscriptions;
-  readonly lifecycle: Lifecycle;
+  readonly lifecycle: { whileRunning<Result>(work: () => Promise<Result>): Promise<Result> };
 }
 
-export function toolHostOf({ context, intents, subscriptions, lifecycle }: AgentParts): ToolHost {
+export function toolHostOf({ context, intents, subscriptions, lifecycle }: ToolHostSources): ToolHost {
   return {
     listQueries: () => lifecycle.whileRunning(() => subscriptions.queries()),
     columns: () => lifecycle.whileRunning(() => new RouterRows(context).columns()),
