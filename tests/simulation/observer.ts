@@ -25,6 +25,8 @@ export class Observer {
   changes = new Map();
   /** By incarnation: from when on the store lost the writes that named it. */
   lostIncarnations = new Map();
+  /** The time of day of the latest rollback. */
+  storeLostAt = -Infinity;
   /** By agent, in a seed that has any of the optional features. */
   features = new Map();
   #incarnations = new OwnIncarnation();
@@ -63,7 +65,9 @@ export class Observer {
     if (kind === "publish") {
       const message = JSON.parse(value);
       const { subscriptionIncarnation, eventId, event } = message.data;
-      this.gaps.published(laneOf(agentsByInbox.get(key), event.payload.source.queryId), message, { isDropped: false });
+      const lane = laneOf(agentsByInbox.get(key), event.payload.source.queryId);
+      this.gaps.published(lane, message, { isDropped: false });
+      if (this.#isLostForNow(subscriptionIncarnation)) this.gaps.mayBeDiscarded(lane);
       const { n } = rowOf(event.payload);
       this.#numbersByEventId.set(eventId, n);
       this.#incarnations.published(n, subscriptionIncarnation);
@@ -98,6 +102,7 @@ export class Observer {
   /** Has the store lose every write from this time on, and excuses what those writes held and nothing else. */
   async storeLostSince(since) {
     this.gaps.storeLost();
+    this.storeLostAt = this.clock.now();
     for (const features of this.features.values()) features.hasStoreLost = true;
     const named = this.subscriptions.namedIncarnations();
     const { firstLost, restored } = await this.history.loseSince(since);
@@ -222,6 +227,10 @@ export class Observer {
       const isEarlier = (each) => each.queryId === queryId && each.id === rowOf(change).id && each.n < listed.at(-1);
       return [...[...this.changes.values()].filter(isEarlier).map(({ n }) => n), ...listed];
     });
+  }
+
+  #isLostForNow(incarnation) {
+    return this.lostIncarnations.has(incarnation) && !this.subscriptions.namedIncarnations().has(incarnation);
   }
 
   #subscriptionsChanged() {

@@ -60,10 +60,19 @@ async function unrestOf(simulation) {
   return (await unrestOfRules(simulation)) ?? ofQueues;
 }
 
-async function unrestOfQueues({ world }) {
+/**
+ * A put that creates an outbox may be given up on, and land only after the store has lost the one that took its place.
+ * Nobody was told that it held anything, so nobody looks for it. The loss checker still wants each of its changes.
+ */
+function isLateCopy(key, { revision, content }, { storeLostAt }) {
+  return key.includes(":outbox:") && revision === 1 && content.open.entries.every(([at]) => at <= storeLostAt);
+}
+
+async function unrestOfQueues({ world, observer }) {
   for (const key of world.state.keys().filter((each) => /:outbox:\w+:[\w-]+$|:journal$/.test(each))) {
-    const { items } = JSON.parse((await world.state.get(key)).value).content;
-    if (items > 0) return new Violation("queues", `${key} still holds ${items}`);
+    const stored = JSON.parse((await world.state.get(key)).value);
+    const { items } = stored.content;
+    if (items > 0 && !isLateCopy(key, stored, observer)) return new Violation("queues", `${key} still holds ${items}`);
   }
   return undefined;
 }

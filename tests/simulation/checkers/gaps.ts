@@ -34,6 +34,11 @@ export class GapsAreExact {
     }
   }
 
+  /** The store has lost the subscription that a delivery is for, so a replica that never knew of it may discard that. */
+  mayBeDiscarded(lane) {
+    this.#doubtful.set(lane, (this.#doubtful.get(lane) ?? 0) + 1);
+  }
+
   reported(lane, gap) {
     const gaps = this.#reported.get(lane) ?? new Map();
     this.#reported.set(lane, gaps.set(JSON.stringify(gap), gap.missed));
