@@ -64,6 +64,12 @@ describe("a waiting change", () => {
     ["with coalesce, carries the latest state", { coalesce: true }, [one, two], ["i1=2"]],
     ["with coalesce, ends when where fails", { coalesce: true, where: "after.n < 2" }, [one, two], []],
     ["with coalesce and every operation, cancels with its delete", { ...all, coalesce: true }, [one, 1], []],
+    [
+      "with coalesce, ends though its row has been in another group",
+      { ...all, coalesce: true, groupBy: ["n"] },
+      [one, two, 1],
+      ["d1"],
+    ],
     ["that is a delete never goes stale", { operations: ["d"], coalesce: true }, [one, 1, two], ["d1"]],
     ["is not superseded by what wakes nobody", { catchUp: "latest" }, [one, two], ["i1=2"]],
     [

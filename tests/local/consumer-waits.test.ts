@@ -2,7 +2,7 @@ import { GiveUp } from "@drasi-agent-router/consumer";
 import { sleep } from "@drasi-agent-router/runtime";
 import { describe, expect, test } from "vitest";
 import { adminOf } from "../support/agents/operator.ts";
-import { never, range } from "../support/rig.ts";
+import { delivery, never, range } from "../support/rig.ts";
 import { hour, minute, rows } from "../support/scheduling.ts";
 import { brief, whyOf } from "../support/table-rig.ts";
 import { forVan, outcomesOf, started, subscriptions, waitForEach } from "../support/waiting.ts";
@@ -102,6 +102,18 @@ describe("a wait", () => {
     await r.start(settings);
     await r.clock.advance(minute);
     expect(outcomesOf(r)).toEqual(["matched", "timeout"]);
+  });
+
+  test("is matched by a change that came in time from a router whose clock is ahead", async () => {
+    const { r, agent } = await started({ onWake: waitForEach() });
+    await r.put(rows(1));
+    await r.idle(agent);
+    await r.deliver(
+      agent,
+      delivery({ queryId: "vans", incarnation: r.incarnation(), after: { id: 0 }, tsMs: r.clock.now() + 2 * hour }),
+    );
+    await r.idle(agent);
+    expect(outcomesOf(r)).toEqual(["matched"]);
   });
 
   test("is made once by a wake that is retried and split, and not by one that fails", async () => {

@@ -2,8 +2,9 @@ import { limits } from "../limits.ts";
 
 /** A change, as a wait is checked against it. */
 export interface HeardChange {
-  /** Its journal ID. A current row has none. */
+  /** Its journal ID, and when it was admitted. A current row has neither. */
   readonly id?: number;
+  readonly at?: number;
   /** A `JournalRecord`. */
   readonly text: string;
 }

@@ -114,11 +114,11 @@ export class Waits {
       const { queryId } = record.data.event.payload.source;
       const [columns, policy, rows] = [keyOf(queryId), view.policies.get(queryId), rowChangeOf(record, record)];
       if (!columns || view.intents.get(queryId)?.incarnation !== record.data.subscriptionIncarnation) continue;
-      const { id, text } = entry;
+      const { id, at, text } = entry;
       // The filters of a subscription that wakes say what wakes it, and those of any other what is heard.
       if (policy && !policy.wakes && screener.filter(queryId, policy, rows, [text, text])) continue;
       const keys = watchKeysOf(queryId, columns, rows);
-      if (keepsRecentChanges) this.#recent.add({ id, text, keys });
+      if (keepsRecentChanges) this.#recent.add({ id, at, text, keys });
       for (const key of keys) for (const wait of this.open.watching(key)) this.#hear(wait, entry);
     }
   }

@@ -105,7 +105,7 @@ function endRun(
 ): void {
   const { initial } = run[0];
   // Merging does as much, and also spares the handler a delete of a row that it never saw.
-  if (policy.coalesce && !initial && !exit.marker && exit.group === lastOf(run).group) return;
+  if (policy.coalesce && !initial && !exit.marker && run.every(({ group }) => group === exit.group)) return;
   for (const change of run) ends.set(change, outcomes.rowLeft);
 }
 
