@@ -2,7 +2,7 @@ import { GiveUp } from "@drasi-agent-router/consumer";
 import { sleep } from "@drasi-agent-router/runtime";
 import { describe, expect, test } from "vitest";
 import { adminOf } from "../support/agents/operator.ts";
-import { delivery, never, range } from "../support/rig.ts";
+import { delivery, gate, never, range } from "../support/rig.ts";
 import { hour, minute, rows } from "../support/scheduling.ts";
 import { brief, whyOf } from "../support/table-rig.ts";
 import { forVan, outcomesOf, started, subscriptions, waitForEach } from "../support/waiting.ts";
@@ -112,6 +112,18 @@ describe("a wait", () => {
       agent,
       delivery({ queryId: "vans", incarnation: r.incarnation(), after: { id: 0 }, tsMs: r.clock.now() + 2 * hour }),
     );
+    await r.idle(agent);
+    expect(outcomesOf(r)).toEqual(["matched"]);
+  });
+
+  test("is matched by a change that came before it was made, though the clock has been set back since", async () => {
+    const held = gate();
+    const { r, agent } = await started({ onWake: (wake) => held.then(() => waitForEach()(wake)) });
+    await r.put(rows(1));
+    await r.clock.advance(1_000);
+    await r.put(rows(1), "vans");
+    r.clock.stepTimeOfDay(-2 * hour);
+    held.open();
     await r.idle(agent);
     expect(outcomesOf(r)).toEqual(["matched"]);
   });

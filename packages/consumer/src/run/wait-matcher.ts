@@ -25,13 +25,14 @@ export class WaitMatcher {
     this.#compile ??= (await import("../subscriptions/where.ts")).compileWhere;
   }
 
-  endingOf(wait: Pick<OpenWait, "watch" | "expiresAt">, { id, at, text }: HeardChange): Ending | undefined {
+  endingOf(wait: Pick<OpenWait, "id" | "watch" | "expiresAt">, { id, at, text }: HeardChange): Ending | undefined {
     const watch = wait.watch as Watch;
     // An approval also hears the changes that overtook its own on the way, since they are unfinished only if they are later.
     if (id !== undefined && id <= watch.afterId && !watch.row) return undefined;
     const record = decodeRecord(text, "value");
-    // The agent may have been down when the router sent it, and the router's clock may be ahead.
-    const isInTime = at === undefined || Math.min(at, Number(record.data.event.ts_ms)) <= wait.expiresAt;
+    // The agent may have been down when the router sent it, and either clock may be wrong.
+    const cameAt = Math.min(at ?? Number.NEGATIVE_INFINITY, Number(record.data.event.ts_ms));
+    const isInTime = cameAt <= wait.expiresAt || (id !== undefined && id < wait.id);
     const hasEnded = watch.row ? altersRow(watch, record) : isInTime && this.#matches(watch, record, text);
     if (!hasEnded) return undefined;
     const change = keptIfShort(keptChangeOf(record, record, this.#inbox));

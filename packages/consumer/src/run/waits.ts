@@ -172,7 +172,7 @@ export class Waits {
     if (!watch) return undefined;
     if (watch.where !== undefined) await this.#matcher.loadCel();
     for (const change of this.#recent.after(watch.afterId, watch.key)) {
-      const ending = this.#matcher.endingOf({ watch, expiresAt }, change);
+      const ending = this.#matcher.endingOf({ id: Number.POSITIVE_INFINITY, watch, expiresAt }, change);
       if (ending) return ending;
     }
     return undefined;
