@@ -7,7 +7,7 @@ import type { RowChange } from "./row-set.ts";
 const faults = {
   bootstrapping: "Drasi is still sending the query's first rows",
   unseen: "the query's bootstrap was never seen",
-  missed: "an event of the query could not be used",
+  missed: "an event of the query could not be used, or the store has lost some of them",
   overflowed: "they grew past what can be kept",
   deleted: "Drasi has deleted the query",
 } as const;

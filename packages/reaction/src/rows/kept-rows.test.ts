@@ -199,3 +199,14 @@ test.each([
   expect(await stored()).toEqual([a, b, long]);
   expect(world.state.keys()).toHaveLength(2);
 });
+
+test("a page that the store has lost holds up no event, and the rows are refused until a new bootstrap", async () => {
+  const { world, open, stored } = await setUp([...bootstrap, change(3, { after: `{"text":"${"x".repeat(20_000)}"}` })]);
+  await world.state.delete(world.state.keys().toSorted((x, y) => y.length - x.length)[0]);
+  await expect(stored()).rejects.toMatchObject({ code: "incomplete" });
+  expect(await open().take(change(4, { after: a }))).toBeUndefined();
+  await expect(stored()).rejects.toMatchObject({ code: "incomplete" });
+  for (const each of [signal(5, "bootstrapStarted"), change(6, { after: b }), signal(7, "bootstrapCompleted")])
+    await open().take(each);
+  expect(await stored()).toEqual([b]);
+});

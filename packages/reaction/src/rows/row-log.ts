@@ -7,7 +7,7 @@ import {
 } from "@drasi-agent-router/runtime";
 import { z } from "zod";
 import { type EventRecord, eventRecordSchema } from "./event-record.ts";
-import { needsCompaction, openCharactersMax, Pages, pageCharactersMax } from "./pages.ts";
+import { needsCompaction, openCharactersMax, type Page, Pages, pageCharactersMax } from "./pages.ts";
 import { RowSet } from "./row-set.ts";
 import { TimeSlice } from "./time-slice.ts";
 
@@ -79,7 +79,7 @@ export class RowLog {
     this.#hasGoneBack = false;
     const { pages, texts, isWhole, missing } = await this.#pages.readSince(head, held?.head);
     if (missing !== null) {
-      if ((await this.#head.read()).commit === head.commit) throw this.#pages.missingError(missing);
+      if ((await this.#head.read()).commit === head.commit) return withRowsLost(head, pages);
       throw new AnotherWriter("unavailable", "Another writer has replaced the rows.");
     }
     const base = held && !isWhole ? held : { rows: new RowSet(), pages: [], pagedCharacters: 0 };
@@ -150,4 +150,13 @@ export class RowLog {
     copy.pages.push(name);
     copy.pagedCharacters += text.length;
   }
+}
+
+/**
+ * The store has lost a page that the head names, as when it is emptied between those two writes. The rows are then
+ * refused until a new bootstrap, and events still go through.
+ */
+function withRowsLost(head: Head, left: readonly Page[]): Copy {
+  const history = { ...head.history, phase: "missed" } as const;
+  return { head: { ...head, history }, rows: new RowSet(), pages: left.map(({ name }) => name), pagedCharacters: 0 };
 }
