@@ -39,28 +39,47 @@ async function loadedBy(folder, subpath) {
   return [...new Set<string>(printed.split("\n"))].sort().join(" ").trim();
 }
 
-describe.each([
-  ["the tarball", (scope) => pack(scope, ".")],
-  // npm clones this, so it sees only what is committed.
-  ["a git URL", () => `git+${pathToFileURL(repositoryRoot).href.replace(/\/$/, "")}`],
-])("installed from %s", (_, sourceIn) => {
+/** Gives an object whose `folder` is set once the package is installed. */
+function installedFrom(sourceIn) {
   const scope = suiteScope();
-  let folder;
-
+  const installed = { folder: undefined };
   beforeAll(async () => {
-    folder = emptyFolder(scope);
+    const folder = (installed.folder = emptyFolder(scope));
     await folder.run("npm", "install", await sourceIn(scope));
     for (const name of readdirSync(join(import.meta.dirname, "project")))
       folder.write(name, readSource(`tests/install/project/${name}`));
   });
 
   test("it holds the bundle and what the manual points to, and no source", () => {
+    const { folder } = installed;
     const root = join(folder.path, "node_modules/drasi-agent-router");
     const top = readdirSync(root).filter((name) => name !== "node_modules");
     expect(top.sort().join(" ")).toBe("LICENSE README.md bin deploy dist docs examples package.json samples");
     const bundled = readdirSync(join(root, "dist"), { recursive: true, withFileTypes: true });
     const strays = bundled.filter((entry) => entry.isFile() && !/\.(js|d\.ts)$/.test(entry.name));
     expect(strays.map(({ parentPath, name }) => relative(root, join(parentPath, name)))).toEqual([]);
+  });
+
+  test("the demo runs", async () => {
+    const { folder } = installed;
+    const printed = await folder.run("npx", "drasi-agent-router", "demo");
+    expect(printed.match(/Dispatcher woke on/g)).toHaveLength(4);
+    expect(printed).toContain("OnCall woke on the insert");
+  });
+
+  return installed;
+}
+
+// npm clones this, so it sees only what is committed. It then builds the same bundle as the tarball has.
+describe("installed from a git URL", () => {
+  installedFrom(() => `git+${pathToFileURL(repositoryRoot).href.replace(/\/$/, "")}`);
+});
+
+describe("installed from the tarball", () => {
+  const installed = installedFrom((scope) => pack(scope, "."));
+  let folder;
+  beforeAll(() => {
+    folder = installed.folder;
   });
 
   test("no framework comes unasked, and every package that does come supports Node 20.19", async () => {
@@ -72,12 +91,6 @@ describe.each([
     const declaring = ":attr(engines, [node])";
     expect(await ids(declaring)).toContain(`drasi-agent-router@${manifest.version}`);
     expect(await ids(`${declaring}:not(:semver(20.19.0, :attr(engines, [node]), satisfies))`)).toEqual([]);
-  });
-
-  test("the demo runs", async () => {
-    const printed = await folder.run("npx", "drasi-agent-router", "demo");
-    expect(printed.match(/Dispatcher woke on/g)).toHaveLength(4);
-    expect(printed).toContain("OnCall woke on the insert");
   });
 
   test("the README's agent wakes, by the README's commands on a free port", async () => {

@@ -109,6 +109,21 @@ test("a retry keeps its key and its rows, and loses those that have gone, even a
   expect(r.wakes[1].idempotencyKey).toBe(r.wakes[0].idempotencyKey);
 });
 
+test("a wake that is stored just as the agent is paused still carries the latest state", async () => {
+  const { r, agent, settings } = await started({});
+  const other = r.create(settings);
+  const stop = r.world.intercept(async (call, proceed) => {
+    if (call.value?.includes('"is":"running"')) await (stop(), other.pause());
+    return proceed();
+  });
+  await r.put({ id: 1, n: 1 });
+  await r.clock.advance(1_000);
+  await r.put({ id: 1, n: 2 });
+  await agent.resume();
+  await r.idle(agent);
+  expect(brief(r.wakes)).toEqual(["i1=2"]);
+});
+
 test("a row that leaves while its wake runs is not retried when that fails, and skip lets the wake run on", async () => {
   const held = gate();
   const { r, agent } = await started({}, { onWake: () => held.then(() => Promise.reject(new Error("no"))) });

@@ -73,6 +73,11 @@ export class IndexedLane implements Lane {
     }
   }
 
+  /** Has the next `follow` screen every change again, those that are no longer in a stored wake included. */
+  startAfresh(): void {
+    this.#options = undefined;
+  }
+
   enqueue(change: PendingChange): void {
     this.queue.add(change);
     this.#sweepSoon(change);

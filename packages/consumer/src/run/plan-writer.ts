@@ -44,9 +44,10 @@ export class PlanWriter {
   /** Stores the plan in one write, then starts its wakes. Resolves with whether it held anything. */
   async carryOut(mayStart: () => boolean): Promise<boolean> {
     const { journal, observer, context, writer } = this.#options;
-    const { completions, starts, expired } = this.plan;
+    const { completions, starts, expired, trimmedWakes } = this.plan;
     const hasChecked = this.checkedId > journal.snapshot.state.checkedId;
-    const isEmpty = completions.length + starts.length + expired.length + this.#capped.size === 0 && !hasChecked;
+    const size = completions.length + starts.length + expired.length + trimmedWakes.size + this.#capped.size;
+    const isEmpty = size === 0 && !hasChecked;
     const wakes: LoadedWake[] = [];
     for (const planned of starts) wakes.push(await loadWake(planned, { journal, observer, inbox: context.inbox }));
     const [capped, isStarting] = [this.#cappedTotals(), mayStart()];

@@ -1,8 +1,10 @@
 import { outcomes } from "../journal/outcomes.ts";
 import type { StoredWake } from "../journal/state.ts";
 import { limits } from "../limits.ts";
+import { followsItsRow } from "../schedule/pending-change.ts";
 import type { Plan } from "../schedule/plan.ts";
 import { type SweepTerms, staleMembersOf, sweepKey } from "../schedule/stale-sweep.ts";
+import { membersOf } from "../schedule/stored-wakes.ts";
 import type { IndexedLane } from "./indexed-lane.ts";
 import type { MergedFilter } from "./merged-filter.ts";
 import type { RunningWakes } from "./running-wakes.ts";
@@ -29,6 +31,12 @@ export async function sweepLanes({ lanes, wakes, filter, running, nowMs }: Sweep
         return outcome === outcomes.filtered ? outcomes.noLongerMatches : outcome;
       },
     };
+    const unstarted = wakes.filter((wake) => wake.queryId === queryId && hasFallenBehind(wake, lane));
+    if (unstarted.length > 0) {
+      for (const { key, members } of unstarted) plan.trimmedWakes.set(key, members.flat());
+      lane.startAfresh();
+      return false;
+    }
     if (policy.stale !== "run") {
       for (const wake of wakes) if (wake.queryId === queryId) await sweepWake(wake, terms, { plan, running });
     }
@@ -43,6 +51,16 @@ export async function sweepLanes({ lanes, wakes, filter, running, nowMs }: Sweep
     plan.waitMs = Math.min(plan.waitMs, toSweep.nextMs - nowMs);
   }
   return plan.trimmedWakes.size === 0;
+}
+
+/** A wake can be stored and not started, as when the store fails just then. It is made anew if a row has changed since. */
+function hasFallenBehind(wake: StoredWake, lane: IndexedLane): boolean {
+  const { call, attempts, isHalf, status } = wake;
+  if (call > 0 || attempts > 0 || isHalf || status.is !== "waiting" || status.until > 0) return false;
+  return membersOf(wake, lane).some(
+    ([first]) =>
+      followsItsRow(first, lane.policy?.stale !== "run") && lane.queue.changesOf(first.key as string).length > 0,
+  );
 }
 
 async function sweepWake(

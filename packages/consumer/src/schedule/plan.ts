@@ -43,7 +43,7 @@ export interface Plan {
   readonly completions: Completion[];
   /** The keys of the stored wakes whose members are among the completions. */
   readonly endedWakes: string[];
-  /** By the key of a stored wake, the first ID of each of its members that has gone stale and is among the completions. */
+  /** By the key of a stored wake, the first ID of each member that leaves it: as a completion, or to wait again. */
   readonly trimmedWakes: Map<string, number[]>;
   readonly starts: PlannedWake[];
   /** Typed records that no longer count. */
