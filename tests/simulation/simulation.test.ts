@@ -32,6 +32,11 @@ test("a rare seed reaches the bound on what leaves a lane in one write", slow, a
   expect([passed, counts["bound: completionsAtOnceMax"]]).toEqual([1, 1]);
 });
 
+test("a rare seed lands an ended subscription's load of rows after its successor's", slow, async () => {
+  const { passed, failed } = await runSeeds(testScope(), { first: 7_482, count: 1 });
+  expect([passed, failed]).toEqual([1, undefined]);
+});
+
 test("a seed replays exactly, whatever ran before it", slow, async () => {
   const digests = async (first) => (await runSeeds(testScope(), { first, count: 5 - first })).digests;
   const [together, alone] = await Promise.all([digests(1), digests(4)]);

@@ -10,6 +10,11 @@ export function loadOf({ loads }: Pick<JournalState, "loads">, { queryId, incarn
   return loads.find((load) => load.queryId === queryId && load.incarnation === incarnation);
 }
 
+/** It may belong to a subscription that has ended. */
+export function latestLoadOf({ loads }: Pick<JournalState, "loads">, queryId: string): RowLoad | undefined {
+  return loads.find((load) => load.queryId === queryId);
+}
+
 export function putLoad(state: JournalState, load: RowLoad): void {
   state.loads = [...state.loads.filter(({ queryId }) => queryId !== load.queryId), load];
 }

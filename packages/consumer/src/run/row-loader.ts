@@ -11,7 +11,7 @@ import {
 import type { AgentContext } from "../context.ts";
 import type { Journal } from "../journal/journal.ts";
 import { encodeCurrentRow } from "../journal/record.ts";
-import { isLoading, loadOf, putLoad } from "../journal/row-loads.ts";
+import { isLoading, latestLoadOf, loadOf, putLoad } from "../journal/row-loads.ts";
 import type { JournalState, LoadedRange, RowLoad } from "../journal/state.ts";
 import { limits } from "../limits.ts";
 import { SubscriptionError } from "../subscription-error.ts";
@@ -120,10 +120,13 @@ export class RowLoader {
   /** Resolves with whether there may be more. */
   async #loadPage(queryId: string, rows: RouterRows, stopping: AbortSignal): Promise<boolean> {
     const { intents, journal, context } = this.#options;
-    const intent = (await intents.recent()).get(queryId);
-    if (intent?.status !== "active" || !isLoading(journal.snapshot.state, intent)) return false;
-    let stored = loadOf(journal.snapshot.state, intent);
-    const load = stored ?? this.#newLoad(intent, "first");
+    const { state } = journal.snapshot;
+    let stored = latestLoadOf(state, queryId);
+    let intent = (await intents.recent()).get(queryId);
+    // Only an intent that was read after the stored load is sure to be the newer of the two.
+    if (stored && stored.incarnation !== intent?.incarnation) intent = (await intents.fresh()).get(queryId);
+    if (intent?.status !== "active" || !isLoading(state, intent)) return false;
+    const load = loadOf(state, intent) ?? this.#newLoad(intent, "first");
     const asking = rows.page({ queryId, key: load.key, after: load.after ?? undefined });
     const page = await unlessStopped(asking, stopping).catch((error: unknown): RowsPage => {
       // A subscription must not start without its rows, but one that is running need not stop for good.
@@ -134,7 +137,7 @@ export class RowLoader {
     if (!page) return false;
     for (const { texts, next } of writesOf(page, load, context.routerId)) {
       const expected = stored;
-      await journal.appendWith(texts, (state) => moveOn(state, { intent, expected, next }));
+      await journal.appendWith(texts, (current) => moveOn(current, { expected, next }));
       stored = next;
       this.#options.onAppended();
     }
@@ -155,9 +158,10 @@ function activeIn(intents: Intents): string {
   return active.map(({ queryId }) => JSON.stringify(queryId)).join(", ") || "none";
 }
 
-function moveOn(state: JournalState, move: { intent: Intent; expected: RowLoad | undefined; next: RowLoad }): void {
+/** Compares loads of any incarnation, so that a late write for an ended subscription cannot replace its successor's. */
+function moveOn(state: JournalState, move: { expected: RowLoad | undefined; next: RowLoad }): void {
   const placeOf = (load: RowLoad | undefined): string => JSON.stringify([load?.token, load?.count, load?.isDone]);
-  if (placeOf(loadOf(state, move.intent)) !== placeOf(move.expected)) throw new Overtaken();
+  if (placeOf(latestLoadOf(state, move.next.queryId)) !== placeOf(move.expected)) throw new Overtaken();
   putLoad(state, move.next);
 }
 
