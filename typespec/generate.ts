@@ -1,10 +1,15 @@
 import { mkdir, rm, writeFile } from "node:fs/promises";
 import { basename, join } from "node:path";
-import { compile, formatDiagnostic, NodeHost } from "@typespec/compiler";
+import { compile, formatDiagnostic, type Namespace, NodeHost, type Program } from "@typespec/compiler";
+import { emitAdmin } from "./admin-emitter.ts";
 import { emitZod, type Schema } from "./zod-emitter.ts";
 
 const contracts = join(import.meta.dirname, "../packages/contracts");
 const banner = "// Generated from typespec/ by `npm run generate`. Do not edit.\n";
+
+function expectNoDiagnostics({ diagnostics }: Program): void {
+  if (diagnostics.length > 0) throw new Error(diagnostics.map((found) => formatDiagnostic(found)).join("\n"));
+}
 
 async function compileSchemas(): Promise<Record<string, Schema>> {
   const emitted = new Map<string, Schema>();
@@ -13,11 +18,11 @@ async function compileSchemas(): Promise<Record<string, Schema>> {
     mkdirp: async () => undefined,
     writeFile: async (path, text) => void emitted.set(basename(path, ".json"), JSON.parse(text)),
   };
-  const { diagnostics } = await compile(host, join(import.meta.dirname, "main.tsp"), {
+  const program = await compile(host, join(import.meta.dirname, "main.tsp"), {
     emit: ["@typespec/json-schema"],
     options: { "@typespec/json-schema": { "file-type": "json", "seal-object-schemas": true } },
   });
-  if (diagnostics.length > 0) throw new Error(diagnostics.map((found) => formatDiagnostic(found)).join("\n"));
+  expectNoDiagnostics(program);
   return Object.fromEntries([...emitted].sort(([a], [b]) => (a < b ? -1 : 1)));
 }
 
@@ -53,4 +58,14 @@ await replaceFolder(join(contracts, "src/generated"), [
 await replaceFolder(
   join(contracts, "schemas"),
   entries.map(([name, schema]) => [`${name}.json`, `${JSON.stringify(schema, null, 2)}\n`]),
+);
+
+const admin = await compile(NodeHost, join(import.meta.dirname, "admin/main.tsp"), { noEmit: true });
+expectNoDiagnostics(admin);
+await replaceFolder(
+  join(import.meta.dirname, "../packages/admin/src/generated"),
+  emitAdmin(admin, admin.getGlobalNamespaceType().namespaces.get("Admin") as Namespace).map(([name, text]) => [
+    name,
+    banner + text,
+  ]),
 );
