@@ -58,3 +58,17 @@ export { SqlError } from "./sources/sql/sql-error.ts";
 export { SqlSource } from "./sources/sql/sql-source.ts";
 export { tryQuery } from "./sources/sql/trial.ts";
 export { planTriggers } from "./sources/sql/triggers.ts";
+export { InvalidCursorError } from "./history/cursor.ts";
+export { Histories } from "./history/histories.ts";
+export { QueryHistory } from "./history/query-history.ts";
+export type { HistoryPage, KeptChange } from "./history/reader.ts";
+export { answerHistory, type HistoryAnswer, historyAdminRoutes, historyRequestFields } from "./history/routes.ts";
+export type { FoundChange } from "./history/row-search.ts";
+export {
+  type HistorySetting,
+  type HistorySettings,
+  historySetting,
+  historySettingsOf,
+  readHistoryDefault,
+} from "./history/settings.ts";
+export type { EventContext } from "./history/writer.ts";

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { durationMs } from "./duration.ts";
 import { namesSetting, textSetting } from "./query-source.ts";
 
 /** The settings of a query that is read from a SQL database. */
@@ -22,24 +23,6 @@ export interface SqlQuery {
   readonly everyMs: number;
   readonly timeoutMs: number;
   readonly ignore: readonly string[];
-}
-
-const units: readonly (readonly [RegExp, number])[] = [
-  [/^(ms|milliseconds?)$/i, 1],
-  [/^(s|secs?|seconds?)$/i, 1_000],
-  [/^(m|mins?|minutes?)$/i, 60_000],
-  [/^(h|hours?)$/i, 3_600_000],
-  [/^(d|days?)$/i, 86_400_000],
-];
-
-const durationPart = /(\d+(?:\.\d+)?) *([a-z]+) */giy;
-
-/** NaN unless the text is one or more numbers, each with a unit, such as `1m30s`. */
-function durationMs(text: string): number {
-  const parts = [...text.trim().matchAll(durationPart)];
-  if (parts.length === 0 || parts.map(([whole]) => whole).join("") !== text.trim()) return Number.NaN;
-  const unitMs = (unit = ""): number => Number(units.find(([names]) => names.test(unit))?.[1]);
-  return Math.round(parts.reduce((sum, [, amount, unit]) => sum + Number(amount) * unitMs(unit), 0));
 }
 
 const needsUnit = "must be a number and a unit, such as 500ms, 1s or 2m";

@@ -27,7 +27,12 @@ export interface AdminAccess {
 /** A request that cannot be met. Its message is shown to the operator. */
 export class AdminError extends CodedError<"invalid_arguments" | "not_found" | "forbidden"> {}
 
-const statuses: Readonly<Record<string, number>> = { not_found: 404, forbidden: 403, state_unavailable: 503 };
+const statuses: Readonly<Record<string, number>> = {
+  not_found: 404,
+  forbidden: 403,
+  no_history: 409,
+  state_unavailable: 503,
+};
 
 /** The one way by which an admin route is mounted, so that none can be without its guard. */
 export function guarded(routes: readonly AdminRoute[], { token, isLocal, log }: AdminAccess): Route[] {
