@@ -20,6 +20,7 @@ export interface ServeFlags {
   readonly drasiServer?: string;
   readonly database?: string;
   readonly rowsFrom?: string;
+  readonly history?: string;
 }
 
 export function serve(flags: ServeFlags): Promise<number> {
@@ -42,6 +43,7 @@ function onDapr(settings: ServeFlags & ServeSettings, log: Logger): Router {
     inboundBroker,
     queryConfigPath: queries ?? queryConfigPath,
     database: databaseOf(settings),
+    history: settings.history,
     replicas,
     outbox,
     log,
@@ -60,6 +62,7 @@ function onFile(path: string, settings: ServeFlags & ServeSettings, log: Logger)
     queryConfigPath,
     drasiServer,
     database: databaseOf(settings),
+    history: settings.history,
     replicas,
     outbox,
     log,

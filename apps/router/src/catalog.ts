@@ -1,6 +1,8 @@
 import type { Query } from "@drasi-agent-router/contracts";
 import {
   checkSqlSettings,
+  type HistorySetting,
+  historySetting,
   type IntakeOptions,
   type LoadedQueries,
   loadQuerySource,
@@ -23,6 +25,8 @@ export interface QueryConfig extends IntakeOptions, SqlSettings {
   readonly columns?: readonly string[] | undefined;
   /** The only Dapr app IDs that may see the query and get its rows. */
   readonly allow?: readonly string[] | undefined;
+  /** Keeps the query's changes, rows included, such as for `7d`. `false` overrides the router's default. */
+  readonly history?: HistorySetting | undefined;
 }
 
 export type Catalog = ReadonlyMap<string, QueryConfig>;
@@ -39,6 +43,7 @@ const queryConfig = z
     key: columns,
     columns,
     allow: names.optional(),
+    history: historySetting,
     nullBeforeAsInsert: flag,
     skipBootstrap: flag,
     ...sqlSettings,

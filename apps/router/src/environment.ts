@@ -49,6 +49,7 @@ export interface ServeSettings {
   readonly bulkPublish: boolean;
   readonly messageBytesMax: number | undefined;
   readonly host: string | undefined;
+  readonly history: string | undefined;
   readonly operator: OperatorOptions;
   readonly outbox: Partial<Record<keyof typeof outboxVariables, number>>;
 }
@@ -75,6 +76,7 @@ export function readServeSettings(environment: Environment): ServeSettings {
     messageBytesMax: wholeNumberVariable(environment, "BROKER_MESSAGE_BYTES_MAX"),
     // Some shells set HOST, and Kubernetes sets names that end in _HOST and _PORT for every service.
     host: optionalVariable(environment, "LISTEN_ADDRESS"),
+    history: optionalVariable(environment, "HISTORY"),
     operator: {
       adminToken: optionalVariable(environment, "ADMIN_TOKEN"),
       restrictCallers: flagVariable(environment, "RESTRICT_CALLERS"),

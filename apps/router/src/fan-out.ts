@@ -10,6 +10,7 @@ import { isAllowed } from "./access.ts";
 import type { Catalog } from "./catalog.ts";
 import type { Dispatcher } from "./delivery/dispatcher.ts";
 import type { Envelopes } from "./envelopes.ts";
+import type { RouterHistory } from "./history/router-history.ts";
 import type { Decisions } from "./operations/decisions.ts";
 import type { RuleBook } from "./rules/rule-book.ts";
 
@@ -20,6 +21,7 @@ export interface FanOutParts {
   readonly envelopes: Envelopes;
   readonly dispatcher: Dispatcher;
   readonly decisions: Decisions;
+  readonly history: RouterHistory;
   readonly clock: Clock;
   readonly log: Logger;
 }
@@ -28,7 +30,7 @@ const handled: Outcome = { kind: "handled" };
 
 /** Sends each change to the inboxes whose rules, as they stand when the event arrives, ask for it. */
 export async function fanOut(event: PackedEvent, parts: FanOutParts): Promise<Outcome> {
-  const { catalog, rules, sequences, envelopes, dispatcher, decisions, clock, log } = parts;
+  const { catalog, rules, sequences, envelopes, dispatcher, decisions, history, clock, log } = parts;
   const { queryId, sequence } = event;
   if (event.kind === "control") {
     log.info({ queryId, sequence, signal: event.signal }, "Drasi sent a control signal.");
@@ -45,8 +47,10 @@ export async function fanOut(event: PackedEvent, parts: FanOutParts): Promise<Ou
   const inboxes = matched.length;
   const attributes = { "drasi.query": queryId, "drasi.sequence": sequence, "drasi.inboxes": inboxes };
   const span = startSpan("drasi route", [event.trace?.traceparent], attributes);
-  const batches = inboxes === 0 ? [] : envelopes.batches(under(span, event), matched, clock.now());
+  const now = clock.now();
+  const batches = inboxes === 0 ? [] : envelopes.batches(under(span, event), matched, now);
   const sending = dispatcher.dispatch(batches);
+  const keep = history.prepare(event, now);
 
   // What no delivery needs is done while the broker works.
   log.debug({ queryId, sequence, inboxes }, "Routing a packed event.");
@@ -57,13 +61,14 @@ export async function fanOut(event: PackedEvent, parts: FanOutParts): Promise<Ou
   const changes = event.changes.i.length + event.changes.u.length + event.changes.d.length;
   const deliveries = batches.reduce((sum, { count }) => sum + count, 0);
 
-  const isSafe = (await sending) && hasRules;
+  const isSent = (await sending) && hasRules;
+  const isSafe = isSent && (!keep || (await keep()));
   span.end();
   const kind = isSafe ? "routed" : "deferred";
   const durationMs = Math.round(monotonicMs(clock) - startedAt);
   decisions.note({ kind, queryId, sequence, config, keys, matchedBefore, changes, inboxes, deliveries, durationMs });
   if (isSafe) return handled;
-  const reason = hasRules ? "not_handed_on" : "rules_unavailable";
+  const reason = isSent ? "history_unavailable" : hasRules ? "not_handed_on" : "rules_unavailable";
   log.warn({ queryId, sequence, reason }, "Asked for a packed event to be sent again.");
   return { kind: "deferred", reason };
 }

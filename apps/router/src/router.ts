@@ -1,5 +1,7 @@
 import { routerDeadLetterTopic } from "@drasi-agent-router/contracts";
 import {
+  type HistorySetting,
+  historyAdminRoutes,
   type Outcome,
   type PackedEvent,
   type QuerySource,
@@ -37,6 +39,7 @@ import { Outboxes } from "./delivery/outboxes.ts";
 import { Envelopes } from "./envelopes.ts";
 import { checkRouterId } from "./environment.ts";
 import { type FanOutParts, fanOut } from "./fan-out.ts";
+import { RouterHistory } from "./history/router-history.ts";
 import { mcpRoutes } from "./mcp-routes.ts";
 import { Decisions } from "./operations/decisions.ts";
 import { insightRoutes } from "./operations/insight-routes.ts";
@@ -67,6 +70,8 @@ export type RouterOptions = QuerySource<QueryConfig> &
     readonly drasiServer?: string | undefined;
     /** For the queries that have `sql`: a `postgres://` URL, or the path of a SQLite file. It is only ever read. */
     readonly database?: string | undefined;
+    /** For the queries that do not say: keeps their changes, rows included, such as for `7d`. The default is not to. */
+    readonly history?: HistorySetting | undefined;
     /** Lets several routers share one router ID. Every one of them must set it. */
     readonly replicas?: boolean | undefined;
     readonly outbox?: Partial<OutboxLimits> | undefined;
@@ -99,10 +104,17 @@ export function createRouter(options: RouterOptions): Router {
   const { configs: catalog, watch: queryWatch } = loadCatalog(options);
   const { adminToken, restrictCallers, decisionsMax, hasMetrics } = readOperatorOptions(options);
   const metrics = hasMetrics ? new RouterMetrics(() => parts) : undefined;
-  const decisions = new Decisions(backend, { decisionsMax, onDecision: (decision) => metrics?.count(decision) });
+  const decisions = new Decisions(backend, {
+    decisionsMax,
+    onDecision(decision) {
+      metrics?.count(decision);
+      parts.history.note(decision);
+    },
+  });
   const onEvent = (event: PackedEvent): Promise<Outcome> => rows.beforeRouting(event, () => fanOut(event, parts));
-  const parts = assemble(options, { catalog, decisions, log }, onEvent);
-  const { routerId, rules, outboxes } = parts;
+  const parts: RouterParts & FanOutParts = assemble(options, { catalog, decisions, log }, onEvent);
+  const { routerId, rules, outboxes, history } = parts;
+  const { histories } = history;
 
   const [taker, registry] = [resultTaker(parts, log), metrics?.registry];
   const results = new ResultFeed(taker, {
@@ -137,7 +149,7 @@ export function createRouter(options: RouterOptions): Router {
     subscriptions: [dropped.subscription(), ...Array.from(catalog.keys(), subscriptionTo)],
     routes: [
       ...mcpRoutes((name, args, request) => callTool({ ...tools, caller: identify(request, backend) }, name, args)),
-      rowsRoute({ rows, catalog, rules, backend, adminToken, restrictCallers, log }),
+      rowsRoute({ rows, histories, catalog, rules, backend, adminToken, restrictCallers, log }),
       ...guarded(adminRoutes, { token: adminToken, isLocal: backend.isLocal, log }),
       readyRoute,
       unknownQueryRoute((refusal, body) => dropped.refused(undefined, refusal, body)),
@@ -163,9 +175,11 @@ export function createRouter(options: RouterOptions): Router {
         warnOfOddQueries(log, catalog, rules);
         results.follow();
         sql.follow();
+        histories.follow();
       };
       const subscribe = (queryId: string): boolean => tenancy.subscribe(subscriptionTo(queryId));
       onChange();
+      histories.start();
       queryWatch?.start({ clock: backend.clock, log, subscribe, onChange });
       await sql.firstReads();
       const sizes = { queries: catalog.size, rules: rules.table.size };
@@ -181,6 +195,7 @@ export function createRouter(options: RouterOptions): Router {
         rows.close();
         await hasStopped;
         await outboxes.close();
+        await history.stop();
         await rules.close();
       });
     },
@@ -200,6 +215,7 @@ const refuseUnknownOptions = knownOptions<RouterOptions>("createRouter", {
   isFedByDrasi: true,
   readBytesMax: true,
   readTimeoutMs: true,
+  history: true,
   replicas: true,
   outbox: true,
   log: true,
@@ -232,6 +248,7 @@ function assemble(
     deadLetters,
     publisher,
     outboxes,
+    history: new RouterHistory({ routerId, storage: backend, catalog, rules, log }, options.history),
     clock: backend.clock,
     sequences: new SequenceWatch(),
     envelopes: new Envelopes({ routerId, brokerName: backend.brokerName }),
@@ -261,6 +278,7 @@ function adminRoutesOf(
     ...ruleRoutes(parts, { restrictCallers }),
     ...insightRoutes(parts, sql),
     ...subscriberRoutes(parts),
+    ...historyAdminRoutes({ histories: parts.history.histories, hasQuery: (id) => parts.catalog.has(id) }),
     ...deadLetterRoutes(new DeadLetterDesk(() => letterBoxes(parts), parts.backend.clock)),
   ];
 }

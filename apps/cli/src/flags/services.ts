@@ -23,6 +23,7 @@ function serveCommand(program: Command): Command {
     .option("--embedded <file>", "keep rules and topics in this SQLite file, and need no Dapr")
     .option("--drasi-server <url>", "with --embedded, take changes from this Drasi Server; it can lose some")
     .addOption(databaseOption())
+    .option("--history <span>", "keep each query's changes this long, such as 7d (default: $HISTORY, then none)")
     .addOption(
       new Option(
         "--rows-from <source>",

@@ -14,7 +14,7 @@ const agentsArguments = z.strictObject({ name: z.string().min(1) });
 const tailArguments = z.strictObject({ from: z.coerce.number().int().min(0).optional(), limit: limit(20, 1_000) });
 const explainArguments = z.strictObject({
   query_id: z.string(),
-  agent: agentArgument,
+  agent: agentArgument.optional(),
   key: z.record(z.string(), z.union([z.string(), z.number(), z.boolean()])),
 });
 

@@ -5,6 +5,7 @@ import type { DroppedEventsParts } from "../delivery/dropped-events.ts";
 import type { NumberedPublisher } from "../delivery/numbered-publisher.ts";
 import type { OutboxLimits } from "../delivery/outbox-limits.ts";
 import type { Outboxes } from "../delivery/outboxes.ts";
+import type { RouterHistory } from "../history/router-history.ts";
 import type { RuleBook } from "../rules/rule-book.ts";
 import type { Decisions } from "./decisions.ts";
 
@@ -20,4 +21,5 @@ export interface RouterParts extends Pick<DroppedEventsParts, "route"> {
   readonly limits: OutboxLimits;
   readonly deadLetters: DeadLetterStores;
   readonly decisions: Decisions;
+  readonly history: RouterHistory;
 }

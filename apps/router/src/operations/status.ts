@@ -73,12 +73,13 @@ function sentAtOf(message: string | undefined): number | undefined {
 }
 
 /** The catalog, and the queries that have left it but still have rules. */
-export function queries({ catalog, rules, decisions }: RouterParts, sql: SqlSource): object {
+export function queries({ catalog, rules, decisions, history }: RouterParts, sql: SqlSource): object {
   const lastEventAt = new Map<string | undefined, number>();
   for (const { at, decision } of decisions.all())
     if ("queryId" in decision && decision.kind !== "gap") lastEventAt.set(decision.queryId, at);
   const describe = (queryId: string): object => {
     const config = catalog.get(queryId);
+    const kept = history.histories.of(queryId)?.settings;
     return {
       query_id: queryId,
       in_catalog: config !== undefined,
@@ -88,6 +89,7 @@ export function queries({ catalog, rules, decisions }: RouterParts, sql: SqlSour
       rules: rules.list({ queryId }).length,
       last_event_at: lastEventAt.get(queryId) ?? null,
       sql: sql.statusOf(queryId) ?? null,
+      history: kept ? { keep_ms: kept.keepMs, bytes_max: kept.bytesMax } : null,
     };
   };
   const ids = new Set([...catalog.keys(), ...rules.table.queryIds()]);

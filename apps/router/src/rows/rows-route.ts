@@ -1,5 +1,5 @@
 import { Subscriber } from "@drasi-agent-router/contracts";
-import { ReadError } from "@drasi-agent-router/reaction";
+import { answerHistory, type Histories, historyRequestFields, ReadError } from "@drasi-agent-router/reaction";
 import {
   argumentsOf,
   CodedError,
@@ -20,6 +20,7 @@ import type { CurrentRows } from "./current-rows.ts";
 
 export interface RowsRouteParts {
   readonly rows: CurrentRows;
+  readonly histories: Histories;
   readonly catalog: Catalog;
   readonly rules: RuleBook;
   readonly backend: { readonly isLocal: boolean };
@@ -43,6 +44,7 @@ const [subscriber, query_id] = [Subscriber.optional(), z.string()];
 const rowsRequest = z.discriminatedUnion("read", [
   z.strictObject({ read: z.literal("columns"), subscriber }),
   z.strictObject({ read: z.literal("check"), subscriber, query_id }),
+  z.strictObject({ read: z.literal("history"), subscriber, ...historyRequestFields }),
   z.strictObject({
     read: z.literal("row"),
     subscriber,
@@ -68,7 +70,13 @@ const rowsRequest = z.discriminatedUnion("read", [
 ]);
 type RowsRequest = z.output<typeof rowsRequest>;
 
-const statuses = { invalid_arguments: 422, unknown_query: 404, no_rows: 409, rows_not_ready: 503 } as const;
+const statuses = {
+  invalid_arguments: 422,
+  unknown_query: 404,
+  no_rows: 409,
+  no_history: 409,
+  rows_not_ready: 503,
+} as const;
 
 /** `POST /rows`. It is one path, so that one line of an access policy allows it. */
 export function rowsRoute(parts: RowsRouteParts): Route {
@@ -113,7 +121,8 @@ async function agentReader(parts: RowsRouteParts, http: HttpRequest, agent: Subs
   };
 }
 
-async function answer({ rows, catalog }: RowsRouteParts, reader: Reader, request: RowsRequest): Promise<object> {
+async function answer(parts: RowsRouteParts, reader: Reader, request: RowsRequest): Promise<object> {
+  const { rows, histories, catalog } = parts;
   if (request.read === "columns") {
     const visible = [...catalog].filter(([, config]) => reader.mayRead(config));
     const queries = await Promise.all(
@@ -124,6 +133,7 @@ async function answer({ rows, catalog }: RowsRouteParts, reader: Reader, request
   const queryId = request.query_id;
   const config = catalog.get(queryId);
   if (!config || !reader.mayRead(config)) throw new RuleError("unknown_query", "It has no such query.");
+  if (request.read === "history") return answerHistory(histories, request);
   if (request.read === "check") return { rows_from: rows.originOf(queryId).name };
   if (request.read === "row") return { json: (await rows.rowOf(queryId, request.key)) ?? null };
   const rule = reader.rules.find((each) => each.queryId === queryId);

@@ -82,7 +82,7 @@ export class QueryHistory {
     return readPage(this.#tree, await this.#head(), cursor, options);
   }
 
-  /** One row's changes, newest first, with the gaps and notes between them. */
+  /** One row's changes, newest first, with the gaps and notes between them. It reads on only as they are taken. */
   async search(key: TypedKey): Promise<{ keptSince: number; found: AsyncIterable<Found> }> {
     const head = await this.#head();
     return { keptSince: head.floor.at, found: searchRow(this.#tree, head, key) };
