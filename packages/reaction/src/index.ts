@@ -72,3 +72,4 @@ export {
   readHistoryDefault,
 } from "./history/settings.ts";
 export type { EventContext } from "./history/writer.ts";
+export { exportLines } from "./history/export-lines.ts";

@@ -5,6 +5,7 @@ import { createRouter, type QueryConfig, type Router } from "@drasi-agent-router
 import { type Backend, type Clock, CodedError, ConfigError } from "@drasi-agent-router/runtime";
 import { manualClock, memoryWorld, recordingLogger } from "@drasi-agent-router/runtime/testing";
 import { type RunningAgent, whyNotWoken, whyWaiting } from "./diagnosis.ts";
+import { readExportedEvents } from "./exported-events.ts";
 import { Receipts } from "./receipts.ts";
 import { Recorder, type TestWake } from "./recorder.ts";
 
@@ -45,6 +46,10 @@ export interface TestRouter {
   /** Sends one packed event, and leaves the clock alone. */
   publish(queryId: string, changes: TestChange | readonly TestChange[]): Promise<void>;
   /**
+   * Sends the JSON Lines that `history export` wrote, stepping the clock as it went between them, and then settles.
+   */
+  play(exported: string, options?: { readonly withinMs?: number }): Promise<TestWake[]>;
+  /**
    * Steps the clock until no running agent has a change waiting, and gives the wakes that no earlier call gave.
    * Rejects, and says why, if that takes over `withinMs` of the clock's time: by default ten minutes, and
    * the length of any outage, which it steps through. It does not wait for an open wait or approval.
@@ -68,6 +73,7 @@ export async function startTestRouter(options: TestRouterOptions): Promise<TestR
     startAgent: (agentOptions) => stage.startAgent(agentOptions as TestAgentOptions<unknown, unknown>),
     emit: (queryId, changes) => stage.emit(queryId, [changes].flat()),
     publish: (queryId, changes) => stage.publish(queryId, [changes].flat()),
+    play: (exported, { withinMs } = {}) => stage.play(exported, withinMs),
     settle: ({ withinMs } = {}) => stage.settle(withinMs),
     stop: () => stage.stop(),
   };
@@ -140,10 +146,7 @@ class Stage {
   }
 
   async publish(queryId: string, changes: readonly TestChange[]): Promise<void> {
-    if (!Object.hasOwn(this.#queries, queryId)) {
-      const known = JSON.stringify(Object.keys(this.#queries));
-      throw new ConfigError(`The test router has no query ${JSON.stringify(queryId)}. It has ${known}.`);
-    }
+    this.#requireQuery(queryId);
     if (changes.length === 0 || changes.some((change) => !change?.before && !change?.after)) {
       throw new ConfigError("Give a change as { after: row }, { before: row } or both, or a list of those.");
     }
@@ -157,8 +160,32 @@ class Stage {
     const message = wrapPackedEvent({ id: `${this.#sequence}`, queryId, json });
     const event = readPackedEvent(Buffer.from(message), queryId);
     if (event.kind === "refused") throw new ConfigError(`The router would drop these changes: ${event.detail}`);
+    await this.#send(queryId, message);
+  }
+
+  async play(exported: string, withinMs: number | undefined): Promise<TestWake[]> {
+    const events = readExportedEvents(exported);
+    for (const { queryId } of events) this.#requireQuery(queryId);
+    const shiftMs = this.clock.now() - (events.find(({ at }) => at !== undefined)?.at ?? 0);
+    for (const { queryId, at = Number.NEGATIVE_INFINITY, message } of events) {
+      while (this.clock.now() < at + shiftMs) {
+        await this.#recorder.idle(this.#handlerMsMax);
+        await this.#stepClock(at + shiftMs, true);
+      }
+      await this.#send(queryId, message);
+    }
+    return this.settle(withinMs);
+  }
+
+  async #send(queryId: string, message: string): Promise<void> {
     await this.#world.publisher.publish(resultsTopic(queryId), message, { timeoutMs: settleMsDefault });
     await this.clock.settle();
+  }
+
+  #requireQuery(queryId: string): void {
+    if (Object.hasOwn(this.#queries, queryId)) return;
+    const known = JSON.stringify(Object.keys(this.#queries));
+    throw new ConfigError(`The test router has no query ${JSON.stringify(queryId)}. It has ${known}.`);
   }
 
   async emit(queryId: string, changes: readonly TestChange[]): Promise<TestWake[]> {

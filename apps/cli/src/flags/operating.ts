@@ -214,7 +214,7 @@ function group(program: Command, name: string, does: string, ...flags: string[])
   return program.command(name).description(does).addHelpText("after", `\nExample:\n  ${example}`);
 }
 
-function operatorCommand(parent: Command, name: string, { does, of, examples, notes }: Description): Command {
+export function operatorCommand(parent: Command, name: string, { does, of, examples, notes }: Description): Command {
   const command = parent.command(name).description(does);
   const url = new Option("--url <url>", "the router, or its Dapr invoke URL").env("ROUTER_URL");
   if (of !== "agent") command.addOption(url.default("http://127.0.0.1:8000"));

@@ -152,7 +152,7 @@ function printSteps(steps: readonly Step[], unknownBefore: Record<string, number
   }
 }
 
-function keyOf(pairs: readonly string[]): Record<string, string> {
+export function keyOf(pairs: readonly string[]): Record<string, string> {
   const cells = pairs.map((pair): [string, string] => {
     const [column = "", ...value] = pair.split("=");
     if (column.trim() !== "" && value.length > 0) return [column.trim(), value.join("=")];

@@ -1,0 +1,64 @@
+import { once } from "node:events";
+import { exportLines, type HistoryAnswer } from "@drasi-agent-router/reaction";
+import { z } from "zod";
+import { asText, print, printJson, printNote } from "../terminal.ts";
+import { AdminClient, type TargetFlags } from "./admin-client.ts";
+import { keyOf } from "./explain.ts";
+import { readTime, timeText } from "./times.ts";
+
+interface HistoryFlags extends TargetFlags {
+  readonly query: string;
+  readonly since?: string;
+  readonly until?: string;
+  readonly key?: readonly string[];
+}
+
+const pageSchema = z.custom<HistoryAnswer>((value) => Array.isArray((value as HistoryAnswer | undefined)?.changes));
+
+export async function exportHistory(flags: HistoryFlags): Promise<number> {
+  const client = new AdminClient("router", flags.url);
+  const now = Date.now();
+  const [since, until] = [readTime("--since", flags.since, now), readTime("--until", flags.until, now)];
+  const request = { query_id: flags.query, since, until, key: flags.key && keyOf(flags.key) };
+  let [changeCount, eventCount] = [0, 0];
+
+  async function* changes(): AsyncGenerator<HistoryAnswer["changes"][number]> {
+    for (let after: string | undefined, isLast = false; !isLast; ) {
+      const page: HistoryAnswer = await client.post("/admin/history", pageSchema, { ...request, after });
+      if (after === undefined && since !== undefined && since < page.kept_since) {
+        printNote(`The history goes back only to ${timeText(page.kept_since)}.`);
+      } else if (page.has_gap) {
+        printNote(`The history has a gap after change ${changeCount}: some changes may be missing there.`);
+      }
+      changeCount += page.changes.length;
+      yield* page.changes;
+      [after, isLast] = [page.cursor, page.is_last];
+    }
+  }
+
+  for await (const line of exportLines(flags.query, changes())) {
+    eventCount++;
+    // The escapes are JSON's own, so each row keeps its value.
+    if (!process.stdout.write(`${asText(line)}\n`)) await once(process.stdout, "drain");
+  }
+  printNote(`Changes exported: ${changeCount}. Events: ${eventCount}.`);
+  return 0;
+}
+
+export async function forgetRow(flags: HistoryFlags): Promise<number> {
+  const answer = await new AdminClient("router", flags.url).post(
+    "/admin/history/forget",
+    z.object({ forgotten_count: z.number() }),
+    { query_id: flags.query, key: keyOf(flags.key ?? []) },
+  );
+  if (flags.json) {
+    printJson(answer);
+  } else if (answer.forgotten_count === 0) {
+    print("The history has no change of that row. Letter case counts, in columns and in values.");
+  } else {
+    print(`Changes erased from the history: ${answer.forgotten_count}.`);
+    print("A copy may still be in: the query's current rows, other queries, an MCP reaction's history, the broker,");
+    print("outboxes, agents' waiting changes, dead letters, exported files and the store's backups.");
+  }
+  return 0;
+}
