@@ -18,6 +18,7 @@ const sections: Record<string, () => Promise<{ run: Section }>> = {
   idle: () => import("./consumer/idle.ts"),
   mcp: () => import("./mcp/live.ts"),
   sql: () => import("./sql/source.ts"),
+  history: () => import("./history/history.ts"),
 };
 
 const asked = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(sections);

@@ -20,3 +20,9 @@ export const sqlScene = {
   setUp: `CREATE TABLE parcels (id, note); INSERT INTO parcels VALUES (1, '${notes.page}'), (2, '${notes.short}');`,
   update: "UPDATE parcels SET note = 'late' WHERE id = 2;",
 };
+
+/** The first row is long enough for a document of its own, and the others fill a node. */
+export const historyScene = {
+  queries: { parcels: { title: "Parcels", description: "D", key: ["id"], history: "7d" } },
+  rows: [9_000, 6_000, 6_000, 6_000, 1].map((length, id) => ({ id, note: "é".padEnd(length, "x") })),
+};

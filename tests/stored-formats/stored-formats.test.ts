@@ -14,7 +14,7 @@ import { mockViewService, readRows, rowsClient } from "../support/current-rows.t
 import { added, mockDrasiServer } from "../support/drasi-server.ts";
 import { eventually, repositoryRoot, testScope } from "../support/index.ts";
 import { sqliteFile } from "../support/sqlite-source.ts";
-import { absent, notes, packedEvent, queries, routerId, sqlScene, subscriber } from "./scene.ts";
+import { absent, historyScene, notes, packedEvent, queries, routerId, sqlScene, subscriber } from "./scene.ts";
 import { openInMemory } from "./wake-checks.ts";
 
 vi.mock("../../packages/runtime/src/storage/document-format.ts", { spy: true });
@@ -24,6 +24,7 @@ const sqlSample = "../sql-source/router.json";
 const gapSample = "../gaps/router-and-agent.json";
 const attachSample = "../drasi-server/router.json";
 const rowsSample = "../current-rows/router.json";
+const historySample = "../history/router.json";
 const waitingRows = [
   { id: 3, weight: 9007199254740993n, note: notes.short },
   { id: 4, note: notes.segment },
@@ -249,6 +250,22 @@ function formatsInSource() {
   return [...named, ...logs].flatMap(withEarlier).sort();
 }
 
+async function historyKeepsAll() {
+  const { clock, world } = await worldOf(historySample);
+  const backend = world.backend();
+  await clock.until(createRouter({ routerId, backend, queries: historyScene.queries }).start());
+  const post = async (url, fields) => {
+    const body = JSON.stringify({ query_id: "parcels", ...fields });
+    return JSON.parse((await backend.request({ method: "POST", url, body })).body);
+  };
+  const { changes } = await post("/admin/history");
+  expect(changes.map(({ after }) => JSON.parse(after))).toEqual(historyScene.rows);
+  const { agents } = await post("/admin/explain", { key: { id: 0 } });
+  expect(agents).toMatchObject([{ reason: "published", operations_now: [] }]);
+}
+
+test("a history keeps its rows, and who was sent them", historyKeepsAll);
+
 test("every format in the source is read from a sample", async () => {
   decodeDocument.mockClear();
   for (const open of [
@@ -259,14 +276,16 @@ test("every format in the source is read from a sample", async () => {
     gapsKeepAll,
     attachmentKeepsAll,
     currentRowsKeepAll,
+    historyKeepsAll,
   ])
     await open();
   const { clock, sample: lanes } = await openInMemory("lanes/outage-memory.json.gz", {});
   // Its packs are read once the lease of the process that wrote it has run out.
   await clock.advance(11_000);
   // What today's code wrote and then read back does not count. A dead letter's heading is a line inside a document.
-  const stored = ["router-and-agent.json", "mcp-reaction.json", gapSample, attachSample, sqlSample, rowsSample].flatMap(
-    (name) => Object.values(JSON.parse(readFileSync(sample(name), "utf8")).documents),
+  const later = [gapSample, attachSample, sqlSample, rowsSample, historySample];
+  const stored = ["router-and-agent.json", "mcp-reaction.json", ...later].flatMap((name) =>
+    Object.values(JSON.parse(readFileSync(sample(name), "utf8")).documents),
   );
   stored.push(...Object.values(lanes.documents), readFileSync(sample("mcp-client.json"), "utf8").trim());
   const isSampled = (text) => stored.some((each) => each === text || each.includes(JSON.stringify(text).slice(1, -1)));

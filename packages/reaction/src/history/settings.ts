@@ -16,18 +16,22 @@ const keepMsMin = 60_000;
 const keepMsMax = 3_650 * 86_400_000;
 
 /** NaN unless it is a number of bytes, or a number and a unit such as `MB` or `MiB`. */
-function sizeInBytes(size: string | number): number {
-  const [, amount, prefix = "", binary] = /^(\d+(?:\.\d+)?) *(?:([kmgt])(i)?)?b?$/i.exec(String(size).trim()) ?? [];
+function sizeInBytes(size: string): number {
+  const [, amount, prefix = "", binary] = /^(\d+(?:\.\d+)?) *(?:([kmgt])(i)?)?b?$/i.exec(size.trim()) ?? [];
   return Math.floor(Number(amount) * (binary ? 1024 : 1000) ** ["", "k", "m", "g", "t"].indexOf(prefix.toLowerCase()));
 }
 
 const isOff = (value: unknown): boolean => value === false || /^(false|off|no)$/i.test(String(value).trim());
 
+function fieldsOf(value: unknown): Record<string, unknown> {
+  if (typeof value !== "object" || value === null || Array.isArray(value)) return { keep: value };
+  return Object.fromEntries(Object.entries(value).map(([name, field]) => [name.toLowerCase(), field]));
+}
+
 /** What is wrong with a setting, if anything. */
 function faultOf(value: unknown): string | undefined {
   if (isOff(value)) return undefined;
-  const isLongForm = typeof value === "object" && value !== null && !Array.isArray(value);
-  const { keep, bytes, ...others }: Record<string, unknown> = isLongForm ? { ...value } : { keep: value };
+  const { keep, bytes, ...others } = fieldsOf(value);
   if (Object.keys(others).length > 0) return "takes only keep and bytes, as in { keep: 7d, bytes: 64MiB }";
   const keepMs = typeof keep === "string" ? durationMs(keep) : Number.NaN;
   if (Number.isNaN(keepMs)) return "must say how long to keep changes, such as 7d or { keep: 7d, bytes: 64MiB }";
@@ -44,8 +48,8 @@ export const historySetting: z.ZodOptional<z.ZodType<HistorySetting>> = z
 /** Takes a setting that has been checked. Gives nothing where history is off. */
 export function historySettingsOf(setting: HistorySetting | undefined): HistorySettings | undefined {
   if (!setting || isOff(setting)) return undefined;
-  const { keep, bytes = bytesMaxDefault } = typeof setting === "string" ? { keep: setting } : setting;
-  return { keepMs: durationMs(keep), bytesMax: sizeInBytes(bytes) };
+  const { keep, bytes = bytesMaxDefault } = fieldsOf(setting);
+  return { keepMs: durationMs(String(keep)), bytesMax: sizeInBytes(String(bytes)) };
 }
 
 /** The setting for queries that have none of their own. Throws a `ConfigError`. */
