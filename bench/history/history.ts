@@ -62,7 +62,7 @@ async function filled(scope: Scope, count: number): Promise<Record<"find" | "sea
   await tenancy.start();
   scope.defer(() => tenancy.stop(async () => {}));
   const settingsOf = (): { keepMs: number; bytesMax: number } => ({ keepMs: 1e10, bytesMax: 256 * 1024 ** 2 });
-  const history = new Histories({ storage, log: silentLogger, owner: "bench", settingsOf }).of("q");
+  const history = new Histories({ storage, log: silentLogger, owner: "bench", settingsOf, keyOf: () => ["parcelId"] }).of("q");
   if (!history) throw new Error("The query keeps no history.");
   const [start, events] = [Date.now() + 60_000, count / 10];
   for (let first = 0; first < events; first += 20) {

@@ -49,6 +49,7 @@ export class RouterHistory {
       storage,
       log,
       owner: `router ${routerId}`,
+      keyOf: (queryId) => catalog.get(queryId)?.key,
       settingsOf(queryId) {
         const config = catalog.get(queryId);
         return config && (config.history === undefined ? byDefault : historySettingsOf(config.history));

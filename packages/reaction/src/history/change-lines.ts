@@ -1,5 +1,4 @@
-import { rowKeyHash, type TypedKey, writtenKeyHash } from "@drasi-agent-router/runtime";
-import { type ChangeEvent, Changes, type Operation, operations } from "../intake/packed-event.ts";
+import { type ChangeEvent, type Operation, operations } from "../intake/packed-event.ts";
 
 // A change is stored as one line: its row before, a tab, and its row after. An erased change is an empty line, so the
 // others keep their positions.
@@ -42,33 +41,4 @@ function onOneLine(row = ""): string {
 export function rowsOfLine(line: string): { before?: string; after?: string } {
   const [before, after] = line.split("\t");
   return { ...(before && { before }), ...(after && { after }) };
-}
-
-/** Finds the changes whose row had a key before or has it after. As in `explain`, 7, 7.0 and "7" are one key. */
-export class KeyFilter {
-  readonly #columns: readonly string[];
-  readonly #hash: string | undefined;
-  readonly #plainCells: readonly RegExp[];
-
-  constructor(key: TypedKey) {
-    this.#columns = Object.keys(key);
-    this.#hash = rowKeyHash("", this.#columns, key);
-    this.#plainCells = Object.entries(key)
-      .filter(([column, value]) => /^[\w-]+$/.test(`${column}${value}`))
-      .map(([column, value]) => new RegExp(`"${column}" *: *"?${value}(?![\\w-])|\\\\u00[2-7]`));
-  }
-
-  /** A quick look at one line or many, which is true of all that `matches` would take. */
-  mayMatch(text: string): boolean {
-    return this.#plainCells.every((cell) => cell.test(text));
-  }
-
-  matches(line: string): boolean {
-    return this.mayMatch(line) && line.split("\t").some((row) => row !== "" && this.#hashOf(row) === this.#hash);
-  }
-
-  #hashOf(row: string): string | undefined {
-    const bytes = Buffer.from(row);
-    return writtenKeyHash("", new Changes(bytes, [0, bytes.length, 0, 0]).cells("before", 0, this.#columns));
-  }
 }

@@ -1,7 +1,7 @@
 import type { TypedKey } from "@drasi-agent-router/runtime";
 import { TimeSlice } from "../rows/time-slice.ts";
-import { KeyFilter } from "./change-lines.ts";
 import { type Item, nodeFormat, partFormat } from "./format.ts";
+import { KeyFilter } from "./key-filter.ts";
 import type { Tree } from "./tree.ts";
 
 /** Overwrites each change of a row wherever it is stored, trimmed or not. Resolves with how many it erased. */
@@ -45,7 +45,7 @@ export async function forgetRow(tree: Tree, key: TypedKey): Promise<number> {
   }
 
   async function eraseBelow(items: readonly Item[]): Promise<void> {
-    for (const item of items) {
+    for (const item of items.filter((each) => filter.mayBeIn(each))) {
       await slice.pauseIfOver();
       if (item.kind === "changes" && "parts" in item.body) await eraseParts(item.body.parts);
       if (item.kind !== "link") continue;

@@ -18,6 +18,13 @@ export interface Mark {
 /** Short text is held in place. Longer text is in documents of its own, which `parts` names in order. */
 export type Body = { text: string } | { readonly parts: readonly string[] };
 
+/** A Bloom filter of the keys of some changes' rows, by the key columns that the query then had. */
+export interface KeySummary {
+  readonly columns: readonly string[];
+  /** In base64. */
+  readonly bits: string;
+}
+
 /** A run of one operation's changes from one event, a line each. */
 export interface ChangesEntry {
   readonly kind: "changes";
@@ -30,6 +37,8 @@ export interface ChangesEntry {
   /** The place of the first change among the event's changes of this operation. */
   readonly position: number;
   readonly body: Body;
+  /** Only for a body in parts. */
+  readonly keys?: KeySummary | undefined;
 }
 
 /**
@@ -54,6 +63,8 @@ export interface Link {
   /** Of the events below, if there are any. They let the search for a copy pass the node by. */
   readonly sequences?: Range | undefined;
   readonly sourceTimes?: Range | undefined;
+  /** Only for a node that holds nothing but changes, all in place. */
+  readonly keys?: KeySummary | undefined;
 }
 
 export type Item = Entry | Link;
@@ -100,6 +111,7 @@ export function namesOf({ prefix, count }: Staged): string[] {
 const mark = z.object({ offset: z.int(), at: z.number(), bytes: z.number() });
 const body = z.union([z.object({ text: z.string() }), z.object({ parts: z.array(z.string()) })]);
 const range = z.tuple([z.number(), z.number()]).optional();
+const keys = z.object({ columns: z.array(z.string()), bits: z.string() }).optional();
 const node = z.object({
   start: mark,
   items: z.array(
@@ -113,6 +125,7 @@ const node = z.object({
         op: z.enum(["i", "u", "d"]),
         position: z.int(),
         body,
+        keys,
       }),
       z.object({ kind: z.enum(["gap", "note", "context"]), end: mark, body }),
       z.object({
@@ -122,6 +135,7 @@ const node = z.object({
         level: z.int(),
         sequences: range,
         sourceTimes: range,
+        keys,
       }),
     ]),
   ),

@@ -11,6 +11,8 @@ export interface HistoriesOptions {
   readonly owner: string;
   /** What a query's settings now ask for. Nothing if it keeps no history, or there is no such query. */
   settingsOf(queryId: string): HistorySettings | undefined;
+  /** The columns by which a row will be looked for. Without them, each such search reads the whole history. */
+  keyOf?(queryId: string): readonly string[] | undefined;
 }
 
 interface Registry {
@@ -91,7 +93,7 @@ export class Histories {
     let history = this.#histories.get(queryId);
     if (!history) {
       const key = `${this.#keyPrefix}:${hash("sha256", queryId).slice(0, 32)}`;
-      history = new QueryHistory({ storage, key, queryId, settings, log, register: () => this.#register(queryId) });
+      history = new QueryHistory({ storage, key, queryId, settings, log, keyColumns: () => this.#options.keyOf?.(queryId), register: () => this.#register(queryId) });
       this.#histories.set(queryId, history);
       this.#setTimer();
     }

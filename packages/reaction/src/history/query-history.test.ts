@@ -16,9 +16,9 @@ function event(sequence, changes, sourceTimeMs = sequence) {
 function setUp(given = {}, seed = 1) {
   const clock = manualClock();
   const world = memoryWorld({ clock, random: seededRandom(seed) });
-  const self = { clock, world, settings: { keepMs: 24 * hour, bytesMax: 2 ** 28, ...given } };
+  const self = { clock, world, key: ["id"], settings: { keepMs: 24 * hour, bytesMax: 2 ** 28, ...given } };
   const replica = () =>
-    new Histories({ storage: world.backend(), log: recordingLogger(), owner: "o", settingsOf: () => self.settings });
+    new Histories({ storage: world.backend(), log: recordingLogger(), owner: "o", keyOf: () => self.key, settingsOf: () => self.settings });
   const stored = async () => (await Promise.all(world.state.keys().map((key) => world.state.get(key)))).map(({ value }) => value);
   return Object.assign(self, { replica, history: replica().of("q"), stored });
 }
@@ -156,6 +156,24 @@ test("forget erases a row from every kind of document, and a redelivery does not
   const cursors = new Set(own.map(({ cursor }) => cursor));
   expect((await readAll(history)).changes).toEqual(before.filter(({ cursor }) => !cursors.has(cursor)));
   expect((await stored()).filter((text) => text.includes("secret-7-"))).toEqual([]);
+});
+
+test("a search by the query's key reads few documents, and one by other columns finds its row too", async () => {
+  const rig = setUp();
+  const { history, world } = rig;
+  const idsOf = (sequence) => range(sequence % 50 ? 10 : 500, sequence * 500);
+  const send = (sequence) => history.append(event(sequence, inserts(...idsOf(sequence).map((id) => row(id, 500)))));
+  for (const sequence of range(600)) await send(sequence);
+  rig.key = ["note"];
+  for (const sequence of range(6, 600)) await send(sequence);
+  let reads = 0;
+  world.intercept((call, proceed) => ((reads += call.kind === "get" ? 1 : 0), proceed()));
+  for (const id of [0, 499, 503, 150_499, 301_001]) {
+    reads = 0;
+    expect((await readAll(history, { key: { id } })).ids).toEqual([id]);
+    expect(reads).toBeLessThan(world.state.keys().length / 5);
+    expect((await readAll(history, { key: { note: JSON.parse(row(id, 500)).note } })).ids).toEqual([id]);
+  }
 });
 
 test("a row that is forgotten while its entry is being sealed stays forgotten", async () => {

@@ -17,6 +17,7 @@ export interface QueryHistoryOptions {
   readonly queryId: string;
   readonly settings: HistorySettings;
   readonly log: Logger;
+  keyColumns(): readonly string[] | undefined;
   /** Awaited before each write, so that a restart finds the history whatever the queries then are. */
   register(): Promise<void>;
 }
@@ -42,8 +43,11 @@ export class QueryHistory {
       this.markGap().catch(() => {});
     };
     this.#tree = new Tree({ storage, key, onRollback });
-    this.#writer = new HistoryWriter(this.#tree, (bytes) => {
-      if (bytes > this.settings.bytesMax) void this.trim();
+    this.#writer = new HistoryWriter(this.#tree, {
+      key: () => options.keyColumns(),
+      onSize: (bytes) => {
+        if (bytes > this.settings.bytesMax) void this.trim();
+      },
     });
   }
 

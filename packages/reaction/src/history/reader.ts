@@ -1,9 +1,10 @@
 import type { TypedKey } from "@drasi-agent-router/runtime";
 import type { Operation } from "../intake/packed-event.ts";
 import { TimeSlice } from "../rows/time-slice.ts";
-import { KeyFilter, rowsOfLine } from "./change-lines.ts";
+import { rowsOfLine } from "./change-lines.ts";
 import { type Cursor, decodeCursor, encodeCursor } from "./cursor.ts";
 import { type ChangesEntry, endOf, type Head, type Item, type Mark } from "./format.ts";
+import { KeyFilter } from "./key-filter.ts";
 import type { Tree } from "./tree.ts";
 
 export interface KeptChange {
@@ -74,10 +75,11 @@ export async function readPage(tree: Tree, head: Head, cursor: string, options: 
   };
 
   const from = point.offset;
-  const isWanted = ({ end }: Item, start: Mark): boolean =>
+  const isInSpan = ({ end }: Item, start: Mark): boolean =>
     isNewestFirst
       ? start.offset < from && start.at <= until && end.offset > floor.offset && end.at >= since
       : end.offset > from && start.at <= until;
+  const isWanted = (item: Item, start: Mark): boolean => isInSpan(item, start) && (filter?.mayBeIn(item) ?? true);
   for await (const { start, entry } of tree.walk(head, { isWanted, isNewestFirst })) {
     const { end } = entry;
     if (end.at > until && entry.kind !== "gap") continue;

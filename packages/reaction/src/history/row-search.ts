@@ -1,7 +1,7 @@
 import type { TypedKey } from "@drasi-agent-router/runtime";
 import { TimeSlice } from "../rows/time-slice.ts";
-import { KeyFilter } from "./change-lines.ts";
-import type { Head } from "./format.ts";
+import type { Head, Item } from "./format.ts";
+import { KeyFilter } from "./key-filter.ts";
 import { changeOf } from "./reader.ts";
 import type { Tree } from "./tree.ts";
 
@@ -21,8 +21,8 @@ export async function* searchRow(tree: Tree, head: Head, key: TypedKey): AsyncGe
   const slice = new TimeSlice(tree.storage.clock);
   let contextBody = head.context?.body;
   let context: Promise<string | undefined> | undefined;
-  const entries = tree.walk(head, { isWanted: ({ end }) => end.offset > head.floor.offset, isNewestFirst: true });
-  for await (const { entry } of entries) {
+  const isWanted = (item: Item): boolean => item.end.offset > head.floor.offset && filter.mayBeIn(item);
+  for await (const { entry } of tree.walk(head, { isWanted, isNewestFirst: true })) {
     await slice.pauseIfOver();
     if (entry.kind === "context") {
       [contextBody, context] = [entry.body, undefined];

@@ -1,4 +1,5 @@
-import { endOf, type Head, type Item, type Link, namesOf, nodeFormat, type Range, type TreeNode } from "./format.ts";
+import { type Body, endOf, type Head, type Item, type KeySummary, type Link, namesOf, nodeFormat, type Range, type TreeNode } from "./format.ts";
+import { summarizeKeys } from "./key-filter.ts";
 import { discard, newStaged, unstage } from "./staging.ts";
 import type { Tree } from "./tree.ts";
 
@@ -9,9 +10,11 @@ const linksPerNode = 32;
 
 /** The size of the entries that are still in the head. */
 export function openChars({ items }: Head): number {
-  const charsOf = (item: Item): number =>
-    item.kind === "link" ? 0 : entryOverheadBytes + ("text" in item.body ? item.body.text.length : 0);
-  return items.reduce((sum, item) => sum + charsOf(item), 0);
+  return items.reduce((sum, item) => sum + (item.kind === "link" ? 0 : charsOf(item)), 0);
+}
+
+export function charsOf({ body, keys }: { body: Body; keys?: KeySummary | undefined }): number {
+  return entryOverheadBytes + ("text" in body ? body.text.length : 0) + (keys?.bits.length ?? 0);
 }
 
 export function needsSeal(head: Head): boolean {
@@ -19,7 +22,7 @@ export function needsSeal(head: Head): boolean {
 }
 
 /** Moves items out of the head into nodes, until it is small again or another writer is seen to be doing so. */
-export async function seal(tree: Tree): Promise<void> {
+export async function seal(tree: Tree, key: readonly string[] | undefined): Promise<void> {
   for (let isNeeded = true; isNeeded; ) {
     const staged = newStaged(tree, 1);
     const plan = await tree.updateHead((head) => {
@@ -30,12 +33,13 @@ export async function seal(tree: Tree): Promise<void> {
     if (!plan) return;
     const { node, erasures } = plan;
     const [name = ""] = namesOf(staged);
+    const link = linkTo(node, name, key);
     await tree.create(nodeFormat, name, node);
     const outcome = await tree.updateHead((head) => {
       const index = head.erasures === erasures ? indexOf(node.items, head.items) : -1;
       if (index === -1) return "outdated";
       unstage(tree, head, staged);
-      head.items.splice(index, node.items.length, linkTo(node, name));
+      head.items.splice(index, node.items.length, link);
       return needsSeal(head) ? "more" : "done";
     });
     if (outcome === "outdated") await discard(tree, staged);
@@ -68,11 +72,12 @@ function indexOf(wanted: readonly Item[], items: readonly Item[]): number {
   return wanted.every((item, offset) => isSame(item, items[index + offset])) ? index : -1;
 }
 
-function linkTo(node: TreeNode, name: string): Link {
+function linkTo(node: TreeNode, name: string, key: readonly string[] | undefined): Link {
   const rangeOf = (values: readonly number[]): Range | undefined =>
     values.length === 0 ? undefined : [Math.min(...values), Math.max(...values)];
   const links = node.items.filter((item) => item.kind === "link");
   const entries = node.items.filter((item) => item.kind === "changes");
+  const texts = entries.flatMap(({ body }) => ("text" in body ? [body.text] : []));
   return {
     kind: "link",
     end: endOf(node),
@@ -86,5 +91,6 @@ function linkTo(node: TreeNode, name: string): Link {
       ...links.flatMap(({ sourceTimes = [] }) => sourceTimes),
       ...entries.map(({ sourceTimeMs }) => sourceTimeMs),
     ]),
+    keys: texts.length === node.items.length ? summarizeKeys(texts.join("\n"), key) : undefined,
   };
 }

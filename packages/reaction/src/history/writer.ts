@@ -14,7 +14,8 @@ import {
   type Staged,
   type TextEntry,
 } from "./format.ts";
-import { entryOverheadBytes, needsSeal, openChars, seal } from "./seal.ts";
+import { summarizeKeys } from "./key-filter.ts";
+import { charsOf, entryOverheadBytes, needsSeal, openChars, seal } from "./seal.ts";
 import { discard, newStaged, unstage } from "./staging.ts";
 import type { Tree } from "./tree.ts";
 
@@ -29,6 +30,13 @@ export interface AppendOptions {
   /** When the event came. It is kept with this time, or with that of the entry before it if that is later. */
   readonly at?: number | undefined;
   readonly context?: EventContext | undefined;
+}
+
+export interface WriterOwner {
+  /** The query's key columns, if it has any. */
+  key(): readonly string[] | undefined;
+  /** Told the history's size after each append. */
+  onSize(bytes: number): void;
 }
 
 interface NewEntry {
@@ -52,14 +60,13 @@ const openCharsLimit = 64 * 1024;
 /** Adds entries to a history. Any number of processes may do so at once. */
 export class HistoryWriter {
   readonly #tree: Tree;
-  readonly #onSize: (bytes: number) => void;
+  readonly #owner: WriterOwner;
   #sealing: Promise<void> | undefined;
   #contextId: string | undefined;
 
-  /** `onSize` is told the history's size after each append. */
-  constructor(tree: Tree, onSize: (bytes: number) => void) {
+  constructor(tree: Tree, owner: WriterOwner) {
     this.#tree = tree;
-    this.#onSize = onSize;
+    this.#owner = owner;
   }
 
   async appendEvent(event: ChangeEvent, options: AppendOptions): Promise<void> {
@@ -83,7 +90,12 @@ export class HistoryWriter {
     const tree = this.#tree;
     const { context, at = tree.storage.clock.now() } = options;
     const stored = await this.#store(entries.map(({ text }) => text));
-    const weight = stored.bodies.reduce((sum, body) => sum + ("text" in body ? body.text.length : 0), 0);
+    const placed = entries.map(({ fields, count, text }, index) => {
+      const body = stored.bodies[index] as Body;
+      const keys = fields.kind === "changes" && "parts" in body ? summarizeKeys(text, this.#owner.key()) : undefined;
+      return { fields: { ...fields, body, ...(keys && { keys }) }, size: { count, at, bytes: Buffer.byteLength(text) } };
+    });
+    const weight = placed.reduce((sum, { fields }) => sum + charsOf(fields), 0);
     let storedContext: Stored | undefined;
     for (;;) {
       if (context && context.id !== this.#contextId) storedContext ??= await this.#store([context.text]);
@@ -101,13 +113,11 @@ export class HistoryWriter {
         }
         head.staged = draft.staged;
         if (isNewContext && contextBody) replaceContext(head, context, contextBody, at);
-        for (const [index, { fields, count, text }] of entries.entries()) {
-          push(head, { ...fields, body: stored.bodies[index] as Body }, { count, at, bytes: Buffer.byteLength(text) });
-        }
+        for (const { fields, size } of placed) push(head, fields, size);
         this.#contextId = head.context?.id;
         const bytes = endOf(head).bytes - head.floor.bytes;
         return { kind: "kept", isNewContext, bytes, needsSeal: needsSeal(head) } as const;
-      }, weight + entries.length * entryOverheadBytes);
+      }, weight);
 
       if (outcome.kind === "full") await this.#seal();
       if (outcome.kind === "full" || outcome.kind === "needs_context") continue;
@@ -116,7 +126,7 @@ export class HistoryWriter {
       // The entries are safe. What fails from here on is made up for by a later append or trim.
       for (const staged of unused) if (staged) await discard(tree, staged).catch(() => {});
       if (isKept && outcome.needsSeal) await this.#seal().catch(() => {});
-      if (isKept) this.#onSize(outcome.bytes);
+      if (isKept) this.#owner.onSize(outcome.bytes);
       return;
     }
   }
@@ -151,7 +161,7 @@ export class HistoryWriter {
   }
 
   #seal(): Promise<void> {
-    this.#sealing ??= seal(this.#tree).finally(() => (this.#sealing = undefined));
+    this.#sealing ??= seal(this.#tree, this.#owner.key()).finally(() => (this.#sealing = undefined));
     return this.#sealing;
   }
 }
