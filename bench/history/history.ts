@@ -62,23 +62,32 @@ async function filled(scope: Scope, count: number): Promise<Record<"find" | "sea
   await tenancy.start();
   scope.defer(() => tenancy.stop(async () => {}));
   const settingsOf = (): { keepMs: number; bytesMax: number } => ({ keepMs: 1e10, bytesMax: 256 * 1024 ** 2 });
-  const history = new Histories({ storage, log: silentLogger, owner: "bench", settingsOf, keyOf: () => ["parcelId"] }).of("q");
+  const history = new Histories({
+    storage,
+    log: silentLogger,
+    owner: "bench",
+    settingsOf,
+    keyOf: () => ["parcelId"],
+  }).of("q");
   if (!history) throw new Error("The query keeps no history.");
   const [start, events] = [Date.now() + 60_000, count / 10];
   for (let first = 0; first < events; first += 20) {
     const appends = Array.from({ length: 20 }, (_, index) => first + index).map((sequence) => {
       const added = Array.from({ length: 10 }, (_, index) => row(sequence * 10 + index));
       const message = wrapPackedEvent({ id: "1", queryId: "q", json: packedEventJson("q", added, sequence) });
-      return history.append(readPackedEvent(Buffer.from(message), "q") as PackedEvent, { at: start + sequence * 1_000 });
+      return history.append(readPackedEvent(Buffer.from(message), "q") as PackedEvent, {
+        at: start + sequence * 1_000,
+      });
     });
     await Promise.all(appends);
   }
   let finds = 0;
-  async function findOne(): Promise<void> {
+  const findOne = async (): Promise<void> => {
     const sequence = (finds++ * 7_919) % events;
     const { changes } = await history.read(await history.cursorAt(start + sequence * 1_000), { changesMax: 1 });
-    if (changes[0]?.sequence !== `${sequence}`) throw new Error(`Wanted event ${sequence}, got ${changes[0]?.sequence}.`);
-  }
+    if (changes[0]?.sequence !== `${sequence}`)
+      throw new Error(`Wanted event ${sequence}, got ${changes[0]?.sequence}.`);
+  };
   return {
     find: async () => median(await repeatFor(30, findOne)),
     search: () =>

@@ -18,9 +18,14 @@ test("two replicas on Redis keep each event once through a kill, tell one story,
   const env = { REPLICAS: "true", HISTORY: "1d", ADMIN_TOKEN: "t" };
   const routers = await Promise.all([0, 1].map(() => startRouter(scope, { broker, env })));
   await routers[0].subscribe({ namespace: "apps", app_id: "depot", agent_name: "A" });
-  const rowsOf = (sequence) => range(sequence % 25 ? 1 : 200).map((n) => ({ parcelId: sequence * 1_000 + n, note: "é".repeat(100) }));
+  const rowsOf = (sequence) =>
+    range(sequence % 25 ? 1 : 200).map((n) => ({ parcelId: sequence * 1_000 + n, note: "é".repeat(100) }));
   async function send(router, sequence) {
-    const body = wrapPackedEvent({ id: `e${sequence}`, queryId: query_id, json: packedEvent(sequence, rowsOf(sequence)) });
+    const body = wrapPackedEvent({
+      id: `e${sequence}`,
+      queryId: query_id,
+      json: packedEvent(sequence, rowsOf(sequence)),
+    });
     return (await post(router, eventRoute(query_id), body).catch(() => ({}))).status;
   }
 

@@ -49,7 +49,12 @@ test("reading history needs what subscribing needs, or the admin token", async (
   const r = await operated({ queries, isLocal: false, adminToken: "t" });
   await r.send({ added: row(1) });
   const read = (app) =>
-    r.http("POST", "/rows", { read: "history", query_id: "q", subscriber: agent("A", app) }, { "dapr-caller-app-id": app });
+    r.http(
+      "POST",
+      "/rows",
+      { read: "history", query_id: "q", subscriber: agent("A", app) },
+      { "dapr-caller-app-id": app },
+    );
   expect((await read("depot")).body).toMatchObject({ changes: [{ after: row(1) }], is_last: true, has_gap: false });
   expect((await read("shop")).status).toBe(404);
   for (const [path, key] of [["/admin/history"], ["/admin/history/forget", { id: 1 }]]) {
@@ -71,7 +76,11 @@ test("explain outlives a restart, is the same at each replica, and answers for e
   await second.send({ updated: `{"before":${row(1)},"after":${row(1, "b")}}` });
   await clock.advance(120_000);
   await first.unsubscribe("B");
-  await first.send({ added: range(2_000, 2).map((id) => row(id)).join() });
+  await first.send({
+    added: range(2_000, 2)
+      .map((id) => row(id))
+      .join(),
+  });
   await clock.advance(120_000);
 
   const ask = (r) => r.post("/admin/explain", { query_id: "q", key: { id: 1 } });
@@ -106,7 +115,12 @@ test("without history, explain answers for every agent from memory", async () =>
 test("an export goes into emit and into the test router, with every digit and its pace", async () => {
   const r = await served({ ...kept });
   const big = '{"id":9007199254740993,"kg":25.0}';
-  await r.send({ added: range(2_500).map((id) => row(id)).join(), deleted: row(9) });
+  await r.send({
+    added: range(2_500)
+      .map((id) => row(id))
+      .join(),
+    deleted: row(9),
+  });
   r.clock.stepTimeOfDay(90_000);
   await r.send({ updated: `{"before":${row(1)},"after":${big}}` });
   const { code, stdout, stderr } = await r.run("history export --query q");
@@ -125,7 +139,10 @@ test("an export goes into emit and into the test router, with every digit and it
   const router = await startTestRouter({ queries: ["q"] });
   onTestFinished(() => router.stop());
   const times = [];
-  await router.startAgent({ subscriptions: { q: { operations: ["u", "d"] } }, onWake: () => void times.push(router.clock.now()) });
+  await router.startAgent({
+    subscriptions: { q: { operations: ["u", "d"] } },
+    onWake: () => void times.push(router.clock.now()),
+  });
   const wakes = await router.play(`\ufeff${stdout.replaceAll("\n", "\r\n\r\n")}`);
   expect(wakes.map(({ changes }) => changes.map(({ op, after }) => [op, after?.id]))).toEqual([
     [["d", undefined]],
@@ -137,7 +154,11 @@ test("an export goes into emit and into the test router, with every digit and it
 
 test("after history forget, no route, command or stored document has the row", async () => {
   const r = await served({ ...kept });
-  await r.send({ added: range(3_000).map((id) => row(id, id === 7 ? "GONE" : "stays")).join() });
+  await r.send({
+    added: range(3_000)
+      .map((id) => row(id, id === 7 ? "GONE" : "stays"))
+      .join(),
+  });
   for (const _ of range(300)) await r.send({ updated: `{"before":${row(7, "GONE")},"after":${row(7, "GONE")}}` });
   async function everything() {
     const reads = [{}, { key: { id: 7 } }, { newest_first: true }];

@@ -99,7 +99,8 @@ function fateOf(change: RecordedChange, agent: string): Fate {
   if (change.isDeferred) return deferred;
   const listener = change.listener(agent);
   if (!listener) return { reason: "no_rule", detail: "The agent had no rule for this query when the change came." };
-  if (!listener.isAllowed) return { reason: "not_allowed", detail: "The agent's app was not in the query's allow list." };
+  if (!listener.isAllowed)
+    return { reason: "not_allowed", detail: "The agent's app was not in the query's allow list." };
   if (listener.operations.includes(change.op)) return { reason: "published", detail: "It went to the agent's inbox." };
   const wanted = unpackOperations(listener.operations).join(", ");
   const detail = `The change is ${change.op}, and the agent's rule asked only for ${wanted}.`;

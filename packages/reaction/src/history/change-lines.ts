@@ -19,7 +19,8 @@ export function runsOf({ changes }: ChangeEvent): Run[] {
   for (const op of operations) {
     let [lines, chars] = [[] as string[], 0];
     const endRun = (next: number): void => {
-      if (lines.length > 0) runs.push({ op, position: next - lines.length, count: lines.length, text: lines.join("\n") });
+      if (lines.length > 0)
+        runs.push({ op, position: next - lines.length, count: lines.length, text: lines.join("\n") });
       [lines, chars] = [[], 0];
     };
     for (let position = 0; position < changes[op].length; position++) {

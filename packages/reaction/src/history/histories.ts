@@ -1,5 +1,11 @@
 import { hash } from "node:crypto";
-import { type DocumentFormat, describeError, type Logger, SharedDocument, type Storage } from "@drasi-agent-router/runtime";
+import {
+  type DocumentFormat,
+  describeError,
+  type Logger,
+  SharedDocument,
+  type Storage,
+} from "@drasi-agent-router/runtime";
 import { z } from "zod";
 import { QueryHistory } from "./query-history.ts";
 import type { HistorySettings } from "./settings.ts";
@@ -93,7 +99,15 @@ export class Histories {
     let history = this.#histories.get(queryId);
     if (!history) {
       const key = `${this.#keyPrefix}:${hash("sha256", queryId).slice(0, 32)}`;
-      history = new QueryHistory({ storage, key, queryId, settings, log, keyColumns: () => this.#options.keyOf?.(queryId), register: () => this.#register(queryId) });
+      history = new QueryHistory({
+        storage,
+        key,
+        queryId,
+        settings,
+        log,
+        keyColumns: () => this.#options.keyOf?.(queryId),
+        register: () => this.#register(queryId),
+      });
       this.#histories.set(queryId, history);
       this.#setTimer();
     }

@@ -18,8 +18,15 @@ function setUp(given = {}, seed = 1) {
   const world = memoryWorld({ clock, random: seededRandom(seed) });
   const self = { clock, world, key: ["id"], settings: { keepMs: 24 * hour, bytesMax: 2 ** 28, ...given } };
   const replica = () =>
-    new Histories({ storage: world.backend(), log: recordingLogger(), owner: "o", keyOf: () => self.key, settingsOf: () => self.settings });
-  const stored = async () => (await Promise.all(world.state.keys().map((key) => world.state.get(key)))).map(({ value }) => value);
+    new Histories({
+      storage: world.backend(),
+      log: recordingLogger(),
+      owner: "o",
+      keyOf: () => self.key,
+      settingsOf: () => self.settings,
+    });
+  const stored = async () =>
+    (await Promise.all(world.state.keys().map((key) => world.state.get(key)))).map(({ value }) => value);
   return Object.assign(self, { replica, history: replica().of("q"), stored });
 }
 
@@ -31,7 +38,12 @@ async function readAll(history, options = {}, from?) {
     if (page.hasGap) gapsAt.push(changes.length);
     changes.push(...page.changes);
   }
-  return { changes, gapsAt, cursor: page.cursor, ids: changes.map(({ before, after }) => JSON.parse(after ?? before).id) };
+  return {
+    changes,
+    gapsAt,
+    cursor: page.cursor,
+    ids: changes.map(({ before, after }) => JSON.parse(after ?? before).id),
+  };
 }
 
 /** Three rows of this size fill a node, so a few hundred events make a tree of several levels. */
@@ -40,7 +52,9 @@ const wide = 6_000;
 test("changes come back as they were sent, with their positions, from any cursor and in either direction", async () => {
   const { history } = setUp();
   const [big, spaced] = ['{"id":1,"n":9007199254740993,"x":25.0}', '{\r\n\t"id": 2, "s": "a\\tb\\n"}'];
-  await history.append(event(7, [{ before: row(3) }, { before: big, after: spaced }, ...inserts(big, row(4, 400_000))]));
+  await history.append(
+    event(7, [{ before: row(3) }, { before: big, after: spaced }, ...inserts(big, row(4, 400_000))]),
+  );
   await history.append(event(8, inserts(...range(5_000, 10).map((id) => row(id, 60)))));
   const { changes } = await readAll(history, { changesMax: 777 });
   expect(changes.slice(0, 4)).toMatchObject([
@@ -206,36 +220,43 @@ test("a history that is switched off has a gap there, can be erased from, and ag
   expect(clock.timerCount()).toBe(0);
 });
 
-test.each(range(12))("through failed and lost writes, each event is kept once and nothing is stranded (seed %i)", async (seed) => {
-  const { replica, world, clock, stored } = setUp({ keepMs: hour }, seed);
-  const random = seededRandom(seed + 100);
-  const heal = world.intercept(async (_, proceed) => {
-    const roll = random();
-    if (roll < 0.03) throw new Error("down");
-    for (let turns = Math.floor(random() * 30); turns > 0; turns--) await undefined;
-    const result = await proceed();
-    if (roll < 0.06) throw new Error("reply lost");
-    return result;
-  });
-  const replicas = [replica().of("q"), replica().of("q")];
-  async function deliver(id) {
-    const sent = event(id, inserts(`{"id":${id},"note":"secret${"x".repeat([10, wide, 20_000][id % 3])}"}`));
-    const context = { id: `${id % 2}`, text: `${id % 2}`.repeat(id % 2 ? 9_000 : 1) };
-    const tryOnce = () => replicas[random() < 0.5 ? 0 : 1].append(sent, { context }).then(() => true, () => false);
-    while (!(await tryOnce()));
-  }
-  for (const from of range(30)) {
-    await clock.until(Promise.all([...range(4, from * 4).map(deliver), replicas[from % 2].trim()]));
-  }
-  heal();
-  expect((await readAll(replicas[0])).ids.sort((a, b) => a - b)).toEqual(range(120));
-  for (const id of [0, 57, 118, 119]) {
-    const found = [];
-    for await (const { change } of (await replicas[1].search({ id })).found) found.push(change.context[0]);
-    expect(found).toEqual([`${id % 2}`]);
-  }
-  clock.stepTimeOfDay(2 * hour);
-  await replica().of("q").trim();
-  expect((await stored()).filter((text) => text.includes("secret"))).toEqual([]);
-  expect(world.state.keys().length).toBeLessThanOrEqual(3);
-});
+test.each(range(12))(
+  "through failed and lost writes, each event is kept once and nothing is stranded (seed %i)",
+  async (seed) => {
+    const { replica, world, clock, stored } = setUp({ keepMs: hour }, seed);
+    const random = seededRandom(seed + 100);
+    const heal = world.intercept(async (_, proceed) => {
+      const roll = random();
+      if (roll < 0.03) throw new Error("down");
+      for (let turns = Math.floor(random() * 30); turns > 0; turns--) await undefined;
+      const result = await proceed();
+      if (roll < 0.06) throw new Error("reply lost");
+      return result;
+    });
+    const replicas = [replica().of("q"), replica().of("q")];
+    async function deliver(id) {
+      const sent = event(id, inserts(`{"id":${id},"note":"secret${"x".repeat([10, wide, 20_000][id % 3])}"}`));
+      const context = { id: `${id % 2}`, text: `${id % 2}`.repeat(id % 2 ? 9_000 : 1) };
+      const tryOnce = () =>
+        replicas[random() < 0.5 ? 0 : 1].append(sent, { context }).then(
+          () => true,
+          () => false,
+        );
+      while (!(await tryOnce()));
+    }
+    for (const from of range(30)) {
+      await clock.until(Promise.all([...range(4, from * 4).map(deliver), replicas[from % 2].trim()]));
+    }
+    heal();
+    expect((await readAll(replicas[0])).ids.sort((a, b) => a - b)).toEqual(range(120));
+    for (const id of [0, 57, 118, 119]) {
+      const found = [];
+      for await (const { change } of (await replicas[1].search({ id })).found) found.push(change.context[0]);
+      expect(found).toEqual([`${id % 2}`]);
+    }
+    clock.stepTimeOfDay(2 * hour);
+    await replica().of("q").trim();
+    expect((await stored()).filter((text) => text.includes("secret"))).toEqual([]);
+    expect(world.state.keys().length).toBeLessThanOrEqual(3);
+  },
+);

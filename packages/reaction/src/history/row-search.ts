@@ -12,8 +12,7 @@ export type FoundChange = ReturnType<typeof changeOf> & {
 
 /** What a search for one row meets. None holds the row's values. */
 export type Found =
-  | { readonly kind: "change"; readonly change: FoundChange }
-  | { readonly kind: "gap" | "note"; readonly text: string };
+  { readonly kind: "change"; readonly change: FoundChange } | { readonly kind: "gap" | "note"; readonly text: string };
 
 /** Goes back through the whole history, giving the row's changes and every gap and note. */
 export async function* searchRow(tree: Tree, head: Head, key: TypedKey): AsyncGenerator<Found> {

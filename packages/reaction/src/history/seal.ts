@@ -1,4 +1,15 @@
-import { type Body, endOf, type Head, type Item, type KeySummary, type Link, namesOf, nodeFormat, type Range, type TreeNode } from "./format.ts";
+import {
+  type Body,
+  endOf,
+  type Head,
+  type Item,
+  type KeySummary,
+  type Link,
+  namesOf,
+  nodeFormat,
+  type Range,
+  type TreeNode,
+} from "./format.ts";
 import { summarizeKeys } from "./key-filter.ts";
 import { discard, newStaged, unstage } from "./staging.ts";
 import type { Tree } from "./tree.ts";

@@ -93,7 +93,10 @@ export class HistoryWriter {
     const placed = entries.map(({ fields, count, text }, index) => {
       const body = stored.bodies[index] as Body;
       const keys = fields.kind === "changes" && "parts" in body ? summarizeKeys(text, this.#owner.key()) : undefined;
-      return { fields: { ...fields, body, ...(keys && { keys }) }, size: { count, at, bytes: Buffer.byteLength(text) } };
+      return {
+        fields: { ...fields, body, ...(keys && { keys }) },
+        size: { count, at, bytes: Buffer.byteLength(text) },
+      };
     });
     const weight = placed.reduce((sum, { fields }) => sum + charsOf(fields), 0);
     let storedContext: Stored | undefined;
