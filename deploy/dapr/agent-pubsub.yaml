@@ -24,7 +24,7 @@ spec:
     # Redis is asked for 100 such messages at a time, and a sidecar that is killed leaves about 330.
     - name: redeliverInterval
       value: 5s
-    # CheckoutSRE's inbox, then its dead-letter topic. docs/deploy.md shows how to work them out.
+    # CheckoutSRE's inbox, then its dead-letter topic. `drasi-agent-router topics` prints them.
     - name: subscriptionScopes
       value: checkout-sre=drasi-ai1-6yqocy32t35jddui3sl5mkfsse7eeigdr5vklfeskji77pe4hr2a,drasi-ad1-6yqocy32t35jddui3sl5mkfsse7eeigdr5vklfeskji77pe4hr2a
     - name: publishingScopes

@@ -1,6 +1,6 @@
 apiVersion: v1
 kind: ReactionProvider
-# It replaces Drasi's Python router, which has this name too. docs/deploy.md shows how to run both.
+# It replaces Drasi's Python router, which has this name too. docs/guides/deploy-on-kubernetes.md shows how to run both.
 name: DaprAgentRouter
 # For kustomize. Drasi ignores it.
 metadata:

@@ -1,4 +1,4 @@
-// What docs/backends.md tells an operator of NATS JetStream.
+// What docs/reference/dapr.md tells an operator of NATS JetStream.
 import { dapr } from "drasi-agent-router/runtime";
 import { beforeAll, expect, onTestFinished, test } from "vitest";
 import {

@@ -209,7 +209,7 @@ test("the page's listing runs a wake", async () => {
   const components = [{ name: "actors", type: "state.sqlite", metadata }];
   const sidecar = await startSidecar(own, { appId: "page", components, placement: await startPlacement(own) });
   const wake = `{ ...${JSON.stringify(wakeOf({ id: 1 }))}, signal: AbortSignal.timeout(120_000) }`;
-  const printed = await runPage(own, "docs/workflows.md", {
+  const printed = await runPage(own, "docs/guides/run-a-dapr-workflow.md", {
     after: `await onWake(${wake}); console.log("The wake finished.");`,
     env: { DAPR_GRPC_PORT: `${sidecar.grpcPort}` },
   });

@@ -156,7 +156,9 @@ test("the example sets every name, image and agent, and the server takes the res
 
 test("the manual's patches rename the router's provider", async () => {
   const folder = await example("shop/buyer/Buyer");
-  const [, patches] = /```yaml\n([^]*?)```/.exec(readFileSync(join(repositoryRoot, "docs/deploy.md"), "utf8"));
+  const [, patches] = /```yaml\n([^]*?)```/.exec(
+    readFileSync(join(repositoryRoot, "docs/guides/deploy-on-kubernetes.md"), "utf8"),
+  );
   const overlay = { resources: ["drasi"], patches: resourcesOf(patches), sortOptions: { order: "fifo" } };
   writeFileSync(join(folder, "kustomization.yaml"), JSON.stringify(overlay));
   const [provider, , reaction] = await build(folder);

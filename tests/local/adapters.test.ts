@@ -297,9 +297,12 @@ test("the on-call example picks its subscription, and pages when woken", async (
   await r.clock.until(agent.stop());
 });
 
-test.each(["docs/tools.md", "docs/safety.md"])("the code in %s is the example's", (path) => {
-  const read = (file) => readFileSync(join(repositoryRoot, file), "utf8").replace(/^ +/gm, "");
-  const blocks = [...read(path).matchAll(/```ts\n(.*?)```/gs)];
-  expect(blocks.length).toBeGreaterThan(0);
-  for (const [, code] of blocks) expect(read("examples/on-call-agent.ts")).toContain(code);
-});
+test.each(["docs/reference/adapters.md", "docs/guides/handle-untrusted-rows.md"])(
+  "the code in %s is the example's",
+  (path) => {
+    const read = (file) => readFileSync(join(repositoryRoot, file), "utf8").replace(/^ +/gm, "");
+    const blocks = [...read(path).matchAll(/```ts\n(.*?)```/gs)];
+    expect(blocks.length).toBeGreaterThan(0);
+    for (const [, code] of blocks) expect(read("examples/on-call-agent.ts")).toContain(code);
+  },
+);

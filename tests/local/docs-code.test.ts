@@ -83,18 +83,23 @@ const pages = {
   ...guideRuns,
   "docs/guides/wake-a-webhook.md": postsAWake,
   "docs/guides/notice-lost-changes.md": meetsAGap,
-  "docs/agent-operations.md": mountsAdminHandler,
-  "docs/operations.md": mountsAdminHandler,
+  "docs/guides/be-on-call.md": mountsAdminHandler,
   "docs/guides/when-the-handler-fails.md": meetsAnOutage,
-  "docs/backends.md": {
+  "docs/reference/dapr.md": {
     before: `import { agentInboxTopic } from "drasi-agent-router/contracts";
       import { dapr, embedded } from "drasi-agent-router/runtime";
       const [routerId, subscriber] = ["local/router", { namespace: "local", app_id: "shop", agent_name: "Billing" }];`,
     prints: "",
   },
-  "docs/deploy.md": { prints: "drasi-ai1-6yqocy32t35jddui3sl5mkfsse7eeigdr5vklfeskji77pe4hr2a" },
-  "docs/router.md": { after: 'console.log((await import("node:fs")).existsSync("drasi.db"));', prints: "true" },
-  "docs/protocol.md": { before: givenText, after: "console.log(again);", prints: "9007199254740993" },
+  "docs/reference/router.md": {
+    after: 'console.log((await import("node:fs")).existsSync("drasi.db"));',
+    prints: "true",
+  },
+  "docs/reference/protocol.md": {
+    before: givenText,
+    after: 'console.log(again.match(/"id":\\d+/)[0]);',
+    prints: /^drasi-ai1-6yqocy32t35jddui3sl5mkfsse7eeigdr5vklfeskji77pe4hr2a\n.*\n"id":9007199254740993$/m,
+  },
   "packages/contracts/README.md": {
     before: givenText,
     after: "console.log(delivery.event.payload.after);",
@@ -103,7 +108,7 @@ const pages = {
 };
 
 test.each(Object.entries(pages))("the code in %s runs", async (page, { prints, ...setting }) => {
-  expect(await runPage(testScope(), page, setting)).toContain(prints);
+  expect(await runPage(testScope(), page, setting)).toMatch(prints);
 });
 
 test("every other page with code has it from an example that is run, or is run on real Dapr or PostgreSQL", () => {
@@ -112,12 +117,12 @@ test("every other page with code has it from an example that is run, or is run o
     .map((name) => `docs/${name}`)
     .sort();
   expect(all.filter((page) => codeBlocks(page).length > 0 && !(page in pages))).toEqual([
+    "docs/guides/follow-live-results.md",
+    "docs/guides/handle-untrusted-rows.md",
     "docs/guides/let-a-model-set-filters.md",
-    "docs/mcp-client.md",
-    "docs/safety.md",
+    "docs/guides/run-a-dapr-workflow.md",
+    "docs/guides/test-your-agent.md",
+    "docs/reference/adapters.md",
     "docs/start/draft-replies.md",
-    "docs/testing.md",
-    "docs/tools.md",
-    "docs/workflows.md",
   ]);
 });

@@ -1,17 +1,19 @@
+import { execFileSync } from "node:child_process";
 import { existsSync, readdirSync, readFileSync } from "node:fs";
-import { dirname, join, resolve } from "node:path";
+import { dirname, join, relative, resolve } from "node:path";
 import { expect, test } from "vitest";
+import { parse } from "yaml";
+import manifest from "../../package.json" with { type: "json" };
 import { repositoryRoot } from "../support/index.ts";
 
-const read = (path) => readFileSync(path, "utf8");
+const read = (path) => readFileSync(resolve(repositoryRoot, path), "utf8");
+const exists = (path) => existsSync(resolve(repositoryRoot, path));
 const withoutBlocks = (markdown) => markdown.replace(/^ *(`{3,})[^]*?^ *\1/gm, "");
 const cellsOf = (row) => row.split(/(?<!\\)\|/).map((cell) => cell.trim());
 
 function linksIn(markdown) {
-  const found = markdown.matchAll(/`[^`\n]*`|\[((?:[^[\]]|\[[^[\]]*\])*)\]\(([^)\s]+)\)/g);
-  return Array.from(found, ([, text, target]) => ({ text: text?.replace(/\s+/g, " "), target })).filter(
-    ({ target }) => target !== undefined && !/^[a-z]+:/.test(target),
-  );
+  const found = markdown.matchAll(/`[^`\n]*`|\[(?:[^[\]]|\[[^[\]]*\])*\]\(([^)\s]+)\)/g);
+  return Array.from(found, ([, target]) => target).filter((target) => target !== undefined && !/^[a-z]+:/.test(target));
 }
 
 /** As GitHub makes them. */
@@ -36,68 +38,105 @@ function titlesIn(source) {
   return Array.from(calls, ([, , title]) => title.replace(/\\(.)/g, "$1"));
 }
 
-/** A link to a test file is a citation, unless its text is only the file's name. */
-const isCitation = ({ text, target }) =>
-  /\.(test|suite)\.ts$/.test(target) && !target.endsWith(text.replaceAll("`", ""));
+function isInstalled(path) {
+  const isUnder = (entry) => path === entry || path.startsWith(`${entry}/`);
+  return ["README.md", "LICENSE", ...manifest.files].some(isUnder) && !manifest.files.includes(`!${path}`);
+}
 
-function linkFault(link, page, markdown) {
-  const [path, anchor] = link.target.split("#").map(decodeURIComponent);
-  const file = resolve(dirname(page), path);
-  if (!existsSync(file)) return `no file: ${link.target}`;
-  if (anchor && (path === "" || path.endsWith(".md")) && !anchorsIn(path ? read(file) : markdown).includes(anchor)) {
-    return `no heading: ${link.target}`;
-  }
-  if (isCitation(link) && !titlesIn(read(file)).some((title) => title.startsWith(link.text))) {
-    return `no test: ${link.text}`;
+function linkFault(target, page, markdown) {
+  const [path, anchor] = target.split("#").map(decodeURIComponent);
+  const file = path ? relative(repositoryRoot, resolve(repositoryRoot, dirname(page), path)) : page;
+  if (path && !exists(file)) return `no file: ${target}`;
+  if (isInstalled(page) && !isInstalled(file)) return `not in the package: ${target}`;
+  if (anchor && file.endsWith(".md") && !anchorsIn(path ? read(file) : markdown).includes(anchor)) {
+    return `no heading: ${target}`;
   }
   return [];
 }
 
-function unprovedRows(markdown) {
-  return (markdown.match(/(?:^\|.*\n?)+/gm) ?? []).flatMap((table) => {
-    const [head, , ...rows] = table.trim().split("\n").map(cellsOf);
-    const column = head.indexOf("Proved by");
-    if (column < 0) return [];
-    return rows.filter((row) => !linksIn(row[column] ?? "").some(isCitation)).map((row) => `no citation: ${row[1]}`);
-  });
-}
-
 function faultsIn(page, markdown) {
   const prose = withoutBlocks(markdown);
-  return [...linksIn(prose).flatMap((link) => linkFault(link, page, markdown)), ...unprovedRows(prose)];
+  const named = prose.match(/(?<=`)(?:apps|deploy|packages|tests)\/[\w./-]*(?=`)/g) ?? [];
+  return [
+    ...linksIn(prose).flatMap((target) => linkFault(target, page, markdown)),
+    ...named.filter((path) => !exists(path)).map((path) => `no file: ${path}`),
+  ];
 }
 
-const pages = [".", "docs", "packages/contracts"].flatMap((folder) =>
-  readdirSync(join(repositoryRoot, folder), { recursive: folder === "docs" })
-    .filter((name) => name.endsWith(".md"))
-    .map((name) => join(folder, name)),
-);
+/** The first cell of each row, headers aside. */
+function rowsIn(markdown) {
+  const tables = markdown.match(/(?:^\|.*\n?)+/gm) ?? [];
+  return tables.flatMap((table) => table.trim().split("\n").slice(2)).map((row) => cellsOf(row)[1]);
+}
 
-test.each(pages)("links resolve, and each row that claims a proof cites a test that exists: %s", (name) => {
-  const page = join(repositoryRoot, name);
+const missingTests = (citations) =>
+  citations.filter(([file, start]) => !exists(file) || !titlesIn(read(file)).some((title) => title.startsWith(start)));
+
+const pagesIn = (folder) =>
+  readdirSync(join(repositoryRoot, folder), { recursive: true })
+    .filter((name) => name.endsWith(".md"))
+    .map((name) => join(folder, name));
+
+const docs = pagesIn("docs");
+const proofs = parse(read("tests/proofs.yaml"));
+
+test.each(["README.md", "packages/contracts/README.md", ...docs])("links and paths lead somewhere: %s", (page) => {
   expect(faultsIn(page, read(page))).toEqual([]);
 });
 
 test("each kind of fault in a page is found", () => {
-  const here = "../tests/local/docs.test.ts";
   const page = [
     "# A `page`",
-    "[a](#a-page) [b](router.md#routes) [c](https://example.com) `[d](code.md)`",
-    "[e](gone.md) [f](#gone) [g](router.md#gone)",
-    "",
-    "| If | Proved by |",
-    "|---|---|",
-    `| a \\| b | [each kind of fault](${here}), [links resolve](${here}) |`,
-    `| renamed | [kind of fault](${here}) |`,
-    `| whole file | [docs.test.ts](${here}) |`,
-    "| bare | Trust us |",
+    "[a](#a-page) [b](reference/router.md#settings) [c](https://example.com) `[d](code.md)` `tests/proofs.yaml`",
+    "[e](gone.md) [f](#gone) [g](reference/router.md#gone) [h](../tests/proofs.yaml) [i](../deploy/Dockerfile)",
+    "`tests/gone.ts`",
   ];
-  expect(faultsIn(join(repositoryRoot, "docs/page.md"), page.join("\n"))).toEqual([
+  expect(faultsIn("docs/page.md", page.join("\n"))).toEqual([
     "no file: gone.md",
     "no heading: #gone",
-    "no heading: router.md#gone",
-    "no test: kind of fault",
-    "no citation: whole file",
-    "no citation: bare",
+    "no heading: reference/router.md#gone",
+    "not in the package: ../tests/proofs.yaml",
+    "not in the package: ../deploy/Dockerfile",
+    "no file: tests/gone.ts",
   ]);
+});
+
+test("the pages that messages and comments name exist", () => {
+  const args = ["grep", "-ohE", "docs/[a-z/-]+\\.md", "--", ":!tests/local/docs.test.ts"];
+  const named = new Set(execFileSync("git", args, { cwd: repositoryRoot, encoding: "utf8" }).trim().split("\n"));
+  expect([...named].filter((page) => !exists(page))).toEqual([]);
+});
+
+test.each(Object.entries(proofs))("each cited test exists, and so does the row that it proves: %s", (page, rows) => {
+  expect(missingTests(Object.values(rows).flat())).toEqual([]);
+  if (page !== "other") expect(rowsIn(read(page))).toEqual(expect.arrayContaining(Object.keys(rows)));
+});
+
+test.each(["docs/internals/guarantees.md", "docs/reference/limits.md"])("every row cites a test: %s", (page) => {
+  expect(rowsIn(read(page)).filter((row) => !proofs[page][row]?.length)).toEqual([]);
+});
+
+test("a citation of a test that was renamed or moved is found", () => {
+  const [here, gone] = ["tests/local/docs.test.ts", "tests/local/gone.test.ts"];
+  const wrong = [
+    [here, "citation of a test"],
+    [gone, "a citation of a test"],
+  ];
+  expect(missingTests([[here, "a citation of a test"], ...wrong])).toEqual(wrong);
+});
+
+test("every page is of one of the four kinds, and is in the index", () => {
+  const indexed = linksIn(read("docs/README.md")).map((target) => join("docs", target));
+  const isPlaced = (page) => /^docs\/(start|guides|reference|internals)\//.test(page) && indexed.includes(page);
+  expect(docs.filter((page) => !isPlaced(page))).toEqual(["docs/README.md"]);
+});
+
+test("no guide needs the words of the internals", () => {
+  const needsThem = (page) => /\b(intent|incarnation|admission|holder)s?\b/i.test(withoutBlocks(read(page)));
+  expect(["README.md", ...pagesIn("docs/start"), ...pagesIn("docs/guides")].filter(needsThem)).toEqual([]);
+});
+
+test("the manual has at most 25,000 words, as wc counts them", () => {
+  const words = ["README.md", ...docs].flatMap((page) => read(page).match(/\S+/g));
+  expect(words.length).toBeLessThanOrEqual(25_000);
 });

@@ -4,7 +4,8 @@ import { spawnCommand, testScope } from "../support/index.ts";
 import { queryFolder } from "../support/mcp-reaction.ts";
 
 const { routerId, egressPubsubName } = deployed("drasi/router-reaction.yaml").spec.properties;
-const noStore = /StateStoreName is not set.*Drasi 0\.10 ignores.*state store of your own.*docs\/deploy\.md/;
+const noStore =
+  /StateStoreName is not set.*Drasi 0\.10 ignores.*state store of your own.*docs\/guides\/deploy-on-kubernetes\.md/;
 
 // Drasi 0.10 gives a reaction its properties and PubsubName, and no store.
 test.each([

@@ -1,4 +1,4 @@
-// Both sides of the limits that no test of their own subject holds. docs/reference.md lists them all.
+// Both sides of the limits that no test of their own subject holds. docs/reference/limits.md lists them all.
 import { truncateSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { GiveUp } from "@drasi-agent-router/consumer";

@@ -194,7 +194,7 @@ test("a server like Drasi's own is pinged when silent, and is caught up with whe
 
 test("the manual's example is the file's, hears a change, and ends on an interrupt", async () => {
   const read = (path) => readFileSync(join(repositoryRoot, path), "utf8");
-  expect(read("docs/mcp-client.md")).toContain(read("examples/live-client.ts"));
+  expect(read("docs/guides/follow-live-results.md")).toContain(read("examples/live-client.ts"));
   const scope = testScope();
   const server = await reaction(scope);
   const example = spawnSource(scope, "examples/live-client.ts", {

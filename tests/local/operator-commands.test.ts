@@ -107,16 +107,18 @@ describe("looking", () => {
     expect(stdout).toMatch(/retired +agent=apps.depot.A\n.*allowed +agent=apps.depot.A\n$/);
   });
 
-  test("of the commands that the operations page shows, only emit has no --json", async () => {
-    const page = await readFile(new URL("../../docs/operations.md", import.meta.url), "utf8");
-    const shown = page.match(
-      /(?<=^|dar )(dead-letters \w+|queries|explain|retire|allow|resubscribe|pause|resume|emit)(?= )/gm,
-    );
+  test("each operating command in the manual has --json", async () => {
+    const page = await readFile(new URL("../../docs/reference/commands.md", import.meta.url), "utf8");
+    const [, section] = /^## Operating$([^]*?)^Tokens/m.exec(page);
+    const shown = Array.from(section.matchAll(/^\| (`.*?) \|/gm)).flatMap(([, cell]) => {
+      const [first, ...others] = cell.replaceAll("`", "").split(", ");
+      return [first, ...others.map((name) => first.replace(/\S+$/, name))];
+    });
+    expect(shown).toEqual(expect.arrayContaining(["status", "dead-letters redrive", "resume"]));
     const without = [];
-    for (const name of new Set(shown))
-      if (!(await command(`${name} --help`)).stdout.includes("--json")) without.push(name);
-    expect(without).toEqual(["emit"]);
-    expect(page).toContain("All but `emit` have `--json`");
+    for (const name of shown) if (!(await command(`${name} --help`)).stdout.includes("--json")) without.push(name);
+    expect(without).toEqual([]);
+    expect(section).toContain("All have `--json`");
   });
 
   test("tail --follow shows each decision once, through a restart that passes its place", async () => {

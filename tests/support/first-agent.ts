@@ -7,7 +7,7 @@ export function firstAgent() {
   const steps = pageSteps("README.md");
   const linesFrom = (start) => steps.find(({ text }) => text.startsWith(start)).lines;
   const [serve, runAgent] = linesFrom("npx drasi-agent-router serve");
-  const [createTable, insertTicket] = linesFrom("sqlite3");
+  const [createTable, insertTicket] = steps.flatMap(({ lines }) => lines.filter((line) => line.startsWith("sqlite3")));
   return { files: steps.filter(({ file }) => file), serve, runAgent, createTable, insertTicket };
 }
 

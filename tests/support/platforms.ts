@@ -10,7 +10,7 @@ export interface Platform {
   start(scope: Scope, topics: readonly string[]): Promise<{ broker: Broker; store: Store }>;
 }
 
-/** Set up as docs/backends.md tells an operator to. */
+/** Set up as docs/reference/dapr.md tells an operator to. */
 export const platforms: readonly Platform[] = [
   {
     name: "Redis",

@@ -26,7 +26,7 @@ function remedyFor(environment: Environment, missing: string): string {
   return (
     "Drasi sets it only if the provider has state_store: true, and Drasi 0.10 ignores that. " +
     "Apply a Dapr state store of your own, scoped to this reaction, and name it as StateStoreName in the Reaction's " +
-    'properties. See "Drasi 0.10" in docs/deploy.md.'
+    'properties. See "Drasi 0.10" in docs/guides/deploy-on-kubernetes.md.'
   );
 }
 

@@ -36,7 +36,7 @@ function serveCommand(program: Command): Command {
       `
 On Dapr, set routerId, egressPubsubName, PubsubName and StateStoreName.
 Optional: QueryConfigPath, DAPR_HTTP_PORT, DAPR_API_TOKEN, APP_API_TOKEN, LOG_LEVEL,
-ADMIN_TOKEN, REPLICAS, and the others in docs/router.md.
+ADMIN_TOKEN, REPLICAS, and the others in docs/reference/router.md.
 With --embedded, the router is local/router on localhost, and has sample queries unless given a folder.
 
 Example:
@@ -61,7 +61,7 @@ function mcpReactionCommand(program: Command): Command {
       "after",
       `
 On Dapr, set PubsubName. Rows come from Drasi's view service unless ROWS_FROM=events.
-docs/mcp-reaction.md lists the other variables, and docs/mcp-server.md those for TLS and auth.
+docs/reference/mcp-reaction.md lists the other variables, and those for TLS and auth.
 With --embedded it has sample queries unless given a folder, and "emit" sends it changes.
 
 Example:

@@ -23,7 +23,7 @@ const letterNotFound = "Its dead letter was not found, and may have been discard
 /** What an operator should do about the reason that `explain` found. */
 export function nextStep(situation: Situation): string {
   const advice = situation.stage === "agent" ? atAgent(situation) : atRouter(situation);
-  return new Map(Object.entries(advice)).get(situation.reason) ?? "See docs/operations.md.";
+  return new Map(Object.entries(advice)).get(situation.reason) ?? "See docs/guides/be-on-call.md.";
 }
 
 function atRouter({
