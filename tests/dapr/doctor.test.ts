@@ -10,7 +10,7 @@ const suite = suiteScope();
 let broker;
 let good;
 
-async function startPatient(scope, more = {}) {
+async function startTarget(scope, more = {}) {
   const metricsPort = await freePort();
   const router = await startRouter(scope, { broker, sidecar: { metricsPort, ...more } });
   return { ...router, metricsPort };
@@ -18,7 +18,7 @@ async function startPatient(scope, more = {}) {
 
 beforeAll(async () => {
   broker = await startRedis(suite);
-  good = await startPatient(suite);
+  good = await startTarget(suite);
   await good.subscribe({ namespace: "applications", app_id: "checkout-sre", agent_name: "CheckoutSRE" });
 });
 
@@ -54,8 +54,8 @@ async function run({ sidecar, metricsPort, version = "1.14.0" }, env = {}, args 
 }
 
 /** The exit code, and each finding that is not `ok` as one line under its check's name. */
-async function complaints(patient, env) {
-  const { code, text } = await run(patient, env, ["--json"]);
+async function complaints(target, env) {
+  const { code, text } = await run(target, env, ["--json"]);
   const found = JSON.parse(text).findings.filter(({ result }) => result !== "ok");
   return {
     code,
@@ -96,7 +96,7 @@ test("a version of Dapr that loses messages fails, and one that is not listed is
 test("settings that lose messages: app health checks, and a broker in memory", async () => {
   const { components } = routerSidecarOptions({ broker });
   components[1] = { name: "agent-pubsub", type: "pubsub.in-memory" };
-  expect(await complaints(await startPatient(testScope(), { components, appHealthChecks: true }))).toEqual({
+  expect(await complaints(await startTarget(testScope(), { components, appHealthChecks: true }))).toEqual({
     code: 1,
     acknowledgements: like(/^failed: The sidecar has app health checks.*Remove dapr.io\/enable-app-health-check/),
     durability: like(/^failed: .*memory.*agent-pubsub/),
@@ -114,7 +114,7 @@ test("a wrong router ID", async () => {
 test("a missing component: one that is scoped to another app, and one of the wrong kind", async () => {
   const { components } = routerSidecarOptions({ broker });
   components[1].scopes = ["another-app"];
-  expect(await complaints(await startPatient(testScope(), { components }), { StateStoreName: "inbound" })).toEqual({
+  expect(await complaints(await startTarget(testScope(), { components }), { StateStoreName: "inbound" })).toEqual({
     code: 1,
     egress: like(/^failed: .*no pub\/sub component named agent-pubsub. It has: inbound.*scopes/),
     state_store: like(/^failed: .*no state store named inbound. It has: state.*StateStoreName/),
@@ -142,7 +142,7 @@ test.each([
   ["none at all", undefined],
   ["one for another component", deployed("dapr/router-resiliency.yaml")],
 ])("no retry policy: %s", async (_, resiliencyResource) => {
-  expect(await complaints(await startPatient(testScope(), { resiliencyResource }))).toEqual({
+  expect(await complaints(await startTarget(testScope(), { resiliencyResource }))).toEqual({
     code: 1,
     retry_policy: like(/^failed: .*no inbound retry policy for inbound.*router-resiliency.yaml/),
   });
@@ -163,13 +163,13 @@ test("it says what it could not tell, and warns of open routes", async () => {
 test("a sidecar that wants a token, has no router, or has gone", async () => {
   const metricsPort = await freePort();
   const options = { ...routerSidecarOptions({ broker }), metricsPort, apiToken: "token" };
-  const patient = { sidecar: await startSidecar(testScope(), options), metricsPort };
-  expect(await complaints(patient)).toEqual({ code: 1, sidecar: like(/^failed: .*DAPR_API_TOKEN/) });
-  expect(await complaints(patient, { DAPR_API_TOKEN: "token" })).toEqual({
+  const target = { sidecar: await startSidecar(testScope(), options), metricsPort };
+  expect(await complaints(target)).toEqual({ code: 1, sidecar: like(/^failed: .*DAPR_API_TOKEN/) });
+  expect(await complaints(target, { DAPR_API_TOKEN: "token" })).toEqual({
     code: 1,
     subscriptions: like(/^failed: .*late-parcels/),
     retry_policy: like(/^unknown: A Resiliency is loaded/),
   });
-  await patient.sidecar.kill();
-  expect(await complaints(patient)).toEqual({ code: 1, sidecar: like(/^failed: .*no answer.*DAPR_HTTP_PORT/) });
+  await target.sidecar.kill();
+  expect(await complaints(target)).toEqual({ code: 1, sidecar: like(/^failed: .*no answer.*DAPR_HTTP_PORT/) });
 });

@@ -24,8 +24,8 @@ export const plantedFaults = {
   "drop-outbox-item": {
     checker: "loss",
     file: "apps/router/src/delivery/drain.ts",
-    find: "if (!failed.has(index)) this.#fates",
-    replace: "if (index === 1 || !failed.has(index)) this.#fates",
+    find: "if (!failed.has(index)) this.#outcomes",
+    replace: "if (index === 1 || !failed.has(index)) this.#outcomes",
   },
   "number-on-after-failure": {
     checker: "false gap",

@@ -39,7 +39,7 @@ export async function fanOut(event: PackedEvent, parts: FanOutParts): Promise<Ou
   const present = operations.filter((operation) => event.changes[operation].length > 0);
   if (present.length === 0) return handled;
   const startedAt = monotonicMs(clock);
-  const hasRules = !rules.catchUpLine || (await rules.catchUpLine.join());
+  const hasRules = !rules.syncBarrier || (await rules.syncBarrier.wait());
   const config = catalog.get(queryId);
   const matchedBefore = decisions.nextNumber;
   let matched = hasRules ? rules.table.match(queryId, present) : [];

@@ -14,7 +14,7 @@ const escaped = (character: string): string =>
 
 /**
  * Three lines: a marker, the value as JSON with no angle bracket, and a closing marker. The markers carry a hash of the
- * line between them, so to spell the closing one in any disguise a text would have to hold its own hash.
+ * line between them, so a row could forge the closing marker only by containing its own hash.
  */
 export function fence(value: unknown): string {
   const line = encodeJson(value).replace(unsafe, escaped);

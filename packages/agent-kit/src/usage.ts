@@ -64,7 +64,7 @@ function splitByPrice({ input, output, total, cacheRead, cacheWrite }: TokenCoun
   // Some frameworks write zeros where the provider gave nothing, and no real call takes no tokens.
   if (!isCount(input) || !isCount(output) || input + output === 0) return undefined;
   const [read, written] = [countOf(cacheRead), countOf(cacheWrite)];
-  // A provider whose cached tokens outnumber its input has counted them apart.
+  // A provider whose cached tokens outnumber its input has left them out of the input count.
   const uncached = read + written > input ? input : input - read - written;
   return {
     inputPerMillion: uncached,

@@ -15,7 +15,7 @@ export class Alarm {
     this.#wake?.();
   };
 
-  /** Resolves with whether it was rung, as opposed to having run out. */
+  /** Resolves with whether it was rung, rather than timing out. */
   async wait(delayMs: number): Promise<boolean> {
     if (!this.#rung) {
       let cancel = (): void => {};

@@ -7,8 +7,8 @@ export function newHolderName(random: Random): string {
 }
 
 /**
- * Spares a restart the wait for its own old lease. It can be wrong between containers that share a host name, so use it
- * only where two holders at once lose nothing.
+ * Lets a restarted process skip the wait for its old lease. It can be wrong between containers that share a host name,
+ * so use it only where two holders at once lose nothing.
  */
 export function holderHasDied(holder: string): boolean {
   const [host, pid] = holder.split(" ");

@@ -1,5 +1,5 @@
 const deliveriesPerCallMax = 1_000;
-/** At three bytes a character, the most that UTF-8 or escaping makes of one, a call is under a sidecar's 4 MiB. */
+/** A character takes at most three bytes in UTF-8 or when escaped, so this keeps a call under a sidecar's 4 MiB. */
 const charactersPerCallMax = 1_000_000;
 /** What publishing adds to a delivery's text, at most: the start of the CloudEvent, its `id` and its number. */
 const addedCharactersMax = 160;

@@ -29,14 +29,14 @@ export interface DispatcherParts {
 /** One batch on its way. Deliveries are made again from their indexes, so that no inbox holds a copy of an event. */
 interface PublishJob {
   readonly batch: InboxBatch;
-  /** The broker has yet to take those that it refused, and all from `next` on. */
+  /** Still to be published are the deliveries that the broker refused, and all from `next` on. */
   refused: readonly number[];
   next: number;
 }
 
 /** A call has up to a million characters. Only a few of the large batches run at once, which bounds memory. */
 const largeBatch = { charactersMin: 250_000, atOnceMax: 4 };
-/** A `RETRY` sends the event to every inbox again, or straight to the dead-letter topic, so a short outage is sat out. */
+/** A `RETRY` sends the event to every inbox again, or straight to the dead-letter topic, so retry here first. */
 const holdMs = 5_000;
 const holdBackoff = { initialMs: 100, maxMs: 1_000 };
 
@@ -54,7 +54,7 @@ class BatchLimit {
     return isLarge(batch) ? this.#large(() => this.#all(work)) : this.#all(work);
   }
 
-  /** How many of the places a batch stands for. */
+  /** How many concurrency slots one batch uses. */
   placesOf(batch: InboxBatch): number {
     return isLarge(batch) ? Math.ceil(this.#all.concurrency / this.#large.concurrency) : 1;
   }
@@ -66,7 +66,7 @@ export class Dispatcher {
   readonly #queries = new KeyedTurns();
   readonly #publishing: BatchLimit;
   readonly #storing: BatchLimit;
-  /** The places that have ever been held until a timeout. */
+  /** A running total of the slots whose publish timed out. */
   #placesTimedOut = 0;
 
   constructor(parts: DispatcherParts) {
@@ -129,7 +129,7 @@ export class Dispatcher {
     return this.#publishing.run(job.batch, async () => !this.#isHeldUpSince(timedOutBefore) && this.#publish(job));
   }
 
-  /** If so many inboxes hang, waiting for each in turn would take timeout after timeout. Outboxes sort them out. */
+  /** With this many inboxes hanging, the rest go straight to their outboxes, or each could cost another timeout. */
   #isHeldUpSince(placesTimedOut: number): boolean {
     return this.#placesTimedOut - placesTimedOut >= this.#parts.concurrency / 2;
   }

@@ -18,14 +18,14 @@ export interface DrainParts extends OutboxParts {
 /** `moved`: some deliveries left, and the inbox did not fail. `elsewhere`: another replica is draining it. */
 export type DrainResult = "moved" | "blocked" | "elsewhere";
 
-interface Held extends HeldDelivery {
+interface OutboxEntry extends HeldDelivery {
   readonly item: QueueItem;
 }
 
 /** Deliveries of one packed event, which may go out together. */
-interface HeldCall {
+interface EntryBatch {
   readonly rule: Rule;
-  readonly deliveries: [Held, ...Held[]];
+  readonly deliveries: [OutboxEntry, ...OutboxEntry[]];
 }
 
 const leaseMs = 5_000;
@@ -64,7 +64,7 @@ class Page {
   readonly #outbox: Outbox;
   readonly #parts: DrainParts;
   readonly #lease: Lease<OutboxState>;
-  readonly #fates = new Map<Held, keyof OutboxState["counts"]>();
+  readonly #outcomes = new Map<OutboxEntry, keyof OutboxState["counts"]>();
   readonly #letters: NewDeadLetter[] = [];
 
   constructor(outbox: Outbox, parts: DrainParts, lease: Lease<OutboxState>) {
@@ -74,20 +74,20 @@ class Page {
   }
 
   /** Resolves with whether the inbox failed. */
-  async work(page: readonly Held[]): Promise<boolean> {
+  async work(page: readonly OutboxEntry[]): Promise<boolean> {
     const { backend, limits, rules } = this.#parts;
     const { subscriber } = this.#outbox;
-    const wants = (held: Held) => (rule: Rule) =>
+    const wants = (held: OutboxEntry) => (rule: Rule) =>
       rule.queryId === held.queryId && rule.incarnation === held.incarnation;
     let known: readonly Rule[] = rules.list({ subscriber });
     // Another replica may have made the rule.
     if (!page.every((held) => known.some(wants(held)))) known = await rules.fresh(subscriber);
 
-    const calls: HeldCall[] = [];
+    const calls: EntryBatch[] = [];
     const oldestMs = backend.clock.now() - limits.ageMsMax;
     for (const held of page) {
       const [rule, call] = [known.find(wants(held)), calls.at(-1)];
-      if (!rule) this.#fates.set(held, "discarded");
+      if (!rule) this.#outcomes.set(held, "discarded");
       else if (held.item.at < oldestMs)
         this.#deadLetter(held, "outbox_expired", `It waited over ${limits.ageMsMax} ms.`);
       else if (call?.rule === rule && fitsIn(call, held)) call.deliveries.push(held);
@@ -103,16 +103,16 @@ class Page {
   async commit(): Promise<void> {
     const { deadLetters, decisions, log } = this.#parts;
     const { inbox, subscriber } = this.#outbox;
-    if (this.#fates.size === 0) return;
+    if (this.#outcomes.size === 0) return;
     if (this.#letters.length > 0) await deadLetters.record(this.#outbox, this.#letters);
-    const fates = new Map(Array.from(this.#fates, ([{ item }, fate]) => [item.id, fate]));
+    const fates = new Map(Array.from(this.#outcomes, ([{ item }, fate]) => [item.id, fate]));
     await this.#lease.commit({
-      finish: Array.from(this.#fates.keys(), ({ item }) => item),
+      finish: Array.from(this.#outcomes.keys(), ({ item }) => item),
       change({ counts }, finished) {
         for (const { id } of finished) counts[fates.get(id) ?? "sent"]++;
       },
     });
-    const eventIds = [...this.#fates].flatMap(([{ eventId }, fate]) => (fate === "discarded" ? eventId : []));
+    const eventIds = [...this.#outcomes].flatMap(([{ eventId }, fate]) => (fate === "discarded" ? eventId : []));
     if (eventIds.length === 0) return;
     decisions.note({ kind: "discarded", subscriber, eventIds, reason: "stale_incarnation" });
     log.info(
@@ -122,13 +122,13 @@ class Page {
   }
 
   /** Resolves with whether every delivery has left. */
-  async #send({ rule, deliveries }: HeldCall): Promise<boolean> {
+  async #send({ rule, deliveries }: EntryBatch): Promise<boolean> {
     const [first] = deliveries;
     const members = deliveries.map((held) => held.members);
     const { inbox } = this.#outbox;
     const failure = await this.#parts.publisher.publish({ inbox, rule, routedAt: first.routedAt, members });
     const failed = new Set(failure?.indexes);
-    for (const [index, held] of deliveries.entries()) if (!failed.has(index)) this.#fates.set(held, "sent");
+    for (const [index, held] of deliveries.entries()) if (!failed.has(index)) this.#outcomes.set(held, "sent");
     if (!failure) return true;
     if (deliveries.length === 1 && failure.code === "too_large") {
       this.#deadLetter(first, "too_large", failure.cause);
@@ -136,20 +136,20 @@ class Page {
     }
     this.#outbox.lastError = failure.cause;
     if (deliveries.length === 1 || failure.code === "timeout" || failure.code === "unreachable") return false;
-    // Only alone does a delivery show whether it is the one that the broker cannot take.
+    // Send them one at a time, to find which delivery the broker refuses.
     for (const held of deliveries.filter((_, index) => failed.has(index))) {
       if (!(await this.#send({ rule, deliveries: [held] }))) return false;
     }
     return true;
   }
 
-  #deadLetter(held: Held, reason: OutboxFailure, detail: string): void {
-    this.#fates.set(held, "dead");
+  #deadLetter(held: OutboxEntry, reason: OutboxFailure, detail: string): void {
+    this.#outcomes.set(held, "dead");
     // An ID alone would not do, since it is given out again after the store goes back.
     this.#letters.push({ ...deadLetterOf(held, reason, detail), mergeId: `outbox:${held.item.id}:${held.item.at}` });
   }
 }
 
-function fitsIn({ deliveries: [first] }: HeldCall, { packedEvent, item }: Held): boolean {
+function fitsIn({ deliveries: [first] }: EntryBatch, { packedEvent, item }: OutboxEntry): boolean {
   return first.packedEvent === packedEvent && item.bytes < pageBounds.bytesMax;
 }

@@ -7,7 +7,7 @@ import { reportRollback } from "../rollback-report.ts";
 export interface RegistryEntry {
   readonly inbox: string;
   readonly subscriber: Subscriber;
-  /** The latest generation of the inbox's queue that anyone has been about to write to. */
+  /** The highest generation of the inbox's queue that any writer has registered. */
   generation: number;
 }
 
@@ -49,7 +49,7 @@ export class InboxRegistry {
         initial: () => ({ entries: [] }),
         onContent: ({ entries }) => void (latest = entries),
         onRollback: () => reportRollback(log, "inbox registry"),
-        // An entry too many costs a look at an empty queue. One too few would strand what that queue holds.
+        // An extra entry only costs a read of an empty queue. A missing one would strand that queue's deliveries.
         planRepair() {
           const known = latest;
           return (shard) => addEntries(shard, known);

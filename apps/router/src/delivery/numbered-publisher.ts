@@ -40,7 +40,7 @@ interface Run {
  * Numbers each delivery as it is published, so that an agent can tell which never came. It stores nothing.
  *
  * A failed call may have landed in part, and its deliveries are sent again under new numbers. So each delivery also says
- * how far its run was confirmed before its own call, and an agent misses no number past that.
+ * how far its run was confirmed before its own call, and an agent never reports a later number as missing.
  */
 export class NumberedPublisher {
   readonly #publisher: Publisher;
@@ -67,12 +67,12 @@ export class NumberedPublisher {
     return failure;
   }
 
-  /** A dead letter is outside every run: its place among the source's positions has long passed. */
+  /** A redriven dead letter gets no number, since it is sent out of order. */
   publishUnnumbered(inbox: string, message: string): Promise<CallFailure | undefined> {
     return this.#send(inbox, [message]);
   }
 
-  /** A run whose last call failed, or has yet to be answered, is left behind. */
+  /** Starts a new run if the last call failed or is still unanswered. */
   #runFor(rule: Rule, routedAt: number): Run {
     const latest = this.#runs.get(rule);
     if (latest && latest.confirmed === latest.issued) return latest;

@@ -18,7 +18,7 @@ import type { OutboxLimits } from "./outbox-limits.ts";
 export interface OutboxState {
   /** Raised each time that the outbox is closed. An append names the one that it found in the registry. */
   generation: number;
-  /** How the deliveries that have left did so. */
+  /** How many deliveries have left the outbox, by outcome. */
   counts: { sent: number; discarded: number; dead: number };
 }
 

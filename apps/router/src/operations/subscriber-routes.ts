@@ -80,7 +80,7 @@ async function importRule(
   const [held] = await rules.listConfirmed(rule);
   if (held?.incarnation === rule.incarnation && held.operations === rule.operations) return { result: "unchanged" };
   try {
-    return { result: isDryRun ? rules.foresee(rule) : await rules.put(rule) };
+    return { result: isDryRun ? rules.preview(rule) : await rules.put(rule) };
   } catch (error) {
     if (!(error instanceof RuleError)) throw error;
     return { result: error.code === "state_unavailable" ? "failed" : "refused", detail: error.message };

@@ -111,7 +111,7 @@ async function agentReader(parts: RowsRouteParts, http: HttpRequest, agent: Subs
   if (!agent) throw new RuleError("invalid_arguments", "Give subscriber, or send the admin token as a bearer token.");
   const caller = identify(http, backend);
   if (restrictCallers) requireOwnApp(caller, agent);
-  if (rules.catchUpLine && !(await rules.catchUpLine.join())) {
+  if (rules.syncBarrier && !(await rules.syncBarrier.wait())) {
     throw new StorageError("unavailable", "The rules could not be read.");
   }
   rules.refuseIfRetired(agent);

@@ -18,7 +18,7 @@ const roundMs = { amongReplicas: 1_000, alone: 5_000 };
  */
 export class BucketSweep {
   readonly #options: BucketSweepOptions;
-  /** A lone router has nothing to find in a bucket that was never written. */
+  /** Without replicas, a bucket that was never written need not be read. */
   readonly #swept: Set<number>;
   /** A store that fails over loses its latest writes, so this one is read in every round. */
   #lastChanged: number | undefined;

@@ -82,7 +82,7 @@ function byCodePoint(a: string, b: string): number {
 }
 
 /**
- * Leaves the fences at zero, and so does the same however often it is begun again. A bucket that has served
+ * Leaves the fences at zero, so it is safe to repeat after a crash. A bucket that has served
  * a request is left alone, since a slow replica must not bring back a rule that another has since removed.
  */
 export async function takeOver(

@@ -1,7 +1,7 @@
 import type { Subscriber } from "@drasi-agent-router/contracts";
 import { operations } from "@drasi-agent-router/reaction";
 import { type Logger, StorageError } from "@drasi-agent-router/runtime";
-import { CatchUpLine } from "./catch-up-line.ts";
+import { RuleSyncBarrier } from "./rule-sync-barrier.ts";
 import { type Rule, RuleError, type RuleLimits, ruleLimits, subscriberKey } from "./rule.ts";
 import { RuleBuckets, type RuleBucketsOptions } from "./rule-buckets.ts";
 import type { SubscriberEntry } from "./rule-format.ts";
@@ -10,7 +10,7 @@ import type { RuleTable } from "./rule-table.ts";
 /** What may be done to rules. A change is durable before it resolves, and a failure is a `RuleError`. */
 export class RuleBook {
   /** Among replicas, where an event waits until the table has every change that was confirmed before it came. */
-  readonly catchUpLine: CatchUpLine | undefined;
+  readonly syncBarrier: RuleSyncBarrier | undefined;
   readonly #log: Logger;
   readonly #options: RuleBucketsOptions;
   readonly #limits: RuleLimits;
@@ -23,7 +23,7 @@ export class RuleBook {
     this.#options = options;
     this.#limits = limits;
     const catchUp = (): Promise<void> => this.#opened().catchUp();
-    this.catchUpLine = options.replicas ? new CatchUpLine({ ...options, catchUp }) : undefined;
+    this.syncBarrier = options.replicas ? new RuleSyncBarrier({ ...options, catchUp }) : undefined;
   }
 
   /** Loads every rule, or rejects with a `StorageError`. */
@@ -104,8 +104,8 @@ export class RuleBook {
     if (this.table.isRetired(subscriber)) throw retired();
   }
 
-  /** What `put` would do, limits aside, going by the table. */
-  foresee(rule: Rule): "created" | "updated" {
+  /** What `put` would answer, judged from the table in memory. It ignores limits and writes nothing. */
+  preview(rule: Rule): "created" | "updated" {
     this.refuseIfRetired(rule.subscriber);
     const [held] = this.list(rule);
     if (held) requireIncarnation(held.incarnation, rule.incarnation);

@@ -48,7 +48,7 @@ export class RuleBuckets {
   readonly #changes: ChangeRecord | undefined;
   readonly #manifest: SharedDocument<Manifest>;
   readonly #sweep: BucketSweep;
-  /** Buckets with a write that may have landed, or may yet, without the knowledge of the table or of other replicas. */
+  /** Buckets whose last write failed but may still land. Neither the table nor other replicas would know of it. */
   readonly #doubtful = new Set<number>();
   readonly #closing = new AbortController();
   /**
@@ -102,7 +102,7 @@ export class RuleBuckets {
       if (pythonRules) await takeOver(buckets.#documents, pythonRules, options.log);
       await buckets.#storeManifest();
     }
-    // We may have loaded a change whose author died before recording it. What we route by, all must.
+    // We may have loaded a change whose writer died before recording it. Record it, so that every replica uses it.
     await buckets.#changes?.raise(buckets.#fences, [...buckets.#fences.keys()]);
     buckets.#sweeping = buckets.#sweep.run(buckets.#closing.signal);
     return buckets;
@@ -229,7 +229,7 @@ export class RuleBuckets {
     await this.#changes?.raise(this.#fences, [...this.#fences.keys()]);
   }
 
-  /** A read would miss a write that is still on its way. A write of our own shuts it out, and shows what stands. */
+  /** A failed write may still land after a read. A new write makes it fail if it does, and shows what is stored. */
   async #settle(): Promise<void> {
     const { storage, log } = this.#options;
     const { signal } = this.#closing;

@@ -3,8 +3,8 @@ import { subscriberKey } from "./rule.ts";
 import { type Bucket, type SubscriberEntry, subscriberOf } from "./rule-format.ts";
 
 /**
- * Puts what a router knew back into a bucket that has gone back. A lone router knew everything. A replica gives its
- * `removals`, and what it has never seen is kept, since another replica may have confirmed that after the rollback.
+ * Puts what a router knew back into a bucket that has gone back. A single router restores all of it. A replica passes
+ * its `removals` and keeps rules that it has never seen, which another may have confirmed after the rollback.
  */
 export function repairBucket(stored: Bucket, known: Bucket, removals: RecentRemovals | undefined): void {
   const keyOf = (entry: SubscriberEntry): string => subscriberKey(subscriberOf(entry));

@@ -2,7 +2,7 @@ import type { Subscriber } from "@drasi-agent-router/contracts";
 import { type Operation, operations } from "@drasi-agent-router/reaction";
 import { CodedError } from "@drasi-agent-router/runtime";
 
-/** Never altered: a change to a rule makes a new one, so what is worked out from a rule can be kept by it. */
+/** Immutable. A change makes a new object, so a rule can be the key of a cache. */
 export interface Rule {
   readonly queryId: string;
   readonly subscriber: Subscriber;

@@ -11,7 +11,7 @@ export function toLangChainTools(tools: readonly Tool[]): StructuredToolInterfac
     const made = tool((input) => executeToText(each, input), {
       name: each.name,
       description,
-      // Its validator writes on the schema.
+      // LangChain's validator mutates the schema, so it gets a copy.
       schema: structuredClone(each.inputSchema),
     });
     return each.defaults ? acceptingDefaults(made, each) : made;

@@ -1,8 +1,8 @@
 import { type Backoff, backoffMs, type Random } from "../ports/clock.ts";
 import type { Disposition } from "../ports/messaging.ts";
-import type { Inlet } from "./service-host.ts";
+import type { Sink } from "./service-host.ts";
 
-/** How often a closed inlet is asked whether it has opened. */
+/** How often a closed sink is asked whether it has opened. */
 export const healthPollMs = 100;
 export const retryBackoff: Backoff = { initialMs: 100, maxMs: 10_000 };
 const attemptsMax = 10;
@@ -14,11 +14,11 @@ export type Fate =
   | { readonly kind: "redeliver"; readonly delayMs: number }
   | { readonly kind: "dead-letter"; readonly topic: string };
 
-/** What a broker of our own does with a message. With nowhere to put it, it never gives up on a `retry`. */
-export function fateOf(disposition: Disposition, attempts: number, inlet: Inlet, random: Random): Fate {
+/** What a broker of our own does with a message. With no dead-letter topic, it retries for ever. */
+export function fateOf(disposition: Disposition, attempts: number, sink: Sink, random: Random): Fate {
   // The service filled up or stopped while this message was in flight, which is no fault of the message.
-  if (disposition === "retry" && !inlet.isOpen()) return { kind: "put-back" };
-  const topic = inlet.subscription.deadLetterTopic;
+  if (disposition === "retry" && !sink.isOpen()) return { kind: "put-back" };
+  const topic = sink.subscription.deadLetterTopic;
   if (disposition === "retry" && (attempts < attemptsMax || topic === undefined)) {
     return { kind: "redeliver", delayMs: backoffMs(retryBackoff, attempts, random) };
   }

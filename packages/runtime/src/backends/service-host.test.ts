@@ -1,21 +1,21 @@
 import { expect, test } from "vitest";
 import { recorder } from "./backend.suite.ts";
 import { numbered } from "./own-broker.suite.ts";
-import { type Inlet, ServiceHost } from "./service-host.ts";
+import { type Sink, ServiceHost } from "./service-host.ts";
 
 test("each of 4,000 services costs the host as many calls as each of 10", async () => {
   async function callsForEach(count: number): Promise<number> {
     let calls = 0;
-    const inlets: Inlet[] = [];
+    const sinks: Sink[] = [];
     const host = new ServiceHost({
       topicKey: ({ topic }) => (calls++, topic),
-      consume: (inlet) => (inlets.push(inlet), () => {}),
+      consume: (sink) => (sinks.push(sink), () => {}),
     });
     const tenancies = numbered(count).map((topic) =>
       host.register({ subscriptions: [recorder(topic)], isHealthy: () => ++calls > 0 }),
     );
     await Promise.all(tenancies.map((tenancy) => tenancy.start()));
-    expect(inlets.filter((inlet) => inlet.isOpen())).toHaveLength(count);
+    expect(sinks.filter((sink) => sink.isOpen())).toHaveLength(count);
     await host.close();
     return calls / count;
   }

@@ -7,7 +7,7 @@ import { type BatchReader, HostedService } from "./hosted-service.ts";
 import { fixedEndpoint, RouteTable } from "./route-table.ts";
 
 /** Where a broker of our own hands over one subscription's messages. */
-export interface Inlet {
+export interface Sink {
   readonly subscription: Subscription;
   /** Whether its own service is started and healthy. While it is not, messages stay in the broker. */
   isOpen(): boolean;
@@ -16,7 +16,7 @@ export interface Inlet {
 }
 
 /** The steps of the lifecycle that differ from one backend to another. */
-export interface Hosting {
+export interface BackendHooks {
   /** Two subscriptions with one key cannot share a backend. The default is the topic. */
   topicKey?(subscription: Subscription): string;
   /** Whether `GET /healthz` fails while this tenant is unhealthy. The default is yes. */
@@ -26,8 +26,8 @@ export interface Hosting {
   open?(): Promise<void>;
   /** Called at each tenant's start, whether or not the backend listens already. */
   listen?(): Promise<void>;
-  /** Feeds the inlet until the returned function is called. */
-  consume?(inlet: Inlet): () => Promise<void> | void;
+  /** Feeds the sink until the returned function is called. */
+  consume?(sink: Sink): () => Promise<void> | void;
   close?(): Promise<void>;
 }
 
@@ -37,14 +37,14 @@ export interface Hosting {
  */
 export class ServiceHost {
   readonly routes: RouteTable = new RouteTable();
-  readonly #hosting: Hosting;
+  readonly #hooks: BackendHooks;
   readonly #tenancies = new Map<HostedService, Tenancy>();
   readonly #topicKeys = new Set<string>();
   readonly #unprepared = new Set<HostedService>();
   #preparing: Promise<void> | undefined;
 
-  constructor(hosting: Hosting) {
-    this.#hosting = hosting;
+  constructor(hooks: BackendHooks) {
+    this.#hooks = hooks;
     const endpoint = fixedEndpoint(() =>
       this.#isHealthy() ? jsonResponse(200, { status: "alive" }) : jsonResponse(503, { status: "unhealthy" }),
     );
@@ -61,7 +61,7 @@ export class ServiceHost {
 
   register(tenant: Tenant): Tenancy {
     this.#assertTopicsFree(tenant.subscriptions);
-    const service = new HostedService(tenant, this.#hosting.readBatch);
+    const service = new HostedService(tenant, this.#hooks.readBatch);
     this.routes.add(service.mounts());
     for (const subscription of tenant.subscriptions) this.#topicKeys.add(this.#topicKey(subscription));
     this.#unprepared.add(service);
@@ -78,7 +78,7 @@ export class ServiceHost {
         return starting;
       },
       subscribe: (subscription) => {
-        if (!this.#hosting.consume || service.phase !== "started") return false;
+        if (!this.#hooks.consume || service.phase !== "started") return false;
         this.#assertTopicsFree([subscription]);
         this.routes.add([service.subscriptionMount(subscription)]);
         service.subscriptions.push(subscription);
@@ -94,11 +94,11 @@ export class ServiceHost {
 
   async close(): Promise<void> {
     await Promise.allSettled([...this.#tenancies.values()].map((tenancy) => tenancy.stop()));
-    await this.#hosting.close?.();
+    await this.#hooks.close?.();
   }
 
   async #start(service: HostedService, detachers: (() => Promise<void> | void)[]): Promise<void> {
-    await this.#hosting.open?.();
+    await this.#hooks.open?.();
     await this.#prepareAll();
     if (service.phase !== "registered") throw stoppedError();
     await service.prepare().catch((error: unknown) => {
@@ -108,7 +108,7 @@ export class ServiceHost {
     if (service.phase !== "registered") throw stoppedError();
     // A message can arrive the moment that the port opens.
     this.#move(service, "registered", "started");
-    await this.#hosting.listen?.().catch((error: unknown) => {
+    await this.#hooks.listen?.().catch((error: unknown) => {
       this.#move(service, "started", "registered");
       throw error;
     });
@@ -140,7 +140,7 @@ export class ServiceHost {
   ): void {
     if (service.phase !== "started") throw stoppedError();
     for (const subscription of subscriptions) {
-      const detach = this.#hosting.consume?.({
+      const detach = this.#hooks.consume?.({
         subscription,
         isOpen: () => service.phase === "started" && service.tenant.isHealthy?.() !== false,
         deliver(body) {
@@ -168,7 +168,7 @@ export class ServiceHost {
       service.phase = "stopped";
       this.#tenancies.delete(service);
       for (const subscription of service.subscriptions) this.#topicKeys.delete(this.#topicKey(subscription));
-      if (this.#tenancies.size === 0) await this.#hosting.close?.();
+      if (this.#tenancies.size === 0) await this.#hooks.close?.();
     }
   }
 
@@ -181,14 +181,14 @@ export class ServiceHost {
 
   #isHealthy(): boolean {
     for (const { phase, tenant } of this.#tenancies.keys()) {
-      if (phase !== "started" || this.#hosting.affectsHealthRoute?.(tenant) === false) continue;
+      if (phase !== "started" || this.#hooks.affectsHealthRoute?.(tenant) === false) continue;
       if (tenant.isHealthy?.() === false) return false;
     }
     return true;
   }
 
   #topicKey(subscription: Subscription): string {
-    return this.#hosting.topicKey?.(subscription) ?? subscription.topic;
+    return this.#hooks.topicKey?.(subscription) ?? subscription.topic;
   }
 
   #assertTopicsFree(wanted: readonly Subscription[]): void {

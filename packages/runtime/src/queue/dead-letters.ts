@@ -26,12 +26,12 @@ export interface DeadLetter extends Omit<NewDeadLetter, "original" | "mergeId"> 
   readonly original: Buffer;
 }
 
-type Heading = Omit<NewDeadLetter, "original" | "mergeId"> & { readonly encoding: "utf8" | "base64" };
+type Header = Omit<NewDeadLetter, "original" | "mergeId"> & { readonly encoding: "utf8" | "base64" };
 
 const mergeIdsKept = 512;
 
 const text = z.string().optional();
-const headingFormat: DocumentFormat<Heading> = {
+const headerFormat: DocumentFormat<Header> = {
   name: "dead letter",
   version: 1,
   schema: z.object({
@@ -84,16 +84,16 @@ export class DeadLetters {
 
   #decode({ text: stored, at, ...ref }: QueueItem): DeadLetter {
     const end = stored.indexOf("\n");
-    const { encoding, ...heading } = decodeDocument(headingFormat, this.#key, stored.slice(0, end));
-    return { ...heading, ref, at, original: Buffer.from(stored.slice(end + 1), encoding) };
+    const { encoding, ...header } = decodeDocument(headerFormat, this.#key, stored.slice(0, end));
+    return { ...header, ref, at, original: Buffer.from(stored.slice(end + 1), encoding) };
   }
 }
 
 /** A line of JSON, then the original. */
 function encode({ original, recipient, queryId, eventId, reason, detail }: NewDeadLetter): string {
   const encoding = typeof original === "string" || isUtf8(original) ? "utf8" : "base64";
-  const heading = { format_version: headingFormat.version, recipient, queryId, eventId, reason, detail, encoding };
-  return `${JSON.stringify(heading)}\n${typeof original === "string" ? original : original.toString(encoding)}`;
+  const header = { format_version: headerFormat.version, recipient, queryId, eventId, reason, detail, encoding };
+  return `${JSON.stringify(header)}\n${typeof original === "string" ? original : original.toString(encoding)}`;
 }
 
 function hash(mergeId: string): string {

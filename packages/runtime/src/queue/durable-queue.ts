@@ -119,7 +119,7 @@ export class DurableQueue<State> {
         bytes += item.bytes;
         return items.push(item) < bounds.itemsMax && bytes < bounds.bytesMax;
       });
-      // Whoever works until the queue is empty would otherwise never stop.
+      // Otherwise a caller that reads until the queue is empty would loop for ever.
       if (afterId < 0 && items.length === 0 && snapshot.control.items > 0 && snapshot.control === this.latest) {
         throw new StorageError("corrupt", `The queue "${this.#store.key}" counts items that it does not hold.`);
       }

@@ -4,7 +4,7 @@ import type { Control } from "./control.ts";
 import type { QueueFiles } from "./queue-files.ts";
 
 const deletesInFlightMax = 8;
-/** The most deletes that wait for a later write to be taken off the list. Another process may repeat that many, once. */
+/** Up to this many deleted keys may stay listed until the next write. Another process may delete them once more. */
 const deletedButListedMax = 16;
 
 export interface GarbageList {

@@ -104,7 +104,7 @@ export class Lease<State> {
     }
   }
 
-  /** Lets the next process in at once. If the store does not answer, the lease runs out instead. */
+  /** Lets another process take the lease at once. If the store does not answer, the lease runs out instead. */
   async release(): Promise<void> {
     this.#end();
     const { leaseWatch } = this.#queue;

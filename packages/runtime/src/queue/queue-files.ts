@@ -97,7 +97,7 @@ export class QueueFiles {
     } catch (error) {
       const found = await readKey(this.#state, key);
       if (found?.value === text) return;
-      // Another text can only be one that was written for a control document which a rollback has undone.
+      // If the key holds different text, that text is left over from before a rollback.
       if (found && (await isWanted())) await this.#state.put(key, text, found.version).catch(unavailable);
       else unavailable(error);
     }

@@ -85,7 +85,7 @@ export class QueueStore<State> {
     return (await this.refresh()).uploads.started.some((upload) => upload.number === number && upload.at === at);
   }
 
-  /** Whether this process saw all that the document held finish, in a write that a rollback then undid. */
+  /** Whether this process saw every item of the document finish, in a write that a rollback then undid. */
   sawFinished({ suffix, page }: MissingFile): boolean {
     if (!this.#lastRollback) return false;
     const { before, openNumber = 0 } = this.#lastRollback;

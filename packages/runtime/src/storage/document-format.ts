@@ -89,7 +89,7 @@ export function decodeDocument<Content>(format: DocumentFormat<Content>, key: st
   throw new StorageError("corrupt", `${what} is not valid at ${field}. It was left as it is.`);
 }
 
-/** Gives nothing, which no schema takes, for content that is too damaged to upgrade. */
+/** Returns undefined if the content is too damaged to upgrade, so that the schema check fails. */
 function upgraded(format: DocumentFormat<unknown>, content: Record<string, unknown>, from: number): unknown {
   if (from === format.version) return content;
   const upgrade = format.upgrades?.[from];

@@ -5,7 +5,7 @@ export interface Revision {
   tokens: string[];
 }
 
-/** Whether `later` is `earlier`, or was made from it. It is taken to be so if the tokens no longer reach that far back. */
+/** Whether `later` is `earlier`, or was made from it. Assumed true if the tokens no longer reach that far back. */
 export function descendsFrom(later: Revision, earlier: Revision): boolean {
   if (later.revision < earlier.revision) return false;
   const token = tokenOf(later, earlier.revision);

@@ -120,7 +120,7 @@ export class SharedDocument<Content> {
         await this.#commit(group, loaded);
       } catch (error) {
         if (error instanceof StorageError && error.code === "too_large" && group && group.length > 1) {
-          // Alone, only the change that does not fit fails.
+          // Write the changes one at a time, so that only the one that does not fit fails.
           this.#pending.unshift(...group.map((pending) => ({ ...pending, weight: Number.POSITIVE_INFINITY })));
         } else {
           for (const pending of group ?? this.#pending.splice(0)) pending.reject(error);

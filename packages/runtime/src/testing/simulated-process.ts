@@ -26,7 +26,7 @@ export interface WorldCall {
 }
 
 /** What lies outside one process. */
-export interface Surroundings {
+export interface ProcessEnvironment {
   readonly clock: Clock;
   readonly random: Random;
   readonly store: StateStore;
@@ -43,7 +43,7 @@ export class SimulatedProcess implements MemoryBackend {
   readonly random: Random;
   /** Even if it has stopped or crashed since. */
   hasBeenRouter = false;
-  readonly #world: Surroundings;
+  readonly #world: ProcessEnvironment;
   readonly #services: ServiceHost;
   readonly #onCrash = new Set<() => void>();
   #hasCrashed = false;
@@ -90,11 +90,11 @@ export class SimulatedProcess implements MemoryBackend {
     },
   };
 
-  constructor(world: Surroundings) {
+  constructor(world: ProcessEnvironment) {
     this.#world = world;
     this.random = world.random;
     this.#services = new ServiceHost({
-      consume: (inlet) => (this.#hasCrashed ? () => {} : this.#untilCrash(world.broker.consume(inlet))),
+      consume: (sink) => (this.#hasCrashed ? () => {} : this.#untilCrash(world.broker.consume(sink))),
     });
   }
 

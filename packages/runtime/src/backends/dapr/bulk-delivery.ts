@@ -8,7 +8,7 @@ import { readBulkEntries } from "./bulk-entries.ts";
 const heldBytesMax = 32 * 1024 * 1024;
 
 /**
- * Takes a sidecar's bulk call, and gives nothing for any other request. A sidecar names the component in a header of
+ * Handles a sidecar's bulk call, or returns undefined for other requests. A sidecar names the component in a header of
  * both kinds of delivery, but sends a single one as `application/cloudevents+json`.
  */
 export function takeBulkDelivery(

@@ -4,7 +4,7 @@ import { bodyOf, describeAnswer, type SidecarAnswer, type SidecarConnections, ty
 
 const stateTimeoutMs = 10_000;
 
-// On Redis a key resists a create-only write only if it was itself written with `first-write`.
+// On Redis, a create-only write fails on an existing key only if that key was also written with `first-write`.
 const options = { concurrency: "first-write", consistency: "strong" };
 
 const jsonForGoEscape: Readonly<Record<string, string>> = { "\\a": "\\u0007", "\\v": "\\u000b", "\\x": "\\u00" };

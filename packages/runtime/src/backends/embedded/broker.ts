@@ -2,7 +2,7 @@ import { describeError } from "../../errors.ts";
 import type { Clock } from "../../ports/clock.ts";
 import { PublishError, type Publisher } from "../../ports/messaging.ts";
 import type { TopicSummary, Topics } from "../../ports/topics.ts";
-import type { Inlet } from "../service-host.ts";
+import type { Sink } from "../service-host.ts";
 import type { Connection } from "./connection.ts";
 import type { DatabaseFile } from "./database.ts";
 import { deleteMessages, insertMessages, summarizeTopic, topicsWithMessages } from "./message-table.ts";
@@ -51,10 +51,10 @@ export class EmbeddedBroker implements Publisher, Topics {
   }
 
   /** While there is a consumer, the process stays alive. Returns a function that takes it away. */
-  consume(inlet: Inlet): () => Promise<void> {
-    const { topic } = inlet.subscription;
+  consume(sink: Sink): () => Promise<void> {
+    const { topic } = sink.subscription;
     const onDeadLetter = (deadLetterTopic: string): void => this.#look(deadLetterTopic);
-    const reader = new TopicReader({ file: this.#file, clock: this.#clock, inlet, onDeadLetter });
+    const reader = new TopicReader({ file: this.#file, clock: this.#clock, sink, onDeadLetter });
     if (this.#readers.size === 0) this.#poll();
     this.#readers.set(topic, reader);
     reader.look();

@@ -53,7 +53,7 @@ export function embedded(options: EmbeddedOptions): Backend {
   const services: ServiceHost = new ServiceHost({
     open: () => file.use(() => {}),
     listen: async () => host?.listen(),
-    consume: (inlet) => broker.consume(inlet),
+    consume: (sink) => broker.consume(sink),
     async close() {
       await host?.close();
       await file.close();

@@ -34,13 +34,13 @@ export interface StoredMessage {
 
 export interface Outcome {
   readonly id: number;
-  /** Those before this delivery. */
+  /** The attempts made before this delivery. */
   readonly attempts: number;
   readonly fate: Fate;
 }
 
 /** A read takes up to `count` messages. Once it has `countOfAnySize`, it takes only what fits in `bytes`. */
-export interface Room {
+export interface ReadLimits {
   /** These are not read again. */
   readonly inFlight: readonly number[];
   readonly count: number;
@@ -71,7 +71,7 @@ export function nextDueMs(sql: Connection, topic: string, nowMs: number): number
 }
 
 /** Gives the messages in the order of their publishing. */
-export function readDueMessages(sql: Connection, topic: string, room: Room, nowMs: number): StoredMessage[] {
+export function readDueMessages(sql: Connection, topic: string, room: ReadLimits, nowMs: number): StoredMessage[] {
   const [{ sizes }] = sql.rows(due, topic, nowMs, JSON.stringify(room.inFlight), room.count) as [{ sizes: string }];
   const ids: number[] = [];
   let totalBytes = 0;

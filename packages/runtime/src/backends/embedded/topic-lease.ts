@@ -26,7 +26,7 @@ export class TopicLease {
   hold(sql: Connection, nowMs: number): boolean {
     const ageMs = nowMs - (this.#renewedMs ?? Number.NEGATIVE_INFINITY);
     if (ageMs >= 0 && ageMs < renewalMs) return true;
-    // Reading first spares a process that stands by the write lock.
+    // Read first, so that a standby process does not take the write lock.
     if (this.#nextHolder(sql, nowMs) === undefined) return false;
     const isHeld = sql.transaction(() => {
       const holder = this.#nextHolder(sql, nowMs);
@@ -42,7 +42,7 @@ export class TopicLease {
     this.#renewedMs = undefined;
   }
 
-  /** For whom the lease should start anew, if anyone. */
+  /** The holder whose lease should be written with a new end time, if any. */
   #nextHolder(sql: Connection, nowMs: number): string | undefined {
     const [lease] = sql.rows<{ holder: string; until_ms: number }>(select, this.#topic);
     if (!lease || lease.holder === this.#holder) return this.#holder;

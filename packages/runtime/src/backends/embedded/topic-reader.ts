@@ -1,12 +1,12 @@
 import type { Clock } from "../../ports/clock.ts";
 import { fateOf, healthPollMs } from "../redelivery.ts";
-import type { Inlet } from "../service-host.ts";
+import type { Sink } from "../service-host.ts";
 import type { Connection } from "./connection.ts";
 import type { DatabaseFile } from "./database.ts";
 import {
   nextDueMs,
   type Outcome,
-  type Room,
+  type ReadLimits,
   readDueMessages,
   type StoredMessage,
   storeOutcomes,
@@ -24,7 +24,7 @@ const inFlightLimits = { least: 16, most: 512, bytesPastLeast: 1024 * 1024 };
 export interface TopicReaderOptions {
   readonly file: DatabaseFile;
   readonly clock: Clock;
-  readonly inlet: Inlet;
+  readonly sink: Sink;
   onDeadLetter(topic: string): void;
 }
 
@@ -46,11 +46,11 @@ export class TopicReader {
 
   constructor(options: TopicReaderOptions) {
     this.#options = options;
-    this.#topic = options.inlet.subscription.topic;
+    this.#topic = options.sink.subscription.topic;
     this.#lease = new TopicLease(this.#topic);
   }
 
-  /** Stores outcomes and looks for messages, once the work in hand has had its turn. */
+  /** Stores outcomes and looks for messages, after the work that is already queued has run. */
   look(): void {
     if (this.#isStopped) return;
     this.#soon ??= setImmediate(() => {
@@ -79,7 +79,7 @@ export class TopicReader {
 
   #turn(sql: Connection): void {
     if (this.#isStopped) return;
-    const { clock, inlet } = this.#options;
+    const { clock, sink } = this.#options;
     this.#cancelLook?.();
     this.#storeOutcomes(sql);
     const nowMs = clock.now();
@@ -90,21 +90,21 @@ export class TopicReader {
       return;
     }
     // A reader that can take nothing leaves the topic to another replica.
-    if (!inlet.isOpen() && this.#inFlight.size === 0) this.#lease.release(sql);
-    else if (this.#lease.hold(sql, nowMs) && inlet.isOpen()) this.#deliverDue(sql, nowMs);
-    // The lease must be renewed. Or it may come free, a retry fall due, or the inlet open.
+    if (!sink.isOpen() && this.#inFlight.size === 0) this.#lease.release(sql);
+    else if (this.#lease.hold(sql, nowMs) && sink.isOpen()) this.#deliverDue(sql, nowMs);
+    // The lease must be renewed. Or it may come free, a retry fall due, or the sink open.
     this.#lookAfter(healthPollMs);
   }
 
   #deliverDue(sql: Connection, nowMs: number): void {
     if (this.#inFlight.size >= this.#inFlightMax) return;
-    for (const message of readDueMessages(sql, this.#topic, this.#room(), nowMs)) {
+    for (const message of readDueMessages(sql, this.#topic, this.#readLimits(), nowMs)) {
       const body = Buffer.from(message.body);
       this.#inFlight.set(message.id, { bytes: body.length, handled: this.#deliver(message, body) });
     }
   }
 
-  #room(): Room {
+  #readLimits(): ReadLimits {
     let bytes = inFlightLimits.bytesPastLeast;
     for (const message of this.#inFlight.values()) bytes -= message.bytes;
     const { size } = this.#inFlight;
@@ -113,11 +113,11 @@ export class TopicReader {
   }
 
   async #deliver({ id, attempts }: StoredMessage, body: Buffer): Promise<void> {
-    const { inlet } = this.#options;
-    const disposition = await inlet.deliver(body);
+    const { sink } = this.#options;
+    const disposition = await sink.deliver(body);
     this.#inFlightMax =
       disposition === "retry" ? inFlightLimits.least : Math.min(inFlightLimits.most, this.#inFlightMax + 1);
-    this.#outcomes.push({ id, attempts, fate: fateOf(disposition, attempts + 1, inlet, Math.random) });
+    this.#outcomes.push({ id, attempts, fate: fateOf(disposition, attempts + 1, sink, Math.random) });
     this.look();
   }
 

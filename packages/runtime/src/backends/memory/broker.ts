@@ -1,7 +1,7 @@
 import type { Clock, Random } from "../../ports/clock.ts";
 import type { Publisher } from "../../ports/messaging.ts";
 import { fateOf, healthPollMs } from "../redelivery.ts";
-import type { Inlet } from "../service-host.ts";
+import type { Sink } from "../service-host.ts";
 
 /** For each subscription and process. Handlers are called in the topic's order, and may finish in any. */
 const messagesInFlightMax = 16;
@@ -12,7 +12,7 @@ interface Entry {
 }
 
 interface Consumer {
-  readonly inlet: Inlet;
+  readonly sink: Sink;
   /** Its unacknowledged messages, each with the way to cancel its redelivery if it is waiting for one. */
   readonly held: Map<Entry, (() => void) | undefined>;
   inFlight: number;
@@ -53,9 +53,9 @@ export class MemoryBroker implements Publisher {
   }
 
   /** Returns a function that takes the consumer away, and puts back whatever it has not acknowledged. */
-  consume(inlet: Inlet): () => void {
-    const topic = this.#topic(inlet.subscription.topic);
-    const consumer: Consumer = { inlet, held: new Map(), inFlight: 0 };
+  consume(sink: Sink): () => void {
+    const topic = this.#topic(sink.subscription.topic);
+    const consumer: Consumer = { sink, held: new Map(), inFlight: 0 };
     topic.consumers.add(consumer);
     this.#pumpSoon(topic);
     return () => {
@@ -92,7 +92,7 @@ export class MemoryBroker implements Publisher {
     const next = (): Entry | undefined => topic.putBack[0] ?? topic.ready.get(topic.head);
     for (let entry = next(); entry; entry = next()) {
       const free = [...topic.consumers].filter(({ inFlight }) => inFlight < messagesInFlightMax);
-      const consumer = free.find(({ inlet }) => inlet.isOpen());
+      const consumer = free.find(({ sink }) => sink.isOpen());
       if (!consumer) {
         if (free.length > 0) topic.cancelPoll = this.#options.clock.setTimer(healthPollMs, () => this.#pump(topic));
         return;
@@ -107,10 +107,10 @@ export class MemoryBroker implements Publisher {
   async #deliver(topic: Topic, consumer: Consumer, entry: Entry): Promise<void> {
     consumer.held.set(entry, undefined);
     consumer.inFlight++;
-    const disposition = await consumer.inlet.deliver(Buffer.from(entry.text));
+    const disposition = await consumer.sink.deliver(Buffer.from(entry.text));
     consumer.inFlight--;
     if (!consumer.held.delete(entry)) return;
-    const fate = fateOf(disposition, entry.attempts + 1, consumer.inlet, this.#options.random);
+    const fate = fateOf(disposition, entry.attempts + 1, consumer.sink, this.#options.random);
     if (fate.kind === "put-back") topic.putBack.push(entry);
     else entry.attempts++;
     if (fate.kind === "dead-letter") this.#append(fate.topic, entry.text);

@@ -8,7 +8,7 @@ import { MemoryStore } from "./store.ts";
 /** A backend that keeps nothing past the process. Agents on it reach the router that shares it. */
 export function memory(): Backend {
   const broker = new MemoryBroker({ clock: systemClock, random: Math.random });
-  const services = new ServiceHost({ consume: (inlet) => broker.consume(inlet) });
+  const services = new ServiceHost({ consume: (sink) => broker.consume(sink) });
   return {
     state: new MemoryStore(),
     publisher: broker,
