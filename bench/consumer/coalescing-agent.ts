@@ -11,6 +11,7 @@ export interface Plan {
   /** Changes go round this many rows. Without it, each change has a row of its own. */
   readonly keys: number | undefined;
   readonly quietMs: number;
+  readonly duplicates?: { readonly countMax?: number };
 }
 
 export type CoalescingAgent = {
@@ -32,7 +33,7 @@ let publish: (count: number) => Promise<unknown>;
 let [sent, reads, allowed] = [0, 0, 0];
 const held: (() => void)[] = [];
 
-async function start({ path, keys, quietMs }: Plan): Promise<void> {
+async function start({ path, keys, quietMs, duplicates = {} }: Plan): Promise<void> {
   const [router, backend] = [await startBenchRouter(), embedded({ path })];
   const state = { ...backend.state, get: (key: string) => (reads++, backend.state.get(key)) };
   const unlimited = { wakesMax: Number.MAX_SAFE_INTEGER };
@@ -42,6 +43,7 @@ async function start({ path, keys, quietMs }: Plan): Promise<void> {
     backend: { ...backend, state, callRouter: router.callRouter },
     pacing: { ...unlimited, batchWaitMs: 0 },
     timeoutMs: 3_600_000,
+    duplicates,
     subscriptions: { [queryId]: { key: ["id"], coalesce: { quietMs, waitMsMax: 3_600_000 }, keyCap: unlimited } },
     async onWake({ changes }) {
       while (allowed <= 0) await new Promise<void>((resolve) => held.push(resolve));

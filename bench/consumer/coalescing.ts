@@ -90,23 +90,33 @@ function reportTimes(report: Report, shape: string, costs: Costs): void {
 }
 
 /**
- * The growth of live memory from 50,000 waiting changes to 100,000, by when every cache of a fixed size is full.
- * They wait for their quiet time, so the scheduler has had to look at each.
+ * The growth of live memory from 50,000 waiting changes to 100,000. They wait for their quiet time, so the scheduler has
+ * had to look at each. At default settings the memory of duplicates is still filling then, and counts too. So it is also
+ * measured with a memory of 20,000, which is full by then like every other cache.
  */
 async function weighIndex(start: Start, report: Report): Promise<void> {
+  async function growth(plan: Omit<Plan, "path" | "quietMs">): Promise<{ liveBytes: number; eachBytes: number }> {
+    const call = await start({ ...plan, quietMs: 3_600_000 });
+    await call("fill", long / 2);
+    const half = await call("memory");
+    await call("fill", long / 2);
+    const whole = await call("memory");
+    return { liveBytes: whole.bytes, eachBytes: (whole.bytes - half.bytes) / (whole.waiting - half.waiting) };
+  }
   const lines: Record<string, Cell>[] = [];
   for (const [shape, keys] of [
     ["Distinct keys", undefined],
     [`${hotKeys} hot keys`, hotKeys],
   ] as const) {
-    const call = await start({ keys, quietMs: 3_600_000 });
-    await call("fill", long / 2);
-    const half = await call("memory");
-    await call("fill", long / 2);
-    const whole = await call("memory");
-    const bytes = (whole.bytes - half.bytes) / (whole.waiting - half.waiting);
-    lines.push({ Shape: shape, Waiting: whole.waiting, "Live MiB": whole.bytes / 2 ** 20, "Bytes a change": bytes });
-    report.target(`${shape}: bytes of index a change`, bytes, { atMost: 200 });
+    const { liveBytes, eachBytes } = await growth({ keys });
+    const alone = await growth({ keys, duplicates: { countMax: 20_000 } });
+    lines.push({
+      Shape: shape,
+      "Live MiB at 100,000": liveBytes / 2 ** 20,
+      "Bytes a change": eachBytes,
+      "With the memory of duplicates full": alone.eachBytes,
+    });
+    report.target(`${shape}: bytes of index a change`, eachBytes, { atMost: 200 });
   }
   report.table("The index of waiting changes.", lines);
 }
