@@ -16,6 +16,7 @@ const sections: Record<string, () => Promise<{ run: Section }>> = {
   groups: () => import("./consumer/groups.ts"),
   waits: () => import("./consumer/waits.ts"),
   idle: () => import("./consumer/idle.ts"),
+  explain: () => import("./consumer/explain.ts"),
   mcp: () => import("./mcp/live.ts"),
   sql: () => import("./sql/source.ts"),
   history: () => import("./history/history.ts"),

@@ -1,5 +1,5 @@
 import { GiveUp, RetryAfter } from "@drasi-agent-router/consumer";
-import { expect, test } from "vitest";
+import { describe, expect, test, vi } from "vitest";
 import { z } from "zod";
 import { delivery, failing, never, range, rig, subscribed } from "../support/rig.ts";
 
@@ -111,4 +111,73 @@ test("switched off, nothing is recorded or counted", async () => {
   expect((await agent.explain(question)).detail).toContain("record is off");
   expect(r.world.state.keys().join()).not.toContain("decision");
   expect((await agent.backend.request({ method: "GET", url: "/metrics" })).body).not.toContain("drasi_agent");
+});
+
+describe("with 6,000 changes waiting and as many on record", () => {
+  /** Each row has `id`, and `twin`, which is no subscription's key. */
+  async function busy(options = {}) {
+    const { r, agent } = await subscribed({ pacing: { batchSize: 500 }, ...options }, { key: ["id"] });
+    const emit = (from) => r.emit({ added: range(6_000, from).map((id) => ({ id, twin: -id })) });
+    await emit(0);
+    await r.drained(agent, 6_000);
+    await agent.pause();
+    await emit(6_000);
+    await r.clock.advance(2_000);
+    let reads = 0;
+    r.world.intercept((call, go) => ((reads += Number(/:(journal|decisions):/.test(call.key) && !call.value)), go()));
+    const ask = async (by, more) => {
+      const before = reads;
+      const { reason, changes } = await by.explain({ queryId: "parcels", ...more });
+      return { reason, count: changes.length, reads: reads - before };
+    };
+    return { r, agent, ask };
+  }
+
+  test("any replica reads them once, and then only what the question needs", async () => {
+    const { r, agent, ask } = await busy();
+    const other = await r.start();
+    expect((await ask(other, { key: { id: 1 } })).reads).toBeGreaterThan(20);
+    await r.emit({ added: [{ id: 3_000, twin: 0 }] });
+    await r.clock.advance(1_000);
+    const answers = [
+      await ask(other, { key: { id: "9000" } }),
+      await ask(other, { key: { id: 3_000 } }),
+      await ask(other, { key: { id: 4_000 } }),
+      await ask(other, { eventIds: ["drasi:v1:parcels:2:i:77"] }),
+      await ask(other, { key: { id: -5 } }),
+    ];
+    expect(answers.map(({ reason, count }) => `${count} ${reason}`).join()).toBe(
+      "1 paused,2 paused,1 done,1 paused,0 never_received",
+    );
+    expect(Math.max(...answers.map(({ reads }) => reads))).toBeLessThanOrEqual(4);
+    expect(await ask(other, { key: { twin: -7_000 } })).toMatchObject({ reason: "paused" });
+
+    await agent.resume();
+    await r.drained(agent, 12_001);
+    await r.clock.advance(1_000);
+    expect(await ask(other, { key: { id: 9_000 } })).toMatchObject({ reason: "done", count: 1 });
+  });
+
+  test("an agent that serves admin routes has indexed its journal before the first question", async () => {
+    const { r, ask } = await busy({ decisions: false });
+    const served = await r.start({ decisions: false });
+    served.adminHandler();
+    await r.clock.advance(1_000);
+    const parses = vi.spyOn(JSON, "parse");
+    expect(await ask(served, { key: { id: 9_000 } })).toMatchObject({ reason: "paused" });
+    expect(parses.mock.calls.length).toBeLessThan(100);
+    parses.mockRestore();
+  });
+});
+
+test("of a row with many changes, the latest hundred are given", async () => {
+  const { r, agent, incarnation } = await subscribed({}, { key: ["id"] });
+  await agent.pause();
+  for (const seq of range(250, 1)) await r.deliver(agent, delivery({ incarnation, seq, after: row }));
+  const sequences = async () =>
+    (await agent.explain(question)).changes.map(({ eventId }) => Number(eventId.split(":")[3]));
+  expect(await sequences()).toEqual(range(100, 151));
+  await agent.resume();
+  await r.drained(agent, 250);
+  expect(await sequences()).toEqual(range(100, 151));
 });

@@ -41,6 +41,8 @@ describe("a gap", () => {
     expect(gaps).toEqual([]);
     await clock.advance(10 * minute);
     const gap = {
+      id: 1,
+      replay: { queryId: "parcels", gap: 1 },
       queryId: "parcels",
       missed: 1_204,
       since: t0,

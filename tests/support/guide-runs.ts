@@ -19,6 +19,17 @@ export const guideRuns = {
       await router.settle();`,
     prints: "already urgent: 1\ni 2\nd 1\nalready urgent: 2\n",
   },
+  "docs/guides/replay-past-changes.md": {
+    before: `${importsTestRouter}
+      const queries = { "urgent-tickets": { title: "T", description: "D", history: "7d" } };
+      const router = await startTestRouter({ queries, handlerMsMax: 30_000 });
+      const onWake = ({ changes }) => console.log(changes.map(({ isReplay, after }) => [!!isReplay, after.id]).join(" "));
+      const agent = await router.startAgent({ onWake, subscriptions: { "urgent-tickets": {} } });
+      await router.emit("urgent-tickets", [1, 2, 3].map((id) => ({ after: { id } })));
+      Date.now = () => router.clock.now();`,
+    after: "await router.settle();",
+    prints: "2 changes would be sent\ntrue,2 true,3\n",
+  },
   "docs/guides/skip-what-is-settled.md": {
     before: importsTestRouter,
     after: `${startsRouter} ${startsAgent} await tickets({ id: 1 }, { id: 2 });

@@ -14,6 +14,8 @@ import type { Pacing, Retry } from "./schedule/options.ts";
 import type { ToolOptions } from "./tools/tool-options.ts";
 import type { AuditRecord } from "./run/audit.ts";
 import type { Approval, ApprovalDecision } from "./admin/approvals.ts";
+import type { Replay, ReplayPreview } from "./admin/replay-view.ts";
+import type { ReplayOptions } from "./admin/replays.ts";
 import type { SpendOptions } from "./subscriptions/spend-options.ts";
 import type { AgentWakeHandler, ErrorHandler, ResumeHandler } from "./wake.ts";
 
@@ -102,6 +104,17 @@ export interface Agent {
   rows(queryId: string): AsyncIterable<Row>;
   /** Sends the subscription each current row again, as an insert. Resolves once that request is stored. */
   resync(queryId: string): Promise<void>;
+  /**
+   * Sends the subscription a span of the query's history again, behind live changes. Resolves once that request is
+   * stored or, with `dryRun`, with a count. Rejects with a `SubscriptionError`, such as `no_history`.
+   */
+  replay(options: ReplayOptions & { readonly dryRun: true }): Promise<ReplayPreview>;
+  replay(options: ReplayOptions & { readonly dryRun?: false | undefined }): Promise<Replay>;
+  replay(options: ReplayOptions): Promise<Replay | ReplayPreview>;
+  /** Those that are running, and the latest that have ended. Oldest first. */
+  replays(): Promise<Replay[]>;
+  /** Drops the replay's changes, except those in a call that is running. Rejects with code `not_found`. */
+  cancelReplay(id: string): Promise<Replay>;
   /** Those that wait for a person, oldest first. */
   approvals(): Promise<Approval[]>;
   /** Rejects with code `not_found` if the approval is no longer open. */

@@ -5,8 +5,10 @@ import { adminRoutes } from "./admin/admin-routes.ts";
 import { Approvals } from "./admin/approvals.ts";
 import { DeadLetterAdmin } from "./admin/dead-letter-admin.ts";
 import { explain } from "./admin/explain.ts";
+import { JournalSearch } from "./admin/journal-search.ts";
 import { metricSourceOf } from "./admin/metric-source.ts";
 import { RecordView } from "./admin/record-view.ts";
+import { type ReplayOptions, Replays } from "./admin/replays.ts";
 import { type Overview, overviewOf, statusOf } from "./admin/status.ts";
 import type { Agent, AgentOptions } from "./agent.ts";
 import { type AgentContext, contextOf, storageKey } from "./context.ts";
@@ -20,6 +22,7 @@ import { limits } from "./limits.ts";
 import { Audit } from "./run/audit.ts";
 import { GapMonitor } from "./run/gap-monitor.ts";
 import { Observer } from "./run/observer.ts";
+import { ReplayLoader } from "./run/replay-loader.ts";
 import { RowLoader } from "./run/row-loader.ts";
 import { Runner } from "./run/runner.ts";
 import { readSettings } from "./settings.ts";
@@ -40,7 +43,11 @@ export function createAgent<Fixed, Defaults, Ops = unknown, FixedIn = unknown, D
   const settings = readSettings(rest);
   const context = contextOf({ routerId, subscriber, backend, log });
   const openJournal = (): Journal => new QueueJournal(context, settings.journal);
-  const [journal, intents, audit] = [openJournal(), new IntentStore(context), new Audit(context)];
+  const journal: Journal = new QueueJournal(context, settings.journal, () => {
+    replayLoader.noticeJournal();
+    search.noticeJournal();
+  });
+  const [intents, audit] = [new IntentStore(context), new Audit(context)];
   const policies = new Policies(settings, intents);
   const subscriptions = new Subscriptions({ context, intents, policies, settings });
   const deadLetters = new DeadLetters({
@@ -59,8 +66,12 @@ export function createAgent<Fixed, Defaults, Ops = unknown, FixedIn = unknown, D
   const gapMonitor = new GapMonitor({ context, settings, seen, intents, journal, openJournal, isHealthy });
 
   const rowLoader = new RowLoader({ context, settings, journal, intents, policies, onAppended: alarm.ring });
+  const replaySources = { context, settings, journal, openJournal, intents, policies, seen };
+  const replayLoader = new ReplayLoader({ ...replaySources, onNews: alarm.ring });
+  const replays = new Replays({ ...replaySources, onNews: () => (alarm.ring(), replayLoader.noticeJournal()) });
 
-  const records = new RecordView(openJournal);
+  const search = new JournalSearch({ clock: backend.clock, journal, openJournal, record, keys: () => policies.keys() });
+  const records = new RecordView(search);
   const statusSources = { context, settings, journal, intents, policies, deadLetters, seen, records };
   const overview = (): Promise<Overview> => overviewOf(statusSources);
   const metrics = metricSourceOf({ context, counters: observer.metrics, journalBounds: settings.journal, overview });
@@ -90,8 +101,7 @@ export function createAgent<Fixed, Defaults, Ops = unknown, FixedIn = unknown, D
       observer,
       audit,
       alarm,
-      gapMonitor,
-      rowLoader,
+      loops: [gapMonitor, rowLoader, replayLoader, search],
       fingerprints: new Fingerprints(seen, settings.duplicates),
     });
   const lifecycle: Lifecycle = new Lifecycle({ context, tenancy, subscriptions, record, startRunner });
@@ -101,6 +111,7 @@ export function createAgent<Fixed, Defaults, Ops = unknown, FixedIn = unknown, D
   const onDecided = (): Promise<void> => journal.refresh().then(alarm.ring, () => {});
   const approvals = new Approvals({ context, records, intents, audit, onDecided });
   const setPaused = (isPaused: boolean): Promise<void> => journal.setPaused(isPaused).then(alarm.ring);
+  const replay = (wanted: ReplayOptions) => lifecycle.whileRunning(() => replays.request(wanted));
 
   const agent: Agent = {
     inbox: context.inbox,
@@ -118,6 +129,9 @@ export function createAgent<Fixed, Defaults, Ops = unknown, FixedIn = unknown, D
       yield* await lifecycle.whileRunning(async () => currentRows(context, queryId, policies.keyOf(queryId)));
     },
     resync: (queryId) => lifecycle.whileRunning(() => rowLoader.resync(queryId)),
+    replay: replay as Agent["replay"],
+    replays: () => replays.list(),
+    cancelReplay: (id) => replays.cancel(id),
     approvals: () => approvals.list(),
     decide: (id, decision) => approvals.decide(id, decision),
     tools: (toolOptions = {}) => toolsFor(host, toolOptions),
@@ -125,12 +139,14 @@ export function createAgent<Fixed, Defaults, Ops = unknown, FixedIn = unknown, D
     deadLetters: (filter = {}) => letters.list(filter),
     redriveDeadLetters: (chosen) => letters.redrive(chosen),
     discardDeadLetters: (chosen) => letters.discard(chosen),
-    explain: (question) => explain({ ...statusSources, record, openJournal }, question),
+    explain: (question) => explain({ ...statusSources, record, search }, question),
     adminHandler({ token } = {}) {
+      search.keepWarm();
       const stores = { context, intents, subscriptions, queries: settings.queries, deadLetters: letters.desk, metrics };
       const whileRunning = lifecycle.whileRunning.bind(lifecycle);
       const commands = { explain: agent.explain.bind(agent), resync: agent.resync.bind(agent) };
-      const target = { ...stores, ...commands, seen, approvals, overview, setPaused, whileRunning };
+      const replaying = { request: replay, list: () => replays.list(), cancel: (id: string) => replays.cancel(id) };
+      const target = { ...stores, ...commands, replays: replaying, seen, approvals, overview, setPaused, whileRunning };
       return listenerOf(adminRoutes(target, token), context.log);
     },
   };

@@ -7,6 +7,8 @@ export type { AgentStatus, LaneStatus } from "./admin/status.ts";
 export { createAgent } from "./create-agent.ts";
 export type { Explanation } from "./admin/explain.ts";
 export type { AgentDeadLetter, DeadLetterFilter, DeadLetterResult } from "./admin/dead-letter-admin.ts";
+export type { Replay, ReplayPreview } from "./admin/replay-view.ts";
+export type { ReplayOptions } from "./admin/replays.ts";
 export type { Gap } from "./journal/gap.ts";
 export type { QueryOptions, SubscribeOptions } from "./subscriptions/subscription-options.ts";
 export type { Pacing } from "./schedule/options.ts";

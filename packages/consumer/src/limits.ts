@@ -63,6 +63,22 @@ export const limits = {
   rowChecksAtOnceMax: 8,
   /** How soon a replica takes up the loading of current rows from one that has died. */
   rowLoadPollMs: 30_000,
+  /** Replays that run at once. As many that have ended stay listed, for `endedReplayMsMax`. */
+  replaysMax: 10,
+  endedReplayMsMax: 86_400_000,
+  replayKeyLengthMax: 2_000,
+  /** One replay has at most this share of the journal's bounds, and at most this many changes there. */
+  replayJournalShare: 0.01,
+  replayWaitingMax: 2_000,
+  /** A replay starts no wake once this share of a budget has been used, by any wakes. */
+  replayBudgetShare: 0.5,
+  /** A replay leaves a place free for a live change that will be ready within this time. */
+  replayYieldMs: 2_000,
+  /** A replay fails once this many of its changes have become dead letters. */
+  replayDeadLettersMax: 1_000,
+  /** A gap's changes are looked for in history this long before and after the times at which they were routed. */
+  gapSlackMs: 60_000,
+  dryRunMsMax: 30_000,
   /** A wake that was running at this many crashes in a row runs alone in its agent. */
   suspectInterruptions: 2,
   /** At this many, no other agent of the process runs such a wake beside it. */
@@ -93,4 +109,6 @@ export const limits = {
   /** While the store is slow to take decisions, those past this many are not recorded. */
   unwrittenDecisionsMax: 100_000,
   explainedChangesMax: 100,
+  /** Besides the subscriptions' keys, `explain` keeps the journal indexed by this many sets of columns that it was asked by. */
+  askedColumnsMax: 8,
 } as const;

@@ -7,6 +7,7 @@ import { CodedError } from "@drasi-agent-router/runtime";
  * - `unavailable`: the router once refused this subscription. Unsubscribe to clear it.
  * - `router_unreachable`, `bad_catalog`: the catalog could not be had, or is not the configured router's.
  * - `no_rows`: the router serves no current rows, or none of this query.
+ * - `no_history`: the router keeps no history, or none of this query.
  * - `locked`: the subscription is fixed in code.
  * - `not_running`: the agent has not been started, or has been stopped.
  */
@@ -20,6 +21,7 @@ export type SubscriptionErrorCode =
   | "router_unreachable"
   | "bad_catalog"
   | "no_rows"
+  | "no_history"
   | "locked"
   | "not_running";
 

@@ -10,6 +10,8 @@ export type Change<R = Row> = {
   readonly mergedEventIds?: readonly string[];
   /** An insert for a row that was in the result already, from `from: "current"` or `resync`. */
   readonly isInitial?: true;
+  /** It is from the query's history, sent by `replay`. The row may have changed since. */
+  readonly isReplay?: true;
 } & (
   | { readonly op: "i"; readonly before?: undefined; readonly after: R }
   | { readonly op: "u"; readonly before: R; readonly after: R }

@@ -28,6 +28,7 @@ export type { TopicSummary, Topics } from "./ports/topics.ts";
 export { type DocumentFormat, decodeDocument, encodeDocument, parseStoredItem } from "./storage/document-format.ts";
 export { readKey, SharedDocument, type Storage } from "./storage/shared-document.ts";
 export { Alarm } from "./alarm.ts";
+export { TimeSlice } from "./time-slice.ts";
 export { type QueueKind, queueKind } from "./queue/control.ts";
 export { type DeadLetter, DeadLetters, type NewDeadLetter } from "./queue/dead-letters.ts";
 export { DurableQueue, type QueueItem } from "./queue/durable-queue.ts";

@@ -211,11 +211,18 @@ class Stage {
     for (let deadline = this.clock.now() + withinMs; ; ) {
       await this.#recorder.idle(this.#handlerMsMax);
       const agents = await Promise.all(
-        [...this.#agents].map(async ({ agent }) => ({ agent, ...(await agent.status()) })),
+        [...this.#agents].map(async ({ agent }) => ({
+          agent,
+          replays: await agent.replays(),
+          ...(await agent.status()),
+        })),
       );
       const busy = agents.filter(
-        ({ agent, waiting, lanes }) =>
-          waiting > 0 || lanes.some(({ cause }) => cause === "loading_rows") || this.#isBrokerHolding(agent),
+        ({ agent, waiting, lanes, replays }) =>
+          waiting > 0 ||
+          replays.some(({ state }) => state === "running") ||
+          lanes.some(({ cause }) => cause === "loading_rows") ||
+          this.#isBrokerHolding(agent),
       );
       if (busy.length === 0) return this.#recorder.take();
       const isInOutage = busy.some(({ paused, lanes }) => !paused && lanes.some(({ state }) => state === "outage"));

@@ -19,6 +19,7 @@ import type { Subscriptions } from "../subscriptions/subscriptions.ts";
 import { approvalRoutes } from "./approval-routes.ts";
 import type { Approvals } from "./approvals.ts";
 import type { Explanation, Question } from "./explain.ts";
+import { type ReplayTarget, replayRoutes } from "./replay-routes.ts";
 import { importIntents, resubscribe } from "./restoring.ts";
 import type { Overview } from "./status.ts";
 
@@ -31,6 +32,7 @@ export interface AdminTarget {
   readonly queries: ReadonlyMap<string, QueryOptions>;
   readonly deadLetters: DeadLetterDesk;
   readonly approvals: Approvals;
+  readonly replays: ReplayTarget;
   readonly metrics: Tenant["metrics"];
   overview(): Promise<Overview>;
   explain(question: Question): Promise<Explanation>;
@@ -57,6 +59,10 @@ export function adminRoutes(target: AdminTarget, token: string | undefined): Rou
     ...changingRoutes(target),
     ...deadLetterRoutes(target.deadLetters),
     ...approvalRoutes(target.approvals),
+    ...replayRoutes(target.replays, {
+      showsFilters: token !== undefined,
+      now: () => target.context.backend.clock.now(),
+    }),
   ];
   const source = target.metrics;
   return [
@@ -115,7 +121,11 @@ function lookingRoutes(target: AdminTarget, { showsWhere }: { showsWhere: boolea
       async answer(request) {
         const { query_id, key, event_ids: eventIds } = argumentsOf(request, explaining);
         const { changes, unknownBefore, gaps, ...why } = await target.explain({ queryId: query_id, key, eventIds });
-        const listed = changes.map(({ eventId, ...change }) => ({ ...change, event_id: eventId }));
+        const listed = changes.map(({ eventId, isReplay, ...change }) => ({
+          ...change,
+          event_id: eventId,
+          is_replay: isReplay,
+        }));
         return { query_id, agent, ...why, changes: listed, unknown_before: unknownBefore, gaps: gaps.map(gapJson) };
       },
     },
@@ -133,13 +143,19 @@ function lookingRoutes(target: AdminTarget, { showsWhere }: { showsWhere: boolea
 }
 
 /** A position's numbers are strings, since they may pass 2^53. */
-function gapJson({ queryId, previous, next, reportedAt, ...rest }: Gap): object {
+function gapJson({ queryId, previous, next, reportedAt, replay, ...rest }: Gap): object {
   const position = ({ sequence, sourceTimeMs }: Gap["next"]): object => ({
     sequence: String(sequence),
     source_time_ms: String(sourceTimeMs),
   });
   const sides = { previous: previous && position(previous), next: position(next) };
-  return { query_id: queryId, ...rest, ...sides, reported_at: reportedAt };
+  return {
+    query_id: queryId,
+    ...rest,
+    ...sides,
+    reported_at: reportedAt,
+    replay: { query_id: queryId, gap: replay.gap },
+  };
 }
 
 function changingRoutes(target: AdminTarget): AdminRoute[] {

@@ -140,9 +140,10 @@ function redrivenOf({ original, reason }: DeadLetter, routerId: string): Redrive
   const message = readInboxMessage(original, routerId);
   if (!message.valid) return undefined;
   const { subscriptionIncarnation: incarnation, event } = message.delivery;
-  // A current row's fingerprint is not made from its content.
-  const { initial, fingerprint } = decodeRecord(original.toString(), "text");
-  const text = encodeRecord(message, { isRedrive: true, ...(initial && fingerprint && { initial, fingerprint }) });
+  // The fingerprint of a current row, or of a replayed change, is not made from its content alone.
+  const { initial, replay, fingerprint } = decodeRecord(original.toString(), "text");
+  const kept = (initial || replay) && fingerprint ? { initial, replay, fingerprint } : {};
+  const text = encodeRecord(message, { isRedrive: true, ...kept });
   return { queryId: event.payload.source.queryId, incarnation, op: event.op, text };
 }
 

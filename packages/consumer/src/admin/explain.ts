@@ -2,9 +2,9 @@ import { AdminError, describeIssue, type TypedKey } from "@drasi-agent-router/ru
 import { z } from "zod";
 import type { DecisionRecord } from "../journal/decision-record.ts";
 import { type Gap, gapSummaryOf } from "../journal/gap.ts";
-import type { Journal } from "../journal/journal.ts";
 import { limits } from "../limits.ts";
 import { type Found, findHeld } from "./held.ts";
+import type { JournalSearch } from "./journal-search.ts";
 import { type Why, whyEnded } from "./reasons.ts";
 import type { StatusSources } from "./status.ts";
 
@@ -16,10 +16,10 @@ export interface Question {
   readonly eventIds?: readonly string[] | undefined;
 }
 
-/** Its own reason is that of an open wait or approval, or else of the latest change that was not only `followed`. */
+/** Its own reason is that of an open wait or approval, or else of the latest change that was neither only `followed` nor in a cancelled replay. */
 export interface Explanation extends Why {
-  /** The latest 100, in the order of `at`, which is when each arrived. */
-  readonly changes: readonly (Why & { readonly at: number; readonly eventId: string })[];
+  /** The latest 100, in the order of `at`, which is when each arrived. A replayed one comes again, with `isReplay`. */
+  readonly changes: readonly (Why & { readonly at: number; readonly eventId: string; readonly isReplay?: true })[];
   /** What was decided before this time is not on record. */
   readonly unknownBefore: number;
   /** Those of the agent's latest gaps that are in this query. A change that never came may be in one. */
@@ -29,8 +29,7 @@ export interface Explanation extends Why {
 export interface ExplainSources
   extends Pick<StatusSources, "context" | "settings" | "intents" | "policies" | "seen" | "records"> {
   readonly record: DecisionRecord;
-  /** A reader of its own leaves the cached segments of the running wakes alone. */
-  readonly openJournal: () => Journal;
+  readonly search: JournalSearch;
 }
 
 const questionSchema = z.strictObject({
@@ -51,7 +50,7 @@ export async function explain(sources: ExplainSources, question: Question): Prom
 
   // The journal comes first, so that a change which leaves it meanwhile is met in the record.
   const held = await findHeld(sources, { queryId, key, marks });
-  const { found, since: unknownBefore } = await record.find(queryId, marks);
+  const { found, since: unknownBefore } = await record.find(queryId, marks, 2 * limits.explainedChangesMax);
   const ended = new Set(found.map(({ journalId }) => journalId));
   const hasModelWhere = sources.intents.latest.get(queryId)?.narrowing?.where !== undefined;
   const changes = [
@@ -60,7 +59,13 @@ export async function explain(sources: ExplainSources, question: Question): Prom
   ]
     .sort((a, b) => a.at - b.at || (a.journalId ?? Number.MAX_VALUE) - (b.journalId ?? Number.MAX_VALUE))
     .slice(-limits.explainedChangesMax)
-    .map(({ at, eventId, reason, detail }) => ({ at, eventId, reason, detail }));
+    .map(({ at, eventId, reason, detail, isReplay }) => ({
+      at,
+      eventId,
+      reason,
+      detail,
+      ...(isReplay && { isReplay }),
+    }));
   const gaps = gapSummaryOf(await sources.seen.refresh()).latest.filter((gap) => gap.queryId === queryId);
   const { reason, detail } = decisiveOf(changes) ?? withGaps(whyUnknown(sources, question, unknownBefore), gaps);
   return { reason, detail, changes, unknownBefore, gaps };
@@ -69,7 +74,7 @@ export async function explain(sources: ExplainSources, question: Question): Prom
 function decisiveOf(changes: readonly Why[]): Why | undefined {
   return (
     changes.findLast(({ reason }) => reason === "open_approval" || reason === "open_wait") ??
-    changes.findLast(({ reason }) => reason !== "followed") ??
+    changes.findLast(({ reason }) => reason !== "followed" && reason !== "replay_cancelled") ??
     changes.at(-1)
   );
 }

@@ -1,12 +1,13 @@
 import type { TypedKey } from "@drasi-agent-router/runtime";
 import type { DecisionRecord } from "../journal/decision-record.ts";
-import type { Journal, JournalEntry } from "../journal/journal.ts";
+import type { JournalEntry } from "../journal/journal.ts";
 import { decodeRecord } from "../journal/record.ts";
 import { decodeTypedRecord, kindOf, watchKeysOf } from "../journal/typed-record.ts";
 import { limits } from "../limits.ts";
 import { rowChangeOf } from "../run/changes.ts";
 import { groupHeldUntil } from "../schedule/group-limits.ts";
 import { groupHashOf } from "../subscriptions/columns.ts";
+import type { JournalSearch } from "./journal-search.ts";
 import { type Held, type Why, whyHeld, whyOpen } from "./reasons.ts";
 import { type StatusSources, storedFacts } from "./status.ts";
 
@@ -14,11 +15,12 @@ export interface Found extends Why {
   readonly at: number;
   readonly eventId: string;
   readonly journalId: number | null;
+  readonly isReplay?: boolean | undefined;
 }
 
 interface HeldSources extends Pick<StatusSources, "context" | "settings" | "intents" | "policies" | "records"> {
   readonly record: DecisionRecord;
-  readonly openJournal: () => Journal;
+  readonly search: JournalSearch;
 }
 
 interface Sought {
@@ -28,19 +30,24 @@ interface Sought {
   readonly marks: ReadonlySet<string>;
 }
 
-/** A row's changes that are still in the journal, with the waits that came of them or that wait for the row. */
+/** A row's latest changes that are still in the journal, with the waits that came of them or that wait for the row. */
 export async function findHeld(sources: HeldSources, { queryId, key, marks }: Sought): Promise<Found[]> {
-  const journal = sources.openJournal();
-  const [{ state }, intents] = await Promise.all([journal.refresh(), sources.intents.fresh()]);
+  const columns = Object.keys(key);
+  const watchKeys = columns.length > 0 ? watchKeysOf(queryId, columns, { after: key }) : [];
+  const [{ search }, intents] = [sources, await sources.intents.fresh()];
+  const ids = await search.find({ queryId, columns, marks: [...marks, ...watchKeys] });
+  const [{ journal }, { state }] = [search, search.journal.snapshot];
   const policies = await sources.policies.of(intents);
   const [policy, facts] = [policies.get(queryId), storedFacts(state, { intents, policies }, sources)];
   const spends = policy?.groups ? (await sources.records.refresh()).spends : undefined;
   const wakes = new Map(state.wakes.flatMap((wake) => wake.members.flat().map((id) => [id, wake] as const)));
-  const columns = Object.keys(key);
-  const [watchKey] = columns.length > 0 ? watchKeysOf(queryId, columns, { after: key }) : [];
+  const [watchKey] = watchKeys;
   const isMarked = (found: readonly string[]): boolean => found.some((mark) => marks.has(mark));
 
-  function held(id: number, { group, ...work }: Pick<Held, "incarnation" | "op"> & { group: string | undefined }): Why {
+  function held(
+    id: number,
+    { group, ...work }: Pick<Held, "incarnation" | "op" | "replayId"> & { group: string | undefined },
+  ): Why {
     const ended = { ...facts, openCalls: [], spendOf: (each: string) => spends?.get(each) };
     const until = policy && group ? groupHeldUntil(group, policy, ended) : undefined;
     return whyHeld(
@@ -55,7 +62,8 @@ export async function findHeld(sources: HeldSources, { queryId, key, marks }: So
     if (event.payload.source.queryId !== queryId) return undefined;
     if (!isMarked([eventId, ...sources.record.hashesOf(columns, event.payload)])) return undefined;
     const group = policy?.groups && groupHashOf(queryId, policy.groups.by, rowChangeOf(record, record));
-    return { eventId, ...held(id, { incarnation, op: event.op, group }) };
+    const replayId = record.isRedrive ? undefined : record.replay?.id;
+    return { eventId, isReplay: replayId !== undefined, ...held(id, { incarnation, op: event.op, group, replayId }) };
   }
 
   function ofTypedRecord({ id, text }: JournalEntry): Omit<Found, "at" | "journalId"> | undefined {
@@ -71,12 +79,11 @@ export async function findHeld(sources: HeldSources, { queryId, key, marks }: So
   }
 
   const found: Found[] = [];
-  for (let page = await journal.readAfter(-1, limits.page); page.length > 0; ) {
-    for (const entry of page) {
+  while (ids.length > 0 && found.length < limits.explainedChangesMax) {
+    for (const entry of await journal.read(ids.splice(-limits.explainedChangesMax))) {
       const why = kindOf(entry.text) ? ofTypedRecord(entry) : ofChange(entry);
       if (why) found.push({ at: entry.at, journalId: entry.id, ...why });
     }
-    page = await journal.readAfter(page.at(-1)?.id as number, limits.page);
   }
   return found;
 }

@@ -1,8 +1,10 @@
 import type { Operation } from "@drasi-agent-router/contracts";
 import { type Fate, type Outcome, outcomes } from "../journal/outcomes.ts";
+import { isReplaying } from "../journal/replays.ts";
 import { laneRecordOf, type StoredWake } from "../journal/state.ts";
 import type { WaitRecord } from "../journal/typed-record.ts";
 import { type AgentFacts, laneStateOf, type SuspensionCause } from "../schedule/lane-state.ts";
+import { replayStateOf } from "../schedule/replay-terms.ts";
 import { type Intent, standingOf } from "../subscriptions/intent.ts";
 import type { Policy } from "../subscriptions/policy.ts";
 
@@ -26,6 +28,7 @@ export type Reason =
   | "running"
   | "expired"
   | "dropped"
+  | "replay_cancelled"
   | "handler_failed"
   | "dead_letter"
   | "done";
@@ -57,6 +60,7 @@ const details: Readonly<Record<string, string>> = {
   waits_only: "The subscription has wakes: false, so the change could only end a wait.",
   in_current_rows: "The current rows that the subscription started from showed it already.",
   initial_cancelled: "Its row left the result before the agent had been given it as a current row.",
+  replay_cancelled: "A replay sent it again, and was cancelled or failed before its turn.",
   too_old: "It was older than catchUp allows.",
   subscription_expired: "The subscription's expiresAt had passed.",
   over_budget: 'The budget was spent, and overBudget is "drop".',
@@ -91,6 +95,7 @@ export interface Held {
   /** A resume has none. */
   readonly op: Operation | undefined;
   readonly wake: StoredWake | undefined;
+  readonly replayId?: string | undefined;
   /** Until when `perGroup` holds its group back, if it does. */
   readonly groupHeldUntil: number | undefined;
 }
@@ -114,7 +119,7 @@ const whySuspended: Readonly<Record<SuspensionCause, Why>> = {
 };
 
 /** Why a change is still in the journal. Of several causes it gives the one to mend first. */
-export function whyHeld({ incarnation, op, wake, groupHeldUntil }: Held, circumstances: Circumstances): Why {
+export function whyHeld({ incarnation, op, wake, replayId, groupHeldUntil }: Held, circumstances: Circumstances): Why {
   const { intent, policy, facts } = circumstances;
   if (wake?.status.is === "running") return { reason: "running", detail: `Attempt ${wake.attempts + 1} has begun.` };
   if (wake?.status.is === "failed") return whyEnded({ fate: "dead", reason: wake.status.failure.reason });
@@ -123,10 +128,16 @@ export function whyHeld({ incarnation, op, wake, groupHeldUntil }: Held, circums
   if (standing === "stale_incarnation" || !intent) return whyEnded(outcomes.stale_incarnation);
   if (policy?.wakes === false && op) return whyEnded(outcomes.waitsOnly);
   if (op && !wake && !intent.operations.includes(op)) return whyEnded(outcomes.otherOperation);
-  const lane = laneStateOf(intent, policy, facts);
+  if (replayId !== undefined && !isReplaying(facts.state, replayId)) return whyEnded(outcomes.replayCancelled);
+  const own = replayId === undefined ? undefined : replayStateOf({ replayId, intent, policy }, facts);
+  const lane = own && own.is !== "lane_outage" ? own : laneStateOf(intent, policy, facts);
   if (lane.is === "suspended" && standing !== "wanted") return whySuspended[lane.cause];
   if (facts.state.isPaused) return { reason: "paused", detail: "The agent is paused. Resume it." };
   if (lane.is === "suspended") return whySuspended[lane.cause];
+  if (lane.is === "over_budget" && own) {
+    const detail = `A replay leaves half of each budget to live changes, and waits ${untilText(lane.until)}.`;
+    return { reason: "waiting_for_budget", detail };
+  }
   if (lane.is === "over_budget") {
     const budget = lane.limit ? `What is left of spend.${lane.limit}Max is under the reserve` : "The budget is spent";
     return { reason: "waiting_for_budget", detail: `${budget} ${untilText(lane.until)}.` };
@@ -142,6 +153,7 @@ export function whyHeld({ incarnation, op, wake, groupHeldUntil }: Held, circums
     const detail = `The handler has been failing since ${timeOf(since)}. The next try is at ${timeOf(probeAt)}.`;
     return { reason: "outage", detail };
   }
+  if (!wake && own) return waiting("It waits in its replay, for a place that no live change needs.");
   if (!wake)
     return waiting(
       `It waits for its batch, for its key, for a free place, or for a replica to run it.${capNote(intent, facts)}`,

@@ -1,35 +1,37 @@
 import { freshReads } from "@drasi-agent-router/runtime";
 import { isLastPage, type Journal } from "../journal/journal.ts";
-import { kindOf, type SpendRecord } from "../journal/typed-record.ts";
-import { TypedRecordReader } from "../journal/typed-record-reader.ts";
+import { isInReplay } from "../journal/record.ts";
+import { decodeTypedRecord, kindOf, type SpendRecord } from "../journal/typed-record.ts";
 import { limits } from "../limits.ts";
+import { inPages } from "../run/changes.ts";
+import type { JournalSearch } from "./journal-search.ts";
 
 /** How many records that have finished may be remembered, beyond as many as are open. */
 const finishedMax = 1_000;
 
 interface Known {
   readonly rollbacks: number;
-  readonly reader: TypedRecordReader;
   /** Journal IDs by approval. Some may have finished since. */
   readonly approvals: Map<string, number>;
   readonly spends: Map<string, SpendRecord>;
-  /** No change or resume is at or before this ID. */
+  /** The last record that was read, and how many had then been appended. */
+  lastId: number;
+  appended: number;
+  /** No live change or resume is at or before this ID. */
   passedId: number;
 }
 
 /** What any replica knows of the journal's typed records. Asking again reads only what is new. */
 export class RecordView {
-  /** A reader of its own leaves the cached segments of the running wakes alone. */
-  readonly #openJournal: () => Journal;
-  #journal: Journal | undefined;
+  readonly #search: JournalSearch;
   #known: Known | undefined;
 
-  constructor(openJournal: () => Journal) {
-    this.#openJournal = openJournal;
+  constructor(search: JournalSearch) {
+    this.#search = search;
   }
 
   get journal(): Journal {
-    return (this.#journal ??= this.#openJournal());
+    return this.#search.journal;
   }
 
   /** Callers that ask at once share a reading. */
@@ -37,25 +39,32 @@ export class RecordView {
 
   async #read(): Promise<Pick<Known, "approvals" | "spends">> {
     const known = await this.#current();
-    const { approval, spend } = this.journal.snapshot.state.records;
+    const { approval, spend, appended } = this.journal.snapshot.state.records;
     if (approval + spend === 0) return { approvals: new Map(), spends: new Map() };
-    await known.reader.readNew(({ id, record }) => {
-      if (record.kind === "approval") known.approvals.set(record.id, id);
-      else if (record.kind === "spend") known.spends.set(record.group, record);
-    });
+    if (appended === known.appended) return known;
+    for (const ids of inPages(await this.#search.findRecords(["approval", "spend"], known.lastId), () => 0)) {
+      for (const { id, text } of await this.journal.read(ids)) {
+        const record = kindOf(text) && decodeTypedRecord(text);
+        if (record?.kind === "approval") known.approvals.set(record.id, id);
+        else if (record?.kind === "spend") known.spends.set(record.group, record);
+      }
+      known.lastId = ids.at(-1) as number;
+    }
+    known.appended = appended;
     return known;
   }
 
-  /** When the oldest change or resume was admitted. Waits and spend records are meant to stay long. */
+  /** When the oldest live change or resume was admitted. Waits, spend records and replays are meant to stay long. */
   async oldestAt(): Promise<number | undefined> {
     const known = await this.#current();
-    while (this.journal.snapshot.waiting > 0) {
-      const page = await this.journal.readAfter(known.passedId, limits.page);
+    // Usually the first entry is the answer.
+    for (let bounds = { itemsMax: 1, bytesMax: 1 }; this.journal.snapshot.waiting > 0; bounds = limits.page) {
+      const page = await this.journal.readAfter(known.passedId, bounds);
       for (const { id, at, text } of page) {
-        if ((kindOf(text) ?? "resume") === "resume") return at;
+        if ((kindOf(text) ?? "resume") === "resume" && !isInReplay(text)) return at;
         known.passedId = id;
       }
-      if (isLastPage(page)) break;
+      if (bounds === limits.page && isLastPage(page)) break;
     }
     return undefined;
   }
@@ -67,7 +76,13 @@ export class RecordView {
     const known = this.#known;
     const isLean = known && known.approvals.size + known.spends.size <= 2 * (approval + spend) + finishedMax;
     if (isLean && known.rollbacks === rollbacks) return known;
-    const reader = new TypedRecordReader(journal);
-    return (this.#known = { rollbacks, reader, approvals: new Map(), spends: new Map(), passedId: -1 });
+    return (this.#known = {
+      rollbacks,
+      approvals: new Map(),
+      spends: new Map(),
+      lastId: -1,
+      appended: 0,
+      passedId: -1,
+    });
   }
 }

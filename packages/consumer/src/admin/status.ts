@@ -195,7 +195,8 @@ export async function overviewOf(sources: StatusSources): Promise<Overview> {
   const { context, journal, intents } = sources;
   const status = await statusOf(sources);
   const { entries, bytes, state } = journal.snapshot;
-  const hasRecords = state.records.wait + state.records.approval + state.records.spend > 0;
+  const { wait, approval, spend } = state.records;
+  const hasRecords = wait + approval + spend > 0 || state.replays.some(({ waiting }) => waiting > 0);
   const oldestAt = hasRecords
     ? await sources.records.oldestAt()
     : (await journal.readAfter(-1, { itemsMax: 1, bytesMax: 1 }))[0]?.at;

@@ -5,12 +5,14 @@ import {
   freshReads,
   rowKeyHash,
   SharedDocument,
+  TimeSlice,
   type TypedKey,
   parseStoredItem,
 } from "@drasi-agent-router/runtime";
 import type { Row } from "@drasi-agent-router/contracts";
 import { z } from "zod";
 import { type AgentContext, storageKey } from "../context.ts";
+import { MarkIndex } from "./mark-index.ts";
 import type { Fate } from "./outcomes.ts";
 import { limits } from "../limits.ts";
 
@@ -27,6 +29,7 @@ export interface Decision {
   readonly keyHashes: readonly string[];
   readonly fate: Fate;
   readonly reason: string;
+  readonly isReplay?: boolean | undefined;
 }
 
 export interface Rows {
@@ -51,6 +54,12 @@ const secretFormat = {
   schema: z.object({ secret: z.string(), since: z.number() }),
 };
 const linesPerPage = 500;
+const pagesPerRead = 8;
+const indexingBounds = { itemsMax: 500, bytesMax: 256 * 1024 };
+/** Comes before the reason of a change that a replay sent. */
+const replayPrefix = "replay:";
+
+const linesOf = (page: string): Line[] => parseStoredItem("agent's decision record", page);
 
 /** The latest decisions of all replicas. Each writes its own once a second, so a crash may lose that second's. */
 export class DecisionRecord {
@@ -60,6 +69,9 @@ export class DecisionRecord {
   #buffer: Line[] = [];
   #cancelTimer: (() => void) | undefined;
   readonly #writeBuffer = freshReads(() => this.#write());
+  /** The pages by their event IDs and key hashes. */
+  #indexed: { readonly index: MarkIndex; readonly rollbacks: number } | undefined;
+  readonly #catchUp = freshReads(() => this.#readNewPages());
 
   constructor(context: AgentContext, settings: DecisionSettings) {
     this.#context = context;
@@ -102,9 +114,9 @@ export class DecisionRecord {
     return (a === b ? [a] : [a, b]).filter((hash) => hash !== undefined);
   }
 
-  note({ queryId, eventId, at, journalId, fate, reason, keyHashes }: Decision): void {
+  note({ queryId, eventId, at, journalId, fate, reason, keyHashes, isReplay }: Decision): void {
     if (!this.#log || this.#buffer.length >= limits.unwrittenDecisionsMax) return;
-    this.#buffer.push([queryId, eventId, at, journalId, fate, reason, ...keyHashes]);
+    this.#buffer.push([queryId, eventId, at, journalId, fate, isReplay ? replayPrefix + reason : reason, ...keyHashes]);
     this.#cancelTimer ??= this.#context.backend.clock.setTimer(limits.decisionsFlushMs, () => void this.flush());
   }
 
@@ -115,23 +127,55 @@ export class DecisionRecord {
     return this.#writeBuffer();
   }
 
-  /** The query's decisions that have one of the marks as their event ID or key hash, and when the record begins. */
-  async find(queryId: string, marks: ReadonlySet<string>): Promise<{ found: Decision[]; since: number }> {
+  /**
+   * The query's latest decisions that have one of the marks as their event ID or key hash, and when the record begins.
+   * It gives all that there are, or at least `countMin`.
+   */
+  async find(
+    queryId: string,
+    marks: ReadonlySet<string>,
+    countMin: number,
+  ): Promise<{ found: Decision[]; since: number }> {
     const found: Decision[] = [];
     if (!this.#log) return { found, since: this.#context.backend.clock.now() };
+    const { queue } = this.#log;
     await this.flush();
-    let oldestAt: number | undefined;
-    for await (const page of this.#log.list()) {
-      oldestAt ??= page.at;
-      for (const [query, eventId, at, journalId, fate, reason, ...keyHashes] of parseStoredItem<Line[]>(
-        "agent's decision record",
-        page.text,
-      )) {
+    const { index, oldestAt } = await this.#catchUp();
+    for (const ids = index.find(marks); ids.length > 0 && found.length < countMin; ) {
+      const lines = (await queue.read(ids.splice(-pagesPerRead))).flatMap(({ text }) => linesOf(text));
+      for (const [query, eventId, at, journalId, fate, reason, ...keyHashes] of lines.reverse()) {
         if (query !== queryId || !(marks.has(eventId) || keyHashes.some((hash) => marks.has(hash)))) continue;
-        found.push({ queryId, eventId, at, journalId, fate, reason, keyHashes });
+        const isReplay = reason.startsWith(replayPrefix);
+        const own = isReplay ? reason.slice(replayPrefix.length) : reason;
+        found.push({ queryId, eventId, at, journalId, fate, reason: own, keyHashes, isReplay });
       }
     }
-    return { found, since: (this.#log.queue.state.evicted > 0 ? oldestAt : undefined) ?? this.#secret.since };
+    return { found: found.reverse(), since: (queue.state.evicted > 0 ? oldestAt : undefined) ?? this.#secret.since };
+  }
+
+  /** Once `find` has been used, this indexes what is new, so that the next one need not. */
+  async keepIndexed(): Promise<void> {
+    if (this.#indexed) await this.#catchUp();
+  }
+
+  async #readNewPages(): Promise<{ index: MarkIndex; oldestAt: number | undefined }> {
+    const { queue } = this.#log as BoundedLog;
+    const slice = new TimeSlice(this.#context.backend.clock);
+    await queue.refresh();
+    if (this.#indexed?.rollbacks !== queue.rollbacks) {
+      this.#indexed = { index: new MarkIndex(), rollbacks: queue.rollbacks };
+    }
+    const { index } = this.#indexed;
+    const [oldest] = await queue.scan(-1, { itemsMax: 1, bytesMax: 1 });
+    index.dropBefore(oldest?.id ?? Number.POSITIVE_INFINITY);
+    for (let pages = await queue.scan(index.lastId, indexingBounds); pages.length > 0; ) {
+      for (const { id, text } of pages) {
+        index.add(id, new Set(linesOf(text).flatMap(([, eventId, , , , , ...keyHashes]) => [eventId, ...keyHashes])));
+      }
+      await slice.pauseIfOver();
+      pages = await queue.scan(index.lastId, indexingBounds);
+    }
+    return { index, oldestAt: oldest?.at };
   }
 
   async #write(): Promise<void> {

@@ -26,6 +26,14 @@ const readBounds = { itemsMax: 2_000, bytesMax: 512 * 1024 };
 /** More than a holder lets gather before it forgets them. */
 const spareInMemoryMax = 4 * forgetAtOnce;
 
+/** Every fingerprint that is stored, a page at a time. */
+export async function* storedFingerprints(seen: SeenStore): AsyncGenerator<string[]> {
+  await seen.refresh();
+  for await (const { text } of seen.queue.items()) {
+    yield parseStoredItem<StoredSighting[]>("agent's fingerprints", text).map(([fingerprint]) => fingerprint);
+  }
+}
+
 /**
  * Remembers which journal item first carried each fingerprint. A sighting is stored before its item can finish,
  * so whoever holds the journal after a crash tells first copies from later ones in the same way.

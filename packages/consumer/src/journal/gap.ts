@@ -9,6 +9,8 @@ export interface SourcePosition {
 
 /** Deliveries that the broker took from the router, and that never came. Times are in milliseconds since the Unix epoch. */
 export interface Gap {
+  /** Counts the agent's gaps from 1. */
+  readonly id: number;
   readonly queryId: string;
   /** Others between `since` and `until` may have come. */
   readonly missed: number;
@@ -20,6 +22,8 @@ export interface Gap {
   /** The first change that came after them. */
   readonly next: SourcePosition;
   readonly reportedAt: number;
+  /** Give this to `agent.replay` to be woken for what was missed. The query must keep a history. */
+  readonly replay: { readonly queryId: string; readonly gap: number };
 }
 
 /** Is called at least once for each gap, in one of the agent's replicas. A throw is logged. */
@@ -33,9 +37,10 @@ export interface GapSummary {
   readonly latest: readonly Gap[];
 }
 
-export function gapOf({ queryId, missed, since, previous, next, reportedAt }: StoredGap): Gap {
+export function gapOf({ id, queryId, missed, since, previous, next, reportedAt }: StoredGap): Gap {
   const [, , nextRoutedAt] = next;
   return {
+    id,
     queryId,
     missed,
     // They change places if the router's clock was set back.
@@ -44,6 +49,7 @@ export function gapOf({ queryId, missed, since, previous, next, reportedAt }: St
     previous: previous && positionOf(previous),
     next: positionOf(next),
     reportedAt,
+    replay: { queryId, gap: id },
   };
 }
 

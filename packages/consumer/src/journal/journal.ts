@@ -1,6 +1,7 @@
 import type { QueueBounds } from "@drasi-agent-router/runtime";
 import { limits } from "../limits.ts";
 import type { Fate } from "./outcomes.ts";
+import { stoppedReplaysOf } from "./replays.ts";
 import { doneLoadsOf } from "./row-loads.ts";
 import type { JournalState } from "./state.ts";
 
@@ -24,10 +25,12 @@ export interface JournalSnapshot {
   readonly state: Readonly<JournalState>;
 }
 
-/** Whether any replica has admitted a change, paused, resumed or finished loading rows between the two. */
+/** Whether any replica has admitted a change, paused, resumed, finished loading rows or stopped a replay between the two. */
 export function hasNews(earlier: JournalSnapshot, later: JournalSnapshot): boolean {
   const isSteered =
-    later.state.isPaused !== earlier.state.isPaused || doneLoadsOf(later.state) !== doneLoadsOf(earlier.state);
+    later.state.isPaused !== earlier.state.isPaused ||
+    doneLoadsOf(later.state) !== doneLoadsOf(earlier.state) ||
+    stoppedReplaysOf(later.state) !== stoppedReplaysOf(earlier.state);
   return later.admitted !== earlier.admitted || isSteered;
 }
 
@@ -79,6 +82,8 @@ export interface Finished {
   readonly fate: Fate | "wait" | "approval" | "spend";
   /** A typed record that is appended by the write that finishes this one, and by no other. */
   readonly successor?: string | undefined;
+  /** The replay that counts it. */
+  readonly replayId?: string | undefined;
 }
 
 export interface JournalWrite {

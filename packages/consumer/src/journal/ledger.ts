@@ -26,6 +26,7 @@ export interface StoredGap {
   /** Counts from 1. */
   readonly id: number;
   readonly queryId: string;
+  readonly incarnation?: string | undefined;
   readonly missed: number;
   readonly since: number;
   readonly previous: Mark | null;
@@ -63,6 +64,7 @@ const run = z.object({
 const gap = z.object({
   id: z.int(),
   queryId: z.string(),
+  incarnation: z.string().optional(),
   missed: z.int(),
   since: z.number(),
   previous: mark.nullable(),
@@ -120,7 +122,8 @@ export function recordGap(ledger: Ledger, token: string, through: number, now: n
   const missed = holes.reduce((sum, [from, to]) => sum + Math.min(to, through) - from + 1, 0);
   ledger.totals.missed += missed;
   const [id, since] = [++ledger.totals.gaps, previous?.[2] ?? run.startedAt];
-  const gap = { id, queryId: run.queryId, missed, since, previous, next, reportedAt: now, isAnnounced: false };
+  const { queryId, incarnation } = run;
+  const gap = { id, queryId, incarnation, missed, since, previous, next, reportedAt: now, isAnnounced: false };
   ledger.gaps = [...ledger.gaps.filter((each) => !each.isAnnounced || each.id > id - limits.listedGapsMax), gap];
   return gap;
 }

@@ -37,7 +37,8 @@ type Name =
   | "waitsOnly"
   | "inCurrentRows"
   | "initialCancelled"
-  | "replacedResume";
+  | "replacedResume"
+  | "replayCancelled";
 
 export const outcomes: Readonly<Record<Name, Outcome>> = {
   handled: { fate: "handled", reason: "done" },
@@ -59,6 +60,7 @@ export const outcomes: Readonly<Record<Name, Outcome>> = {
   inCurrentRows: { fate: "merged", reason: "in_current_rows" },
   initialCancelled: { fate: "merged", reason: "initial_cancelled" },
   replacedResume: { fate: "merged", reason: "row_changed" },
+  replayCancelled: { fate: "discarded", reason: "replay_cancelled" },
   keyCap: deadLetter({
     reason: "key_cap",
     detail: "Its key woke the agent too often. Does the handler change this row?",

@@ -18,6 +18,7 @@ import type {
   JournalWrite,
   LeaseTerms,
 } from "./journal.ts";
+import { countFinished } from "./replays.ts";
 import { emptyState, type JournalState, stateFormat } from "./state.ts";
 import { kindOf } from "./typed-record.ts";
 
@@ -29,10 +30,13 @@ export class QueueJournal implements Journal {
   readonly #bounds: QueueBounds;
   /** A long entry is stored apart, and the queue must be told where in order to finish it. */
   readonly #overflows = new Map<number, QueueItem["overflow"]>();
+  readonly #onSeen: () => void;
 
-  constructor(context: AgentContext, bounds: QueueBounds) {
+  /** `onSeen` is called after each reading of the state, and each write that can finish an entry. */
+  constructor(context: AgentContext, bounds: QueueBounds, onSeen: () => void = () => {}) {
     this.#queue = new DurableQueue({ storage: context.backend, key: storageKey(context, "journal"), kind });
     this.#bounds = bounds;
+    this.#onSeen = onSeen;
   }
 
   get snapshot(): JournalSnapshot {
@@ -48,6 +52,7 @@ export class QueueJournal implements Journal {
 
   async refresh(): Promise<JournalSnapshot> {
     await this.#queue.refresh();
+    this.#onSeen();
     return this.snapshot;
   }
 
@@ -85,7 +90,7 @@ export class QueueJournal implements Journal {
 
   async takeLease(terms: LeaseTerms): Promise<JournalLease | undefined> {
     const queue = this.#queue;
-    await queue.refresh();
+    await this.refresh();
     const isTakeover = (queue.holder?.name ?? terms.holder) !== terms.holder;
     const lease = await Lease.take(queue, terms);
     if (!lease) return undefined;
@@ -111,6 +116,7 @@ export class QueueJournal implements Journal {
     { finished, change, appendWeight = 0 }: JournalWrite,
   ): Promise<number> {
     const byId = new Map(finished.map((entry) => [entry.id, entry]));
+    const now = this.#queue.storage.clock.now();
     const count = await writer.commit({
       finish: finished.map(({ id, bytes }) => ({ id, bytes, overflow: this.#overflows.get(id) })),
       appendWeight: finished.reduce((sum, { successor }) => sum + (successor ? weightOf(successor) : 0), appendWeight),
@@ -120,9 +126,12 @@ export class QueueJournal implements Journal {
           countAppended(state, text);
         };
         for (const { id } of newlyFinished) {
-          const { fate, successor } = byId.get(id) as Finished;
+          const { fate, successor, replayId, bytes } = byId.get(id) as Finished;
           if (fate === "wait" || fate === "approval" || fate === "spend") state.records[fate]--;
-          else state.counts[fate] = (state.counts[fate] ?? 0) + 1;
+          else {
+            state.counts[fate] = (state.counts[fate] ?? 0) + 1;
+            if (replayId !== undefined) countFinished(state, { replayId, bytes, fate }, now);
+          }
           if (successor) append(successor);
         }
         change(state, append);
@@ -130,6 +139,7 @@ export class QueueJournal implements Journal {
       },
     });
     for (const { id } of finished) this.#overflows.delete(id);
+    this.#onSeen();
     return count;
   }
 

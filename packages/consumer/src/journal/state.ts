@@ -1,6 +1,7 @@
 import type { DocumentFormat } from "@drasi-agent-router/runtime";
 import { z } from "zod";
 import { type Failure, type Fate, fates } from "./outcomes.ts";
+import { type StoredReplay, storedReplaySchema } from "./replays.ts";
 
 /** Calls that have ended, oldest first, as the latest start and the count of each slice of time. */
 export type Spent = [at: number, count: number][];
@@ -79,6 +80,8 @@ export interface StoredWake {
   readonly firstFailedCall: number | null;
   readonly status: WakeStatus;
   readonly reserved?: Reservation | undefined;
+  /** The replay that all its changes are from. */
+  readonly replayId?: string | undefined;
 }
 
 export interface Outage {
@@ -92,6 +95,8 @@ export interface Outage {
 /** What is stored of one subscription's lane. It is dropped once it says nothing. */
 export interface LaneRecord {
   readonly queryId: string;
+  /** A replay has a record of its own for its turns, failures and outage. What it spends is in the lane's. */
+  readonly replayId?: string | undefined;
   readonly spent: Spent;
   readonly charges: Charges;
   /** The numbers of its latest call, and of the latest that succeeded. */
@@ -118,6 +123,8 @@ export interface JournalState {
   /** The waits and approvals up to this ID have been checked against current rows. */
   checkedId: number;
   loads: RowLoad[];
+  /** Oldest first. */
+  replays: StoredReplay[];
   isPaused: boolean;
   resumedAt: number;
   /** When a holder last wrote. A clock that shows less has been set back. */
@@ -149,6 +156,7 @@ const wake = z.object({
   reserved: z
     .object({ tokens: z.number(), nanos: z.number(), periodMs: z.number(), group: z.string().optional() })
     .optional(),
+  replayId: z.string().optional(),
 });
 
 const load = z.object({
@@ -165,6 +173,7 @@ const load = z.object({
 
 const lane = z.object({
   queryId: z.string(),
+  replayId: z.string().optional(),
   spent,
   charges,
   lastCall: z.int(),
@@ -189,6 +198,7 @@ export const stateFormat: DocumentFormat<JournalState> = {
       .default(noRecords),
     checkedId: z.int().default(-1),
     loads: z.array(load).default(() => []),
+    replays: z.array(storedReplaySchema).default(() => []),
     isPaused: z.boolean(),
     resumedAt: z.number(),
     writtenAt: z.number(),
@@ -204,17 +214,29 @@ export const stateFormat: DocumentFormat<JournalState> = {
 };
 
 export function emptyState(): JournalState {
-  const kept = { wakes: [], lanes: [], counts: {}, spent: [], charges: [], records: noRecords(), loads: [] };
+  const kept = {
+    wakes: [],
+    lanes: [],
+    counts: {},
+    spent: [],
+    charges: [],
+    records: noRecords(),
+    loads: [],
+    replays: [],
+  };
   return { ...kept, checkedId: -1, calls: 0, isPaused: false, resumedAt: 0, writtenAt: 0, setBackMs: 0 };
 }
 
-export function laneRecordOf({ lanes }: Pick<JournalState, "lanes">, queryId: string): LaneRecord {
-  const found = lanes.find((each) => each.queryId === queryId);
-  return (
-    found ?? { queryId, spent: [], charges: [], lastCall: 0, lastSuccess: 0, failing: [], outage: null, capped: null }
-  );
+export function laneRecordOf({ lanes }: Pick<JournalState, "lanes">, queryId: string, replayId?: string): LaneRecord {
+  const found = lanes.find((each) => each.queryId === queryId && each.replayId === replayId);
+  if (found) return found;
+  const names = replayId === undefined ? { queryId } : { queryId, replayId };
+  return { ...names, spent: [], charges: [], lastCall: 0, lastSuccess: 0, failing: [], outage: null, capped: null };
 }
 
 export function putLaneRecord(state: JournalState, record: LaneRecord): void {
-  state.lanes = [...state.lanes.filter(({ queryId }) => queryId !== record.queryId), record];
+  const others = state.lanes.filter(
+    ({ queryId, replayId }) => queryId !== record.queryId || replayId !== record.replayId,
+  );
+  state.lanes = [...others, record];
 }

@@ -21,7 +21,8 @@ export function rowChangeOf(first: JournalRecord, last: JournalRecord): RowChang
 /** As a handler gets it, before any schema. */
 export function keptChangeOf(first: JournalRecord, last: JournalRecord, inbox: string): KeptChange {
   const ids = { eventId: last.data.eventId, idempotencyKey: digest(`${inbox} ${last.fingerprint}`) };
-  return { ...ids, ...rowChangeOf(first, last), ...(first.initial && { isInitial: true }) } as KeptChange;
+  const origin = first.replay ? { isReplay: true } : first.initial && { isInitial: true };
+  return { ...ids, ...rowChangeOf(first, last), ...origin } as KeptChange;
 }
 
 /** Gives the event IDs of a query's changes, with no need to read them. */

@@ -129,7 +129,10 @@ export class GapMonitor {
     const { seen, settings, context } = this.#options;
     const gap = gapOf(stored);
     const { queryId, missed, since, until } = gap;
-    context.log.error({ reason: "gap", queryId, missed, since, until }, "Deliveries that the router sent never came.");
+    context.log.error(
+      { reason: "gap", queryId, missed, since, until, replay: `agent.replay(${JSON.stringify(gap.replay)})` },
+      "Deliveries that the router sent never came. If the query keeps a history, this replay sends them.",
+    );
     const ended = new AbortController();
     const call = (async () => settings.onGap?.(gap))().catch((error: unknown) => {
       // Its message may quote a row.

@@ -40,6 +40,7 @@ export function pendingChangeOf({ entry, record }: ReadChange, epochAt: number, 
     key: undefined,
   };
   if (record.isRedrive) change.isRedrive = true;
+  else if (record.replay) [change.isRedrive, change.replayId] = [true, record.replay.id];
   else if (record.initial) change.initial = record.initial;
   return change;
 }

@@ -1,3 +1,4 @@
+import { isReplaying, type StoredReplay } from "../journal/replays.ts";
 import { isLoading, loadOf } from "../journal/row-loads.ts";
 import type { RowLoad } from "../journal/state.ts";
 import type { Lane } from "../schedule/lane.ts";
@@ -12,10 +13,11 @@ export interface LaneView {
   readonly intent: Intent | undefined;
   readonly policy: Policy | undefined;
   readonly loads: RowLoad[];
+  readonly replays: StoredReplay[];
   readonly now: number;
 }
 
-/** One query's part of the holder's index. Each of its changes is in one of five places. */
+/** One query's part of the holder's index. Each of its changes is in one of six places. */
 export class IndexedLane implements Lane {
   readonly queryId: string;
   readonly epochAt: number;
@@ -28,6 +30,8 @@ export class IndexedLane implements Lane {
   backlogReadMs: number = Number.NEGATIVE_INFINITY;
   /** Screened, and waiting for a wake. */
   queue: LaneQueue = new LaneQueue();
+  /** The same, by replay. A replay has a queue here while any of its changes is in the lane. */
+  readonly replayQueues: Map<string, LaneQueue> = new Map();
   /** In a stored wake. */
   readonly claimed: Map<number, PendingChange> = new Map();
   /** Read while the lane was suspended. */
@@ -56,7 +60,7 @@ export class IndexedLane implements Lane {
   }
 
   /** Takes the subscription as it now stands, and marks whatever must be screened again. */
-  follow({ intent, policy, loads, now }: LaneView): void {
+  follow({ intent, policy, loads, replays, now }: LaneView): void {
     [this.intent, this.policy, this.load] = [intent, policy, intent && loadOf({ loads }, intent)];
     this.isLoading = !!intent && isLoading({ loads }, intent);
     const isOver = !intent || wasLeaving(intent) || (intent.expiresAt ?? Number.POSITIVE_INFINITY) <= now;
@@ -65,12 +69,16 @@ export class IndexedLane implements Lane {
     const hasNewOptions = options.operations !== this.#options?.operations || policy !== this.#options.policy;
     if (subscription !== this.#subscription || (hasNewOptions && !this.isSuspended)) {
       [this.#subscription, this.#options] = [subscription, options];
-      this.#readAgain([...this.queue.drain(), ...this.claimed.values(), ...this.lackingCode]);
+      const waiting = [this.queue, ...this.replayQueues.values()].flatMap((queue) => queue.drain());
+      this.#readAgain([...waiting, ...this.claimed.values(), ...this.lackingCode]);
+      this.replayQueues.clear();
       [this.queue, this.toSweep, this.lackingCode] = [new LaneQueue(), new KeysToSweep(), []];
       this.claimed.clear();
     } else if (!this.isSuspended && this.setAside.length > 0) {
       this.#readAgain([]);
     }
+    for (const replayId of this.replayQueues.keys())
+      if (!isReplaying({ replays }, replayId)) this.#dropReplay(replayId);
   }
 
   /** Has the next `follow` screen every change again, those that are no longer in a stored wake included. */
@@ -79,14 +87,20 @@ export class IndexedLane implements Lane {
   }
 
   enqueue(change: PendingChange): void {
-    this.queue.add(change);
+    this.#queueOf(change).add(change);
     this.#sweepSoon(change);
+  }
+
+  /** Keeps a change until the lane is no longer suspended, or its replay is stopped. */
+  putAside(change: PendingChange): void {
+    this.#queueOf(change);
+    this.setAside.push(change);
   }
 
   claim(changes: readonly PendingChange[]): void {
     for (const change of changes) {
       this.claimed.set(change.id, change);
-      this.queue.occupy(change);
+      this.#queueOf(change).occupy(change);
     }
   }
 
@@ -94,7 +108,7 @@ export class IndexedLane implements Lane {
   release(changes: readonly PendingChange[]): void {
     for (const change of changes) {
       const claimed = this.claimed.get(change.id);
-      if (claimed && this.claimed.delete(change.id)) this.queue.vacate(claimed);
+      if (claimed && this.claimed.delete(change.id)) this.#queueOf(claimed).vacate(claimed);
       this.#sweepSoon(change);
     }
   }
@@ -104,8 +118,24 @@ export class IndexedLane implements Lane {
     if (!this.claimed.delete(id)) this.queue.withdraw(id);
   }
 
+  #queueOf({ replayId }: PendingChange): LaneQueue {
+    if (replayId === undefined) return this.queue;
+    const queue = this.replayQueues.get(replayId) ?? new LaneQueue();
+    this.replayQueues.set(replayId, queue);
+    return queue;
+  }
+
+  /** Its waiting changes end when they are read again. */
+  #dropReplay(replayId: string): void {
+    const queued = this.replayQueues.get(replayId)?.drain() ?? [];
+    const changes = [...queued, ...this.setAside.filter((change) => change.replayId === replayId)];
+    this.replayQueues.delete(replayId);
+    this.setAside = this.setAside.filter((change) => change.replayId !== replayId);
+    this.unread = [...this.unread, ...changes].sort((a, b) => a.id - b.id);
+  }
+
   #sweepSoon(change: PendingChange): void {
-    if (!this.followsRows) return;
+    if (!this.followsRows || change.replayId !== undefined) return;
     for (const key of keysOf(change)) {
       const waiting = this.queue.changesOf(key);
       if (waiting.length > 1 || waiting[0]?.marker) this.toSweep.now.add(key);

@@ -2,6 +2,7 @@ import type { Operation } from "@drasi-agent-router/contracts";
 import type { Fingerprints } from "../journal/fingerprints.ts";
 import type { Journal, JournalEntry } from "../journal/journal.ts";
 import { type Outcome, outcomes } from "../journal/outcomes.ts";
+import { isReplaying, type StoredReplay } from "../journal/replays.ts";
 import { isInLoadedRows } from "../journal/row-loads.ts";
 import type { RowLoad } from "../journal/state.ts";
 import { limits } from "../limits.ts";
@@ -29,6 +30,7 @@ export interface SubscriptionView extends Moment {
   readonly intents: Intents;
   readonly policies: ReadonlyMap<string, Policy>;
   readonly loads: RowLoad[];
+  readonly replays: StoredReplay[];
   /** What the router sent before this time is a backlog. */
   readonly backlogBefore: number;
 }
@@ -71,10 +73,12 @@ export class JournalIndex {
     const { changes, resumes } = decodeWork(entries);
     const { fingerprints } = this.#sources;
     await fingerprints.storeIfOver(limits.page.itemsMax);
-    // Current rows enter the journal once, and would push deliveries out of the memory of duplicates.
-    const duplicates = fingerprints.duplicatesAmong(changes.filter(({ record }) => !record.initial));
+    // Current rows and replayed changes enter the journal once, and would push deliveries out of the memory of duplicates.
+    const duplicates = fingerprints.duplicatesAmong(changes.filter(({ record }) => !record.initial && !record.replay));
     this.#lastId = entries.at(-1)?.id ?? this.#lastId;
-    const news = changes.filter(({ entry, record }) => !duplicates.has(entry.id) && !record.isRedrive);
+    const news = changes.filter(
+      ({ entry, record }) => !duplicates.has(entry.id) && !record.isRedrive && !record.replay,
+    );
     return { completions: await this.#placeAll({ changes, resumes }, duplicates, view), news };
   }
 
@@ -112,12 +116,13 @@ export class JournalIndex {
       }
       const isCopy = duplicates.has(change.id) && !change.isRedrive;
       let outcome = isCopy ? outcomes.duplicate : ended(lane, subscriptionIncarnation, event.op, view.now);
+      if (change.replayId !== undefined && !isReplaying(view, change.replayId)) outcome ??= outcomes.replayCancelled;
       if (!outcome && !lane.isSuspended) outcome = await this.#screen(change, { read, rows, lane, now: view.now });
       if (outcome)
         completions.push({ queryId, changes: [change], outcome, keyHashes: observer.keyHashesOf(queryId, rows) });
-      else if (lane.isSuspended) lane.setAside.push(change);
+      else if (lane.isSuspended) lane.putAside(change);
       else lane.enqueue(change);
-      if (Number(event.ts_ms) < view.backlogBefore) lane.backlogReadMs = view.nowMs;
+      if (Number(event.ts_ms) < view.backlogBefore && !record.replay) lane.backlogReadMs = view.nowMs;
     }
     return completions;
   }
@@ -126,8 +131,9 @@ export class JournalIndex {
   async #screen(change: PendingChange, found: Screened): Promise<Outcome | undefined> {
     const { read, rows, lane } = found;
     const { schema, groups } = lane.policy as Policy;
-    const { data, initial, isRedrive } = read.record;
-    if (lane.load && !initial && !isRedrive && isInLoadedRows(lane.load, data.event)) return outcomes.inCurrentRows;
+    const { data, initial, isRedrive, replay } = read.record;
+    const isNews = !initial && !isRedrive && (!replay || replay.isMissed);
+    if (lane.load && isNews && isInLoadedRows(lane.load, data.event)) return outcomes.inCurrentRows;
     const unwanted = this.#unwanted(change, found);
     if (unwanted && !(lane.followsRows && mayMerge(change) && unwanted.fate !== "dead")) return unwanted;
     const mayReachHandler = !unwanted || change.op !== "d";
@@ -147,10 +153,11 @@ export class JournalIndex {
     const { catchUp, coalesce, wakes } = policy;
     if (!wakes) return outcomes.waitsOnly;
     if (!intent?.operations.includes(change.op)) return outcomes.otherOperation;
-    const mayAge = typeof catchUp === "object" && !record.isRedrive && !record.initial;
+    const mayAge = typeof catchUp === "object" && !change.isRedrive && !record.initial;
     if (mayAge && now - Number(record.data.event.ts_ms) > catchUp.ageMsMax) return outcomes.tooOld;
     // Filtering a change that may yet be merged would hide the row's latest state, so that waits for the merge.
-    if (coalesce && change.key !== undefined && change.oldKey === undefined) return undefined;
+    const mayCoalesce = coalesce && change.replayId === undefined;
+    if (mayCoalesce && change.key !== undefined && change.oldKey === undefined) return undefined;
     return this.#sources.screener.filter(queryId, policy, rows, [entry.text, entry.text]);
   }
 
@@ -163,7 +170,7 @@ export class JournalIndex {
     const outcome = ended(lane, incarnation, undefined, view.now);
     if (isMember) lane.claim([change]);
     else if (outcome) return { queryId, changes: [change], outcome };
-    else if (lane.isSuspended) lane.setAside.push(change);
+    else if (lane.isSuspended) lane.putAside(change);
     else if (settings.onResume) lane.enqueue(change);
     else {
       lane.lackingCode.push(change);
@@ -192,8 +199,8 @@ interface Screened {
   readonly now: number;
 }
 
-function followView(lane: IndexedLane, { intents, policies, loads, now }: SubscriptionView): void {
-  lane.follow({ intent: intents.get(lane.queryId), policy: policies.get(lane.queryId), loads, now });
+function followView(lane: IndexedLane, { intents, policies, loads, replays, now }: SubscriptionView): void {
+  lane.follow({ intent: intents.get(lane.queryId), policy: policies.get(lane.queryId), loads, replays, now });
 }
 
 /** Why the subscription no longer wants what was sent for it, if it does not. */

@@ -3,6 +3,7 @@ import type { Fingerprints } from "../journal/fingerprints.ts";
 import type { Finished, JournalLease } from "../journal/journal.ts";
 import { outcomes } from "../journal/outcomes.ts";
 import { decodeRecord } from "../journal/record.ts";
+import { forgetEndedReplays } from "../journal/replays.ts";
 import type { JournalState, StoredWake } from "../journal/state.ts";
 import { encodeTypedRecord, type SpendRecord } from "../journal/typed-record.ts";
 import { type Completion, type Moment, wallTime } from "../schedule/lane.ts";
@@ -185,7 +186,7 @@ export class JournalWriter {
     const { lease, observer, fingerprints, onCompleted } = this.#options;
     const completions = await prepareCompletions(given, this.#options);
     const finished = completions.flatMap(({ changes, outcome: { fate } }) =>
-      changes.map(({ id, bytes }) => ({ id, bytes, fate })),
+      changes.map(({ id, bytes, replayId }) => ({ id, bytes, fate, replayId })),
     );
     if (finished.length > 0) await fingerprints.store();
     await lease.commit({
@@ -196,6 +197,7 @@ export class JournalWriter {
         followClock(state, terms.now);
         change(state, terms, append);
         pruneLanes(state, terms);
+        forgetEndedReplays(state, terms.now);
       },
     });
     const moment = this.moment();

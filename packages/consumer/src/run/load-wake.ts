@@ -55,7 +55,11 @@ export async function loadWake(planned: PlannedWake, sources: WakeSources): Prom
     ? resumeIn(entries.get(first.id) as JournalEntry)
     : changesIn(entries, { ...sources, members, ids, queryId: lane.queryId });
   const reserved = reservationOf(policy, group);
-  return { ...contents, stored: stored ?? newWake(key, lane.queryId, ids), members, group, reserved, policy, intent };
+  const fresh = {
+    ...newWake(key, lane.queryId, ids),
+    ...(first.replayId !== undefined && { replayId: first.replayId }),
+  };
+  return { ...contents, stored: stored ?? fresh, members, group, reserved, policy, intent };
 }
 
 function changesIn(

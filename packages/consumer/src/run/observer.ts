@@ -33,9 +33,10 @@ export class Observer implements AdmissionObserver {
     this.metrics?.changes.inc({ fate }, changes.length);
     if (!this.record.isOn) return;
     const eventIds = eventIdsOf(queryId, changes);
-    for (const [index, { id: journalId, arrivedMs, resume }] of changes.entries()) {
+    for (const [index, { id: journalId, arrivedMs, resume, replayId }] of changes.entries()) {
       const [eventId, at] = [eventIds[index] as string, wallTime(arrivedMs, moment)];
-      this.record.note({ queryId, eventId, at, journalId, keyHashes: resume?.keyHashes ?? keyHashes, fate, reason });
+      const found = { keyHashes: resume?.keyHashes ?? keyHashes, isReplay: replayId !== undefined };
+      this.record.note({ queryId, eventId, at, journalId, ...found, fate, reason });
     }
   }
 

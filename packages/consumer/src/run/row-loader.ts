@@ -16,10 +16,11 @@ import type { JournalState, LoadedRange, RowLoad } from "../journal/state.ts";
 import { limits } from "../limits.ts";
 import { SubscriptionError } from "../subscription-error.ts";
 import type { Intent } from "../subscriptions/intent.ts";
-import type { IntentStore, Intents } from "../subscriptions/intent-store.ts";
+import type { IntentStore } from "../subscriptions/intent-store.ts";
 import type { Policies } from "../subscriptions/policy.ts";
-import { hasCode } from "../subscriptions/refusals.ts";
+import { activeIntentOf, hasCode } from "../subscriptions/refusals.ts";
 import { RouterRows, type RowsPage } from "../subscriptions/router-rows.ts";
+import { unlessStopped } from "./unless-stopped.ts";
 
 export interface RowLoaderOptions {
   readonly context: AgentContext;
@@ -51,12 +52,7 @@ export class RowLoader {
   /** Resolves once the request is stored. */
   async resync(queryId: string): Promise<void> {
     const { intents, journal, policies, context, settings } = this.#options;
-    const intent = (await intents.fresh()).get(queryId);
-    if (intent?.status !== "active")
-      throw new SubscriptionError(
-        "unavailable",
-        `resync needs an active subscription to the query. The agent has: ${activeIn(intents.latest)}.`,
-      );
+    const intent = activeIntentOf(await intents.fresh(), queryId, "resync");
     if (!policies.keyOf(queryId) || !intent.operations.includes("i")) {
       throw new SubscriptionError(
         "invalid_arguments",
@@ -153,11 +149,6 @@ export class RowLoader {
   }
 }
 
-function activeIn(intents: Intents): string {
-  const active = [...intents.values()].filter(({ status }) => status === "active");
-  return active.map(({ queryId }) => JSON.stringify(queryId)).join(", ") || "none";
-}
-
 /** Compares loads of any incarnation, so that a late write for an ended subscription cannot replace its successor's. */
 function moveOn(state: JournalState, move: { expected: RowLoad | undefined; next: RowLoad }): void {
   const placeOf = (load: RowLoad | undefined): string => JSON.stringify([load?.token, load?.count, load?.isDone]);
@@ -195,13 +186,4 @@ function* writesOf(page: RowsPage, first: RowLoad, routerId: string): Generator<
 /** Pages of one sequence make one range. */
 function withRange(ranges: readonly LoadedRange[], range: LoadedRange): LoadedRange[] {
   return [...(ranges.at(-1)?.[1] === range[1] ? ranges.slice(0, -1) : ranges), range];
-}
-
-/** The router may take a minute to answer, and a stop does not wait for that. */
-async function unlessStopped<Result>(work: Promise<Result>, stopping: AbortSignal): Promise<Result | undefined> {
-  let stop = (): void => {};
-  const stopped = new Promise<undefined>((resolve) => (stop = () => resolve(undefined)));
-  stopping.addEventListener("abort", stop);
-  if (stopping.aborted) stop();
-  return Promise.race([work, stopped]).finally(() => stopping.removeEventListener("abort", stop));
 }

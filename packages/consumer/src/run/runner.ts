@@ -2,15 +2,13 @@ import { backoffMs, describeError, LeaseLost, monotonicMs, randomToken, sleep } 
 import { hasNews } from "../journal/journal.ts";
 import { limits } from "../limits.ts";
 import { KeyCaps } from "../schedule/key-caps.ts";
-import type { GapMonitor } from "./gap-monitor.ts";
 import { LaneReporter } from "./lane-reporter.ts";
 import { LeaseSession, type SessionOptions } from "./lease-session.ts";
-import type { RowLoader } from "./row-loader.ts";
 import { Screener } from "./screener.ts";
 
 export type RunnerOptions = Omit<SessionOptions, "keyCaps" | "reporter" | "screener"> & {
-  readonly gapMonitor: GapMonitor;
-  readonly rowLoader: RowLoader;
+  /** Loops that run in every replica until the agent stops. None rejects. */
+  readonly loops: readonly { run(stopping: AbortSignal): Promise<void> }[];
 };
 
 const faultBackoff = { initialMs: 100, maxMs: 5_000 };
@@ -19,7 +17,7 @@ const abandonAfterMs = 2_000;
 /** With changes that cannot run yet, it looks at least this often, in case a replica that would have has died. */
 const restMsMax = 60_000;
 
-/** Takes the journal's lease whenever there is work and no other replica has it, and runs the gap monitor and the row loader. */
+/** Takes the journal's lease whenever there is work and no other replica has it, and runs the loops that need no lease. */
 export class Runner {
   readonly #options: SessionOptions;
   readonly #holder: string;
@@ -39,7 +37,7 @@ export class Runner {
     this.#holder = randomToken(backend.random);
     this.#upSinceMs = monotonicMs(backend.clock);
     const { signal } = this.#noNewWakes;
-    this.#stopped = Promise.all([this.#run(), options.gapMonitor.run(signal), options.rowLoader.run(signal)]);
+    this.#stopped = Promise.all([this.#run(), ...options.loops.map((loop) => loop.run(signal))]);
   }
 
   /** What it had in memory was found to be wrong, and it has yet to start afresh. */

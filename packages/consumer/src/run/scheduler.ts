@@ -129,8 +129,8 @@ export class Scheduler {
   async #view(): Promise<SubscriptionView> {
     const intents = await this.#options.intents.fresh();
     const policies = await this.#options.policies.of(intents);
-    const [moment, { loads }] = [this.#session.writer.moment(), this.#options.journal.snapshot.state];
-    return { intents, policies, loads, ...moment, backlogBefore: this.#backlogBefore(moment) };
+    const [moment, { loads, replays }] = [this.#session.writer.moment(), this.#options.journal.snapshot.state];
+    return { intents, policies, loads, replays, ...moment, backlogBefore: this.#backlogBefore(moment) };
   }
 
   #backlogBefore(moment: Moment): number {

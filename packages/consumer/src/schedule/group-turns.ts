@@ -8,7 +8,7 @@ import type { MergedChange } from "./pending-change.ts";
 import { groupOfWake, membersOf } from "./stored-wakes.ts";
 
 export interface TurnRequest extends Omit<BatchRequest, "group"> {
-  /** The lane's stored wakes. */
+  /** The queue's stored wakes. */
   readonly wakes: readonly StoredWake[];
   /** Gets the changes that need no wake, as they leave the queue. */
   readonly completions: Completion[];
@@ -25,8 +25,7 @@ export interface Turn {
  * parked, so the search costs the same however many groups there are.
  */
 export async function nextInTurn(request: TurnRequest, terms: BatchTerms & GroupFacts): Promise<Turn> {
-  const { lane, policy, mode, completions } = request;
-  const { queue } = lane;
+  const { lane, queue, policy, mode, completions } = request;
   const { now, nowMs, openCalls } = terms;
   const isTakingTurns = mode === "wake" && policy.groups !== undefined;
   const crowded = isTakingTurns ? crowdedGroupsOf(request) : undefined;
@@ -41,7 +40,7 @@ export async function nextInTurn(request: TurnRequest, terms: BatchTerms & Group
       else queue.park(group, untilMs);
       continue;
     }
-    const found = await nextBatch({ lane, policy, group, mode }, terms);
+    const found = await nextBatch({ lane, queue, policy, group, mode }, terms);
     for (const completion of found.completions) completions.push(completion);
     if (found.batch.length > 0) {
       queue.served(group);

@@ -165,6 +165,16 @@ export class LaneQueue {
     }
   }
 
+  /** Keeps the keys of another queue's changes busy while the work runs. */
+  async whileOccupied<Result>(changes: readonly PendingChange[], work: () => Promise<Result>): Promise<Result> {
+    for (const change of changes) this.occupy(change);
+    try {
+      return await work();
+    } finally {
+      for (const change of changes) this.vacate(change);
+    }
+  }
+
   /** Every waiting change, in no order. The queue cannot be used afterwards. */
   drain(): PendingChange[] {
     this.#gatherDue(Number.POSITIVE_INFINITY);

@@ -13,7 +13,9 @@ export interface Lane {
   readonly policy: Policy | undefined;
   /** Its current rows are not all in the index yet, so nothing of it may run. */
   readonly isLoading: boolean;
+  /** Its live changes, and by replay those from history. */
   readonly queue: LaneQueue;
+  readonly replayQueues: ReadonlyMap<string, LaneQueue>;
   /** Its changes' `sentMs` are counted from this time. */
   readonly epochAt: number;
   /** The changes that are in its stored wakes, by ID. */

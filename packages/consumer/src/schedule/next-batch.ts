@@ -2,6 +2,7 @@ import { limits } from "../limits.ts";
 import type { Policy } from "../subscriptions/policy.ts";
 import { type BatchMode, type BatchTerms, ChangeRules } from "./change-rules.ts";
 import type { Completion, Lane } from "./lane.ts";
+import type { LaneQueue } from "./lane-queue.ts";
 import { lastOf, type MergedChange, type PendingChange } from "./pending-change.ts";
 
 export interface NextBatch {
@@ -15,15 +16,18 @@ export interface NextBatch {
 
 export interface BatchRequest {
   readonly lane: Lane;
+  /** One of the lane's. */
+  readonly queue: LaneQueue;
   readonly policy: Policy;
   readonly group: string;
   readonly mode: BatchMode;
 }
 
 /** Finds a group's next wake. If it rejects, the lane is as it was. */
-export async function nextBatch({ lane, policy, group, mode }: BatchRequest, terms: BatchTerms): Promise<NextBatch> {
+export async function nextBatch(request: BatchRequest, terms: BatchTerms): Promise<NextBatch> {
+  const { lane, queue, policy, group, mode } = request;
   const { pacing, nowMs } = terms;
-  const { queryId, queue } = lane;
+  const { queryId } = lane;
   const rules = new ChangeRules(lane, policy, terms);
   const [batch, completions]: [MergedChange[], Completion[]] = [[], []];
   let [bytes, completed, dueMs] = [0, 0, Number.POSITIVE_INFINITY];

@@ -24,6 +24,8 @@ export interface PendingChange {
   oldKey?: string;
   /** An operator asked for it by name, so it is not skipped as a repeat, as old or as part of a loop, and is not merged. */
   isRedrive?: true;
+  /** It waits in that replay's queue, and not among live changes. It has `isRedrive` too. */
+  replayId?: string;
   /** An update whose `before` fails the schema. The handler gets it as an insert. */
   isRepair?: true;
   /** It is in a stored wake, and was sent for an incarnation that has ended. */

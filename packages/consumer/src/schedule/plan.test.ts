@@ -23,7 +23,18 @@ function laneWith(queryId, { wakes: count, size = 1, status = { is: "waiting", u
   const wakes = Array.from({ length: count }, (_, n) => ({ key: `${queryId}${n}`, queryId, members, status }));
   const intent = { queryId, incarnation: "1", status: "active", expiresAt: null };
   const policy = { priority: 0, catchUp: "all", stale: "run", keyCap: {}, wakes: true, spend: spendPolicyOf({}, {}) };
-  return { lane: { queryId, intent, policy, queue, claimed: new Map(count ? [[1, {}]] : []), claim() {} }, wakes };
+  return {
+    lane: {
+      queryId,
+      intent,
+      policy,
+      queue,
+      replayQueues: new Map(),
+      claimed: new Map(count ? [[1, {}]] : []),
+      claim() {},
+    },
+    wakes,
+  };
 }
 
 async function startedIn(made, { isInOutage = false } = {}) {

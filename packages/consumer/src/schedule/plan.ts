@@ -1,12 +1,14 @@
 import type { Finished } from "../journal/journal.ts";
 import { deadLetter, type Outcome, outcomes } from "../journal/outcomes.ts";
-import { type JournalState, laneRecordOf, type Outage, type StoredWake } from "../journal/state.ts";
+import { isReplaying } from "../journal/replays.ts";
+import type { JournalState, Outage, StoredWake } from "../journal/state.ts";
 import { limits } from "../limits.ts";
-import { type Intent, wasLeaving } from "../subscriptions/intent.ts";
+import { wasLeaving } from "../subscriptions/intent.ts";
 import type { Policy } from "../subscriptions/policy.ts";
 import type { BatchTerms } from "./change-rules.ts";
+import { blockingChangesOf, type Contender, liveContenderOf, type OpenLane, replayContendersOf } from "./contender.ts";
 import { type GroupFacts, groupHeldUntil } from "./group-limits.ts";
-import { nextInTurn, type TurnRequest } from "./group-turns.ts";
+import { nextInTurn, type Turn, type TurnRequest } from "./group-turns.ts";
 import type { Completion, Lane } from "./lane.ts";
 import {
   type AgentFacts,
@@ -18,6 +20,7 @@ import {
 } from "./lane-state.ts";
 import type { Retry } from "./options.ts";
 import type { MergedChange } from "./pending-change.ts";
+import { replayPacingOf, replayStateOf } from "./replay-terms.ts";
 import { isSuspect, repeatProbeAt } from "./retries.ts";
 import { freeWakes, groupOfWake, membersOf, weightOf, withinMemberLimit } from "./stored-wakes.ts";
 
@@ -63,21 +66,6 @@ export function emptyPlan(): Plan {
   };
 }
 
-/** A lane that could run a wake, budget and places allowing. */
-interface Contender {
-  readonly lane: Lane;
-  readonly intent: Intent;
-  readonly policy: Policy;
-  /** Its stored wakes, and those among them that could run now. */
-  readonly wakes: readonly StoredWake[];
-  readonly due: StoredWake[];
-  /** The keys of the wakes that failed last, and its place in the order. */
-  readonly failing: readonly string[];
-  readonly priority: number;
-  /** The number of its last call. The lowest is next. */
-  turn: number;
-}
-
 const isolationPollMs = 500;
 
 /** Shares the free places among the lanes. It does no I/O, except that a filter may need a merged change's rows. */
@@ -88,6 +76,8 @@ export class Planner {
   readonly #facts: AgentFacts & PlanInput;
   readonly #lowestPriority: number;
   #weight: number;
+  /** When, on the monotonic clock, a live change that found a free place will be ready to take it. */
+  #nextLiveMs = Number.POSITIVE_INFINITY;
 
   constructor(input: PlanInput, plan: Plan) {
     this.#input = input;
@@ -101,9 +91,13 @@ export class Planner {
   async fill(): Promise<void> {
     const { state, lanes, pacing } = this.#input;
     for (const wake of state.wakes) this.#endIfOver(wake);
-    const contenders = [...lanes.values()].flatMap((lane) => this.#contenderOf(lane) ?? []);
+    const open = [...lanes.values()].flatMap((lane) => this.#openLaneOf(lane) ?? []);
+    const contenders = open.map((each) => liveContenderOf(each, { state, lowestPriority: this.#lowestPriority }));
     if (state.isPaused) return this.#completeWithoutWakes(contenders, "skip");
-    if (!this.#givesWayToSuspect(contenders)) await this.#takeTurns(contenders);
+    if (!this.#givesWayToSuspect(contenders)) {
+      await this.#takeTurns(contenders, pacing.concurrency);
+      await this.#giveTurnsToReplays(open);
+    }
     const isDropping = pacing.overBudget === "drop" && agentBudget(this.#facts).left <= 0;
     await this.#completeWithoutWakes(contenders, isDropping ? "drop" : "skip");
   }
@@ -122,10 +116,11 @@ export class Planner {
     const intent = lane?.intent;
     const first = lane?.claimed.get(wake.members[0]?.[0] as number);
     if (!intent || wasLeaving(intent) || first?.isOrphan) return outcomes.stale_incarnation;
+    if (wake.replayId !== undefined && !isReplaying(this.#input.state, wake.replayId)) return outcomes.replayCancelled;
     return (intent.expiresAt ?? Infinity) <= this.#input.now ? outcomes.subscriptionExpired : undefined;
   }
 
-  #contenderOf(lane: Lane): Contender | undefined {
+  #openLaneOf(lane: Lane): OpenLane | undefined {
     const { state, now } = this.#input;
     const { intent, policy, queryId } = lane;
     const expiresAt = intent?.expiresAt ?? Number.POSITIVE_INFINITY;
@@ -135,15 +130,16 @@ export class Planner {
     const free = freeWakes(wakes, lane);
     const untilOf = ({ status }: StoredWake): number => (status.is === "waiting" ? status.until : now);
     for (const wake of free) this.#lookAgainAt(untilOf(wake));
-    const due = free.filter((wake) => untilOf(wake) <= now);
-    const { failing, outage, lastCall, lastSuccess } = laneRecordOf(state, queryId);
-    // A lane that keeps failing, or asking to wait, must not starve those below it.
-    const isFailing =
-      outage !== null ||
-      failing.length > 0 ||
-      wakes.some(({ postponements, call }) => postponements > 0 && call > lastSuccess);
-    const priority = isFailing ? this.#lowestPriority : policy.priority;
-    return { lane, intent, policy, wakes, due, failing, priority, turn: lastCall };
+    return { lane, intent, policy, wakes, due: free.filter((wake) => untilOf(wake) <= now) };
+  }
+
+  /** Replays get the places that live changes have left, less one for a change that is about to be ready. */
+  async #giveTurnsToReplays(open: readonly OpenLane[]): Promise<void> {
+    const { state, pacing, nowMs } = this.#input;
+    const replays = open.flatMap((each) => replayContendersOf(each, { state, lowestPriority: this.#lowestPriority }));
+    const keptPlaces = Number(this.#nextLiveMs - nowMs <= limits.replayYieldMs);
+    if (replays.length === 0 || this.#givesWayToSuspect(replays)) return;
+    await this.#takeTurns(replays, pacing.concurrency - keptPlaces);
   }
 
   /** A suspect runs with no other wake, so that the next crash has one cause. */
@@ -161,10 +157,10 @@ export class Planner {
     return false;
   }
 
-  async #takeTurns(all: readonly Contender[]): Promise<void> {
-    const { state, pacing } = this.#input;
+  async #takeTurns(all: readonly Contender[], places: number): Promise<void> {
+    const { state } = this.#input;
     const contenders = [...all];
-    for (let turn = state.calls + 1; contenders.length > 0 && this.#openCalls.length < pacing.concurrency; turn++) {
+    for (let turn = state.calls + 1; contenders.length > 0 && this.#openCalls.length < places; turn++) {
       const [next] = contenders.sort((a, b) => b.priority - a.priority || a.turn - b.turn) as [Contender];
       if (await this.#startOne(next)) next.turn = turn;
       else contenders.shift();
@@ -191,18 +187,22 @@ export class Planner {
   }
 
   /** The lane's due wakes, less those whose groups must wait. */
-  #retryable({ lane, policy, due }: Contender): StoredWake[] {
+  #retryable(contender: Contender): StoredWake[] {
+    const { lane, policy, due } = contender;
     if (!policy.groups) return due;
     return due.filter((wake) => {
-      const until = groupHeldUntil(groupOfWake(membersOf(wake, lane)), policy, this.#facts);
+      const until = groupHeldUntil(groupOfWake(membersOf(wake, lane)), policy, this.#factsOf(contender));
       if (until !== undefined) this.#lookAgainAt(until);
       return until === undefined;
     });
   }
 
   /** Gives nothing while the lane must wait for its budget, or for its next probe. */
-  #stateIfMayCall({ intent, policy }: Contender): LaneState | undefined {
-    const laneState = laneStateOf(intent, policy, this.#facts);
+  #stateIfMayCall({ intent, lane: { policy }, replayId }: Contender): LaneState | undefined {
+    const laneState =
+      replayId === undefined
+        ? laneStateOf(intent, policy, this.#facts)
+        : replayStateOf({ replayId, intent, policy }, this.#facts);
     if (laneState.is === "over_budget") this.#lookAgainAt(laneState.until);
     if (laneState.is !== "outage") return laneState.is === "ready" ? laneState : undefined;
     const { since, probeAt } = laneState.outage;
@@ -232,8 +232,10 @@ export class Planner {
   }
 
   /** Stored wakes are rewritten at each admission, so they are bounded. A lane that has none can always make one. */
-  #hasRoom({ lane, wakes }: Contender, isProbe: boolean): boolean {
-    if (lane.claimed.size === 0) return true;
+  #hasRoom({ lane, wakes, replayId }: Contender, isProbe: boolean): boolean {
+    if (replayId !== undefined && this.#weight >= limits.storedWeightMax / 2) return false;
+    const hasNone = wakes.length === 0 && !this.#plan.starts.some((start) => start.lane === lane);
+    if (hasNone) return true;
     if (this.#weight >= limits.storedWeightMax) return false;
     const waiting = wakes.filter(({ status }) => status.is === "waiting");
     const countMax = isProbe ? limits.waitingProbesMax : limits.waitingWakesMax;
@@ -252,11 +254,19 @@ export class Planner {
     }
   }
 
-  async #nextBatch({ lane, policy, wakes }: Contender, mode: TurnRequest["mode"]): Promise<MergedChange[]> {
-    const { completions } = this.#plan;
-    const { batch, nextMs } = await nextInTurn({ lane, policy, wakes, mode, completions }, this.#facts);
+  async #nextBatch(contender: Contender, mode: TurnRequest["mode"]): Promise<MergedChange[]> {
+    const { lane, queue, policy, wakes, replayId } = contender;
+    const request = { lane, queue, policy, wakes, mode, completions: this.#plan.completions };
+    const find = (): Promise<Turn> => nextInTurn(request, this.#factsOf(contender));
+    const blocking = blockingChangesOf(contender, this.#input.state);
+    const { batch, nextMs } = await (blocking.length === 0 ? find() : queue.whileOccupied(blocking, find));
     this.#lookAgainIn(nextMs - this.#input.nowMs);
+    if (replayId === undefined && batch.length === 0) this.#nextLiveMs = Math.min(this.#nextLiveMs, nextMs);
     return batch;
+  }
+
+  #factsOf({ replayId }: Contender): AgentFacts & PlanInput {
+    return replayId === undefined ? this.#facts : { ...this.#facts, pacing: replayPacingOf(this.#facts.pacing) };
   }
 
   #lookAgainAt(at: number): void {

@@ -1,12 +1,14 @@
 import type { Random } from "@drasi-agent-router/runtime";
 import {
   type JournalState,
+  type LaneRecord,
   laneRecordOf,
   putLaneRecord,
   type Reservation,
   type Spent,
   type StoredWake,
 } from "../journal/state.ts";
+import { isReplaying } from "../journal/replays.ts";
 import type { SpendRecord } from "../journal/typed-record.ts";
 import type { Amount } from "../subscriptions/spend-options.ts";
 import { charge, stillCounted } from "./budget.ts";
@@ -37,6 +39,10 @@ export interface EndedCall {
 /** Replicas' clocks may differ a little without any having been set. */
 const clockSlackMs = 1_000;
 
+function isOf(wake: StoredWake, { queryId, replayId }: LaneRecord): boolean {
+  return wake.queryId === queryId && wake.replayId === replayId;
+}
+
 export function addWake(state: JournalState, wake: StoredWake): void {
   if (!state.wakes.some(({ key }) => key === wake.key)) state.wakes.push(wake);
 }
@@ -45,9 +51,10 @@ export function startWake(state: JournalState, key: string, reserved: Reservatio
   const index = state.wakes.findIndex((wake) => wake.key === key);
   const wake = state.wakes[index];
   if (wake?.status.is !== "waiting" || state.isPaused) return;
+  if (wake.replayId !== undefined && !isReplaying(state, wake.replayId)) return;
   const call = ++state.calls;
   state.wakes[index] = { ...wake, call, status: { is: "running" }, reserved };
-  putLaneRecord(state, { ...laneRecordOf(state, wake.queryId), lastCall: call });
+  putLaneRecord(state, { ...laneRecordOf(state, wake.queryId, wake.replayId), lastCall: call });
 }
 
 /** A call is charged as it stops running, so doing this twice charges it once. Gives whether it was still running. */
@@ -57,12 +64,11 @@ export function endCall(state: JournalState, call: EndedCall, terms: StateTerms)
   const index = state.wakes.findIndex((wake) => wake.key === key && wake.status.is === "running");
   const wake = state.wakes[index];
   if (!wake) return false;
-  const record = laneRecordOf(state, wake.queryId);
+  const record = laneRecordOf(state, wake.queryId, wake.replayId);
   const othersFailing = state.wakes.filter(
-    ({ queryId, status, attempts, call }) =>
-      queryId === wake.queryId && status.is === "waiting" && attempts > 0 && call > record.lastSuccess,
+    (each) => isOf(each, record) && each.status.is === "waiting" && each.attempts > 0 && each.call > record.lastSuccess,
   ).length;
-  const { wakes, lane } = afterAttempt({ ...wake, reserved: undefined }, record, result, {
+  const { wakes, lane: afterCall } = afterAttempt({ ...wake, reserved: undefined }, record, result, {
     ...terms,
     calls: state.calls,
     othersFailing,
@@ -71,6 +77,8 @@ export function endCall(state: JournalState, call: EndedCall, terms: StateTerms)
   state.wakes.splice(index, 1, ...wakes);
   state.spent = charged(state.spent);
   state.charges = addCharge(state.charges, used, now, spendPeriodMs);
+  putLaneRecord(state, afterCall);
+  const lane = laneRecordOf(state, wake.queryId);
   const charges = addCharge(lane.charges, used, now, reserved?.periodMs ?? spendPeriodMs);
   putLaneRecord(state, { ...lane, spent: charged(lane.spent), charges });
   return true;
@@ -125,17 +133,22 @@ export function followClock(state: JournalState, now: number): void {
 
 /** Comes last in each write, and drops what no longer says anything. */
 export function pruneLanes(state: JournalState, { now, pacing }: StateTerms): void {
-  const withWakes = new Set(state.wakes.map(({ queryId }) => queryId));
+  const nameOf = ({ queryId, replayId }: StoredWake | LaneRecord): string => replayId ?? queryId;
+  const withWakes = new Set(state.wakes.map(nameOf));
+  const keepsTurn = ({ replayId }: LaneRecord): boolean => replayId !== undefined && isReplaying(state, replayId);
   state.lanes = state.lanes
     .map((lane) => ({
       ...lane,
       spent: stillCounted(lane.spent, now, pacing),
       charges: stillCharged(lane.charges, now),
-      outage: withWakes.has(lane.queryId) ? lane.outage : null,
+      outage: withWakes.has(nameOf(lane)) ? lane.outage : null,
       capped: lane.capped && lane.capped.until > now ? lane.capped : null,
     }))
     .filter(
-      ({ queryId, spent, charges, capped }) =>
-        withWakes.has(queryId) || spent.length + charges.length > 0 || capped !== null,
+      (lane) =>
+        withWakes.has(nameOf(lane)) ||
+        keepsTurn(lane) ||
+        lane.spent.length + lane.charges.length > 0 ||
+        lane.capped !== null,
     );
 }

@@ -21,9 +21,11 @@ export function groupOfWake([first]: readonly MergedChange[]): string {
   return groupOf(lastOf(first as MergedChange));
 }
 
-/** Those of a lane's wakes that are waiting and share no key with a running or an earlier one. */
+/** Those of a lane's wakes that are waiting and share no key with a running or an earlier one. Live wakes count as earlier. */
 export function freeWakes(wakes: readonly StoredWake[], lane: Lane): StoredWake[] {
-  const waiting = wakes.filter(({ status }) => status.is === "waiting");
+  const waiting = wakes
+    .filter(({ status }) => status.is === "waiting")
+    .sort((a, b) => Number(a.replayId !== undefined) - Number(b.replayId !== undefined));
   if (waiting.length === 0 || !lane.policy?.key) return waiting;
   const keysIn = (wake: StoredWake): string[] => membersOf(wake, lane).flatMap(([first]) => keysOf(first));
   const taken = new Set(wakes.filter(({ status }) => status.is === "running").flatMap(keysIn));

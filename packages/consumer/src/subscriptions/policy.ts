@@ -130,6 +130,16 @@ export class Policies {
     return options?.key ?? queries.get(queryId)?.key;
   }
 
+  /** The key's columns, by query, for each subscription that has one. */
+  keys(): Map<string, readonly string[]> {
+    const keys = new Map<string, readonly string[]>();
+    for (const queryId of this.#intents.latest.keys()) {
+      const key = this.keyOf(queryId);
+      if (key) keys.set(queryId, key);
+    }
+    return keys;
+  }
+
   setCode(queryId: string, code: Code): void {
     this.#code.set(queryId, defined(code));
     this.#compiled.delete(queryId);

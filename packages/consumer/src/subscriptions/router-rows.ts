@@ -1,9 +1,9 @@
 import { encodeJson } from "@drasi-agent-router/contracts";
-import { ConfigError, describeError, type HttpResponse, type TypedKey } from "@drasi-agent-router/runtime";
+import type { TypedKey } from "@drasi-agent-router/runtime";
 import { z } from "zod";
 import type { AgentContext } from "../context.ts";
 import { limits } from "../limits.ts";
-import { SubscriptionError } from "../subscription-error.ts";
+import { isForbiddenByDapr, lacksRoute, RowsRoute } from "./rows-route.ts";
 
 export interface RowsPage {
   /** The last sequence that the rows reflect. Null for a source that has none. */
@@ -45,10 +45,6 @@ const pageAnswer = z.object({
 const rowAnswer = z.object({ json: z.string().nullable() });
 const checkAnswer = z.object({ rows_from: z.string() });
 const columnsAnswer = z.object({ queries: z.array(z.object({ query_id: z.string(), columns: z.array(z.string()) })) });
-const refusal = z.object({
-  code: z.enum(["no_rows", "unknown_query", "invalid_arguments", "rows_not_ready"]),
-  message: z.string(),
-});
 
 /**
  * A router's `POST /rows`. Each method rejects with code `no_rows`, `unknown_query`, `invalid_arguments`, or
@@ -56,12 +52,12 @@ const refusal = z.object({
  * this object's makes the router sort the rows afresh.
  */
 export class RouterRows {
-  readonly #context: AgentContext;
+  readonly #route: RowsRoute;
   /** Newest last. */
   #recent: PageRead[] = [];
 
   constructor(context: AgentContext) {
-    this.#context = context;
+    this.#route = new RowsRoute(context, "rows");
   }
 
   /**
@@ -75,7 +71,10 @@ export class RouterRows {
       .sort((a, b) => a.snapshot.at - b.snapshot.at)
       .at(-1);
     const request = { read: "page", query_id: queryId, key, after, not_before: previous?.snapshot };
-    const { sequence, at, rows, is_last } = this.#check(await this.#post(request, readTimeoutMs), pageAnswer);
+    const { sequence, at, rows, is_last } = this.#route.check(
+      await this.#route.post(request, readTimeoutMs),
+      pageAnswer,
+    );
     // Only a source that has begun its count again gives less than was asked for.
     const follows = previous && BigInt(sequence ?? 0) >= BigInt(previous.snapshot.sequence ?? 0);
     const snapshot = follows ? previous.snapshot : { sequence, at };
@@ -90,74 +89,25 @@ export class RouterRows {
     // As text, since the router's JSON.parse would round a long number.
     const cells = Object.entries(key).map(([name, cell]) => [name, typeof cell === "string" ? cell : encodeJson(cell)]);
     const request = { read: "row", query_id: queryId, key: Object.fromEntries(cells) };
-    return this.#check(await this.#post(request, readTimeoutMs), rowAnswer).json ?? undefined;
+    return this.#route.check(await this.#route.post(request, readTimeoutMs), rowAnswer).json ?? undefined;
   }
 
   /** Resolves if the router can serve this query's rows to this agent. It reads none. */
   async expectRows(queryId: string): Promise<void> {
-    this.#check(await this.#post({ read: "check", query_id: queryId }, limits.routerCallTimeoutMs), checkAnswer);
+    this.#route.check(
+      await this.#route.post({ read: "check", query_id: queryId }, limits.routerCallTimeoutMs),
+      checkAnswer,
+    );
   }
 
   /** By query, for those that the agent may see and whose columns are known. Empty with a router that lacks the route. */
   async columns(): Promise<Map<string, string[]>> {
-    const response = await this.#post({ read: "columns" }, limits.routerCallTimeoutMs);
+    const response = await this.#route.post({ read: "columns" }, limits.routerCallTimeoutMs);
     // An access policy that allows only /mcp must not break an agent that reads no rows.
     if (lacksRoute(response) || isForbiddenByDapr(response)) return new Map();
-    return new Map(this.#check(response, columnsAnswer).queries.map(({ query_id, columns }) => [query_id, columns]));
-  }
-
-  async #post(request: object, timeoutMs: number): Promise<HttpResponse> {
-    const { backend, routerId, subscriber } = this.#context;
-    const body = JSON.stringify({ ...request, subscriber });
-    try {
-      return (await backend.postToRouter?.({ routerId, path: "/rows", body, timeoutMs })) ?? { status: 404, body: "" };
-    } catch (error) {
-      throw error instanceof ConfigError ? error : this.#unreachable(describeError(error));
-    }
-  }
-
-  #check<Answer>(response: HttpResponse, schema: z.ZodType<Answer>): Answer {
-    if (response.status !== 200) throw this.#failureOf(response);
-    const { data } = schema.safeParse(jsonOf(response));
-    if (data === undefined) throw this.#unreachable("its answer could not be read.");
-    return data;
-  }
-
-  #failureOf(response: HttpResponse): SubscriptionError {
-    const router = `The router "${this.#context.routerId}"`;
-    if (lacksRoute(response)) {
-      const fix = "It is Python's or an older one: run this version of drasi-agent-router as the router.";
-      return new SubscriptionError("no_rows", `${router} serves no rows. ${fix}`);
-    }
-    if (isForbiddenByDapr(response)) {
-      const fix = "Allow POST /rows for this app in Dapr's access policy, as deploy/drasi/access-patch.yaml does.";
-      return new SubscriptionError("invalid_arguments", `${router} may not be asked for rows. ${fix}`);
-    }
-    const { data } = refusal.safeParse(jsonOf(response));
-    if (!data) return this.#unreachable(`it answered HTTP ${response.status}.`);
-    if (data.code === "rows_not_ready") return this.#unreachable(data.message);
-    return new SubscriptionError(data.code, `${router} gave no rows: ${data.message}`);
-  }
-
-  #unreachable(cause: string): SubscriptionError {
-    return new SubscriptionError("router_unreachable", `The router "${this.#context.routerId}" gave no rows: ${cause}`);
-  }
-}
-
-function lacksRoute(response: HttpResponse): boolean {
-  return [404, 405].includes(response.status) && !refusal.safeParse(jsonOf(response)).success;
-}
-
-/** The route itself never answers 403. */
-function isForbiddenByDapr({ status }: HttpResponse): boolean {
-  return status === 403;
-}
-
-function jsonOf({ body }: HttpResponse): unknown {
-  try {
-    return JSON.parse(body);
-  } catch {
-    return undefined;
+    return new Map(
+      this.#route.check(response, columnsAnswer).queries.map(({ query_id, columns }) => [query_id, columns]),
+    );
   }
 }
 
