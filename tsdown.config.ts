@@ -7,7 +7,11 @@ const subpaths = Object.entries(manifest.exports).flatMap(([subpath, target]) =>
 );
 
 export default defineConfig({
-  entry: { ...Object.fromEntries(subpaths), cli: "./apps/cli/src/index.ts" },
+  entry: {
+    ...Object.fromEntries(subpaths),
+    cli: "./apps/cli/src/index.ts",
+    "forecast-process": "./apps/cli/src/forecast/forecast-process.ts",
+  },
   platform: "node",
   fixedExtension: false,
   dts: { oxc: true },

@@ -17,6 +17,7 @@ const sections: Record<string, () => Promise<{ run: Section }>> = {
   waits: () => import("./consumer/waits.ts"),
   idle: () => import("./consumer/idle.ts"),
   explain: () => import("./consumer/explain.ts"),
+  forecast: () => import("./forecast/forecast.ts"),
   mcp: () => import("./mcp/live.ts"),
   sql: () => import("./sql/source.ts"),
   history: () => import("./history/history.ts"),

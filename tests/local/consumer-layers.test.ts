@@ -8,7 +8,7 @@ const files = readdirSync(source, { recursive: true }).filter((path) => /(?<!\.t
 const textOf = (path) => readFileSync(join(source, path), "utf8");
 
 /** Each imports only itself and those before it. The root has the lowest files, and those that put an agent together. */
-const layers = ["lowest", "subscriptions", "journal", "schedule", "run", "admin", "tools", "adapters", "."];
+const layers = ["lowest", "subscriptions", "journal", "schedule", "run", "admin", "tools", "adapters", ".", "forecast"];
 const lowest = ["context.ts", "digest.ts", "limits.ts", "subscription-error.ts", "wake.ts"];
 const layerOf = (path) => layers.indexOf(lowest.includes(path) ? "lowest" : dirname(path));
 

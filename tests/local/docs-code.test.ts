@@ -79,11 +79,24 @@ const postsAWake = {
   prints: '"after":{"id":1}',
 };
 
+/** One parcel changes once a second, five times. */
+const hasADayOfHistory = {
+  before: `import { appendFileSync } from "node:fs";
+    for (let sequence = 1; sequence <= 5; sequence++) {
+      const [at, row] = [sequence * 1000, { parcelId: 1 }];
+      const rows = { addedResults: [], updatedResults: [{ before: row, after: row }], deletedResults: [] };
+      const event = { kind: "change", queryId: "late-parcels", sequence, sourceTimeMs: at, at, ...rows };
+      appendFileSync("day.jsonl", JSON.stringify(event) + "\\n");
+    }`,
+  prints: "1 wakes, not 2",
+};
+
 const pages = {
   ...guideRuns,
   "docs/guides/wake-a-webhook.md": postsAWake,
   "docs/guides/notice-lost-changes.md": meetsAGap,
   "docs/guides/be-on-call.md": mountsAdminHandler,
+  "docs/guides/forecast-wakes-and-cost.md": hasADayOfHistory,
   "docs/guides/when-the-handler-fails.md": meetsAnOutage,
   "docs/reference/dapr.md": {
     before: `import { agentInboxTopic } from "drasi-agent-router/contracts";

@@ -64,8 +64,9 @@ test("each subpath's values and types", () => {
         QueryOptions SubscriptionRequest SubscriptionStore SyntheticChange Tool TurnBuffer
     ./router: createRouter
       types: QueryConfig QueryResult Router RouterOptions
-    ./testing: startTestRouter
-      types: TestAgentOptions TestChange TestClock TestRouter TestRouterOptions TestWake
+    ./testing: forecast startTestRouter
+      types: Forecast ForecastOptions ForecastOutcome ForecastSettings TestAgentOptions TestChange TestClock
+        TestRouter TestRouterOptions TestWake
     ./adapters/dapr-workflow: readWorkflowInput workflowHandler
       types: WorkflowOptions WorkflowWake
     ./adapters/webhook: webhook
@@ -146,6 +147,9 @@ test("each command's arguments and flags", async () => {
     approvals reject <id>: --agent-url= --by= --json
     export: --agent-url= --json --url= -o|--output=
     import <file>: --agent-url= --dry-run --json --url=
+    forecast: --agent-url= --batch-size= --batch-wait= --changed= --coalesce= --concurrency= --file= --json
+        --key= --operations= --present= --proposed= --query= --since= --stale= --until= --url= --wake-cost=
+        --wake-time= --wake-tokens= --wakes-max= --where=
     doctor: --database= --embedded= --json --metrics-port= --no-canary --queries=
     triggers: --database= --queries=
     topics <agent...>: --format= --mcp-reaction= --router-id="
@@ -219,6 +223,7 @@ test("each HTTP route", async () => {
     GET /admin/dead-letters
     GET /admin/dead-letters/show
     GET /admin/export
+    GET /admin/settings
     GET /admin/status
     GET /metrics
     POST /admin/approvals/decide

@@ -2,6 +2,7 @@ import { describeError } from "@drasi-agent-router/runtime";
 import { Command, CommanderError } from "commander";
 import manifest from "../../../package.json" with { type: "json" };
 import { addDoctor } from "./flags/doctor.ts";
+import { addForecast } from "./flags/forecast.ts";
 import { addHistory } from "./flags/history.ts";
 import { addOperating } from "./flags/operating.ts";
 import { addServices } from "./flags/services.ts";
@@ -21,7 +22,7 @@ export async function main(argv: readonly string[]): Promise<number> {
     .exitOverride();
 
   // Each command's own file is loaded only when it runs, so that --help does not wait for a server's dependencies.
-  for (const add of [addTrying, addServices, addOperating, addHistory, addDoctor, addTriggers, addTopics])
+  for (const add of [addTrying, addServices, addOperating, addHistory, addForecast, addDoctor, addTriggers, addTopics])
     add(program, (code) => (exitCode = code));
 
   try {

@@ -147,7 +147,7 @@ export function createAgent<Fixed, Defaults, Ops = unknown, FixedIn = unknown, D
       const commands = { explain: agent.explain.bind(agent), resync: agent.resync.bind(agent) };
       const replaying = { request: replay, list: () => replays.list(), cancel: (id: string) => replays.cancel(id) };
       const target = { ...stores, ...commands, replays: replaying, seen, approvals, overview, setPaused, whileRunning };
-      return listenerOf(adminRoutes(target, token), context.log);
+      return listenerOf(adminRoutes({ ...target, settings, policies, audit }, token), context.log);
     },
   };
   return agent;

@@ -49,6 +49,18 @@ const byQuery = <Options>(options: z.ZodType<Options>): z.ZodType<Map<string, Op
     .prefault({})
     .transform((record) => new Map(Object.entries(record)));
 
+export const pacingSchema: z.ZodType<Pacing> = z
+  .strictObject({
+    concurrency: z.int().min(1).max(limits.pacingMax).default(4),
+    batchSize: z.int().min(1).max(limits.pacingMax).default(20),
+    batchWaitMs: atLeast(0, 100),
+    batchBytesMax: atLeast(1, 256 * KiB),
+    wakesMax: atLeast(1, 300),
+    wakesPeriodMs: atLeast(1, 3_600_000),
+    overBudget: z.enum(["wait", "drop"]).default("wait"),
+  })
+  .prefault({});
+
 const schema = z
   .strictObject({
     onWake: handlerSchema.optional(),
@@ -58,17 +70,7 @@ const schema = z
     spend: spendSchema.optional(),
     subscriptions: byQuery(subscribeOptionsSchema),
     queries: byQuery(queryOptionsSchema),
-    pacing: z
-      .strictObject({
-        concurrency: z.int().min(1).max(limits.pacingMax).default(4),
-        batchSize: z.int().min(1).max(limits.pacingMax).default(20),
-        batchWaitMs: atLeast(0, 100),
-        batchBytesMax: atLeast(1, 256 * KiB),
-        wakesMax: atLeast(1, 300),
-        wakesPeriodMs: atLeast(1, 3_600_000),
-        overBudget: z.enum(["wait", "drop"]).default("wait"),
-      })
-      .prefault({}),
+    pacing: pacingSchema,
     timeoutMs: atLeast(1, 600_000),
     leaseMs: atLeast(1_000, 10_000),
     retry: z

@@ -1,3 +1,5 @@
+export type { Forecast, ForecastOutcome, ForecastSettings } from "@drasi-agent-router/consumer/forecast";
+export { type ForecastOptions, forecast } from "./forecast.ts";
 export type { TestWake } from "./recorder.ts";
 export {
   startTestRouter,

@@ -16,6 +16,7 @@ import type { IntentStore } from "../subscriptions/intent-store.ts";
 import { pythonDocument, readPythonIntents } from "../subscriptions/python-intents.ts";
 import { defined, type QueryOptions } from "../subscriptions/subscription-options.ts";
 import type { Subscriptions } from "../subscriptions/subscriptions.ts";
+import { type SettingsSources, settingsRoute } from "./agent-settings.ts";
 import { approvalRoutes } from "./approval-routes.ts";
 import type { Approvals } from "./approvals.ts";
 import type { Explanation, Question } from "./explain.ts";
@@ -24,7 +25,7 @@ import { importIntents, resubscribe } from "./restoring.ts";
 import type { Overview } from "./status.ts";
 
 /** What an operator's routes can ask of an agent. */
-export interface AdminTarget {
+export interface AdminTarget extends SettingsSources {
   readonly context: AgentContext;
   readonly intents: IntentStore;
   readonly seen: SeenStore;
@@ -56,6 +57,7 @@ export function adminRoutes(target: AdminTarget, token: string | undefined): Rou
   const looking = lookingRoutes(target, { showsWhere: token !== undefined });
   const routes = [
     ...looking,
+    settingsRoute(target),
     ...changingRoutes(target),
     ...deadLetterRoutes(target.deadLetters),
     ...approvalRoutes(target.approvals),

@@ -126,13 +126,9 @@ export class QueueJournal implements Journal {
           countAppended(state, text);
         };
         for (const { id } of newlyFinished) {
-          const { fate, successor, replayId, bytes } = byId.get(id) as Finished;
-          if (fate === "wait" || fate === "approval" || fate === "spend") state.records[fate]--;
-          else {
-            state.counts[fate] = (state.counts[fate] ?? 0) + 1;
-            if (replayId !== undefined) countFinished(state, { replayId, bytes, fate }, now);
-          }
-          if (successor) append(successor);
+          const entry = byId.get(id) as Finished;
+          countFinishedEntry(state, entry, now);
+          if (entry.successor) append(entry.successor);
         }
         change(state, append);
         return newlyFinished.length;
@@ -149,7 +145,15 @@ export class QueueJournal implements Journal {
   }
 }
 
-function countAppended({ records }: JournalState, text: string): void {
+export function countFinishedEntry(state: JournalState, { fate, replayId, bytes }: Finished, now: number): void {
+  if (fate === "wait" || fate === "approval" || fate === "spend") state.records[fate]--;
+  else {
+    state.counts[fate] = (state.counts[fate] ?? 0) + 1;
+    if (replayId !== undefined) countFinished(state, { replayId, bytes, fate }, now);
+  }
+}
+
+export function countAppended({ records }: JournalState, text: string): void {
   const kind = kindOf(text);
   if (kind === "resume") records.resumes++;
   else if (kind) {

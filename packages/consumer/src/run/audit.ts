@@ -12,6 +12,8 @@ export interface AuditRecord {
   readonly columns: readonly string[];
   /** The last two are a person's decision, and no attempt. */
   readonly result: "finished" | "failed" | "postponed" | "aborted" | "approved" | "rejected";
+  /** How long the handler took. */
+  readonly durationMs?: number | undefined;
   /** What it reported or, where it did not, its reserve. */
   readonly spend?: Usage | undefined;
   /** For a decision or a call of `onResume`: the wait or approval, its outcome, and who decided. */
@@ -41,6 +43,11 @@ export class Audit {
     await this.#log.append([JSON.stringify(record)]).catch((error: unknown) => {
       this.#context.log.error({ wake: record.idempotencyKey, error: describeError(error) }, "Could not audit a wake.");
     });
+  }
+
+  /** Oldest first. */
+  async latest(count: number): Promise<AuditRecord[]> {
+    return (await this.#log.latest(count)).map(({ text }) => parseStoredItem("agent's audit", text));
   }
 
   async *list(): AsyncGenerator<AuditRecord> {

@@ -24,6 +24,8 @@ export interface SessionOptions extends SchedulerOptions {
   readonly audit: Audit;
   /** Rung when there may be work. */
   readonly alarm: Alarm;
+  /** There can be no other replica, so the store is not polled for what one did. */
+  readonly isAlone?: boolean;
 }
 
 /** The three steps of stopping, in order. */
@@ -221,7 +223,8 @@ export class LeaseSession {
 
   /** Waits for the time, for something to happen in this process, or for another replica to admit, pause or resume. */
   async #idle(waitMs: number, seen: JournalSnapshot): Promise<void> {
-    const { journal, alarm, context } = this.#options;
+    const { journal, alarm, context, isAlone } = this.#options;
+    if (isAlone) return alarm.wait(waitMs).then(() => {});
     const { clock } = context.backend;
     const untilMs = monotonicMs(clock) + Math.min(waitMs, idleMsMax);
     while (!hasNews(seen, journal.snapshot)) {

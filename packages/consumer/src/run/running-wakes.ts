@@ -152,10 +152,12 @@ export class RunningWakes {
     metrics?.wakes.inc({ result });
     if (spend?.tokens) metrics?.tokens.inc(spend.tokens);
     if (spend?.cost) metrics?.cost.inc(spend.cost);
-    metrics?.wakeSeconds.observe((monotonicMs(clock) - call.startedMs) / 1000);
+    const tookMs = monotonicMs(clock) - call.startedMs;
+    metrics?.wakeSeconds.observe(tookMs / 1000);
     const request = resume && { id: resume.id, outcome: resume.outcome, by: resume.by };
     const idempotencyKey = idempotencyKeyOf(call.wake);
-    const record = { at, queryId: stored.queryId, idempotencyKey, eventIds, columns, result, spend, request };
+    const [{ queryId }, durationMs] = [stored, Math.round(tookMs)];
+    const record = { at, queryId, idempotencyKey, eventIds, columns, result, durationMs, spend, request };
     const auditing: Promise<void> = audit.record(record).finally(() => this.#audits.delete(auditing));
     this.#audits.add(auditing);
     onEnded();

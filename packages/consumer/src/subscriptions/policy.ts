@@ -85,6 +85,14 @@ async function withModelWhere(policy: Policy, text: string | undefined): Promise
   return { ...policy, where: joinModelWhere(policy.where, text) };
 }
 
+/** For options that belong to no agent. Rejects with a `SubscriptionError` if they cannot work together. */
+export async function checkSubscription(
+  options: QueryOptions,
+  { spend, modelWhere }: { spend: SpendOptions | undefined; modelWhere: string | undefined },
+): Promise<void> {
+  await withModelWhere(await compile(options, { onWake() {}, spend }), modelWhere);
+}
+
 /** Joins what is stored of each subscription to what this process's code says of it. */
 export class Policies {
   readonly #settings: Declared;

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import type { Storage } from "../storage/shared-document.ts";
-import { type QueueKind, queueKind } from "./control.ts";
+import { type QueueKind, queueKind, segmentSlots } from "./control.ts";
 import { DurableQueue, pageBounds, type QueueItem } from "./durable-queue.ts";
 import { type QueueBounds, type QueueItemRef, unbounded } from "./entries.ts";
 
@@ -38,6 +38,17 @@ export class BoundedLog {
   async *list(afterId = -1): AsyncGenerator<QueueItem> {
     await this.queue.refresh();
     yield* this.queue.items(afterId);
+  }
+
+  /** The newest items, oldest first. It reads back from the end, and no more than twice as far as it must. */
+  async latest(count: number): Promise<QueueItem[]> {
+    const { open, items: total } = await this.queue.refresh();
+    for (let segments = 1; ; segments *= 2) {
+      const firstId = Math.max(0, open.number - segments) * segmentSlots;
+      const items = await this.queue.scan(firstId - 1, unbounded);
+      if (firstId === 0 || items.length >= Math.min(count, total))
+        return items.slice(Math.max(0, items.length - count));
+    }
   }
 
   /** Resolves with how many of the items were still there. */
