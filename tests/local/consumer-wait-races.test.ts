@@ -107,3 +107,17 @@ test.each([
   for (const ms of [55_000, 70_000, 60_000]) counts.push((await r.clock.advance(ms), r.wakes.length));
   expect(counts).toEqual([1, 2, 3]);
 });
+
+test("a later change that wakes nobody is still there for an earlier one that another replica admits just after it", async () => {
+  const seen = [];
+  const subscriptions = { parcels: { ...keyed, stale: "skip", operations: ["u"] }, vans: keyed };
+  const onWake = ({ changes }) => void seen.push(changes[0].after.seq);
+  const { r, agent, start, deliver } = await waiting(onWake, { subscriptions });
+  const other = await start();
+  await r.clock.advance(20_000);
+  await deliver(agent, { seq: 2, after: { id: 1, seq: 2 } });
+  await r.clock.advance(50);
+  await deliver(other, update(1));
+  await r.clock.advance(15_000);
+  expect(seen).toEqual([2]);
+});

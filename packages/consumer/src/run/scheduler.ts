@@ -118,11 +118,13 @@ export class Scheduler {
     return doneLoadsOf(view) === pass.doneLoads ? { ...view, overdueBy: pass.overdueBy } : undefined;
   }
 
+  /** What ends because nothing came in time must first see what other replicas have admitted. */
   async #beginPass(): Promise<Pass> {
     const { journal } = this.#options;
-    const { now } = this.#session.writer.moment();
+    const { now, nowMs } = this.#session.writer.moment();
     const hasOverdue = this.#session.records.waits.open.nextTimeoutAt <= now;
-    const { entries, state } = hasOverdue ? await journal.refresh() : journal.snapshot;
+    const hasSweepDue = [...this.index.lanes.values()].some(({ toSweep }) => toSweep.nextMs <= nowMs);
+    const { entries, state } = hasOverdue || hasSweepDue ? await journal.refresh() : journal.snapshot;
     return { toRead: entries, doneLoads: doneLoadsOf(state), overdueBy: hasOverdue ? now : Number.NEGATIVE_INFINITY };
   }
 
