@@ -18,6 +18,7 @@ const sections: Record<string, () => Promise<{ run: Section }>> = {
   idle: () => import("./consumer/idle.ts"),
   explain: () => import("./consumer/explain.ts"),
   forecast: () => import("./forecast/forecast.ts"),
+  console: () => import("./console/screens.ts"),
   mcp: () => import("./mcp/live.ts"),
   sql: () => import("./sql/source.ts"),
   history: () => import("./history/history.ts"),

@@ -5,10 +5,12 @@ import {
   getMinValue,
   type Interface,
   type Model,
+  type ModelProperty,
   type Namespace,
   type Operation,
   type Program,
   type Scalar,
+  serializeValueAsJson,
   type Type,
   type Union,
 } from "@typespec/compiler";
@@ -113,9 +115,14 @@ function zodOf(program: Program, type: Type, use: Use, bounded: Type = type): st
     return type.indexer.key.name === "integer" ? `z.array(${value})` : `z.record(z.string(), ${value})`;
   }
   const fields = [...type.properties.values()].map(
-    (each) => `${each.name}: ${zodOf(program, each, use)}${each.optional ? ".optional()" : ""},`,
+    (each) => `${each.name}: ${zodOf(program, each, use)}${absenceOf(program, each)},`,
   );
-  return `z.${use === "answer" ? "object" : "strictObject"}(${block(fields)})`;
+  return `z.${use === "answer" ? "looseObject" : "strictObject"}(${block(fields)})`;
+}
+
+function absenceOf(program: Program, { optional, defaultValue, type }: ModelProperty): string {
+  if (defaultValue) return `.default(${quote(serializeValueAsJson(program, defaultValue, type))})`;
+  return optional ? ".optional()" : "";
 }
 
 function scalarZod(program: Program, { type, bounded }: { type: Scalar; bounded: Type }, use: Use): string {

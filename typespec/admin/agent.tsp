@@ -94,8 +94,8 @@ model AgentStatus {
   paused: boolean;
   running: Count;
   spend?: SpendStatus;
-  waits: Count;
-  approvals: Count;
+  waits: Count = 0;
+  approvals: Count = 0;
   counts: Record<Count>;
   oldest_at: Time | null;
   wakes_left: Count;
@@ -106,9 +106,9 @@ model AgentStatus {
 
     /** The latest 20, oldest first. */
     latest: Gap[];
-  };
+  } = #{ count: 0, missed: 0, latest: #[] };
   subscriptions: SubscriptionStatus[];
-  lanes: Lane[];
+  lanes: Lane[] = #[];
 }
 
 model AgentChange {
@@ -128,7 +128,7 @@ model AgentExplanation {
   detail: string;
   changes: AgentChange[];
   unknown_before: Time;
-  gaps: Gap[];
+  gaps: Gap[] = #[];
 }
 
 model Approval {
@@ -174,7 +174,7 @@ model SubscriptionOptions is Record<unknown>;
 model SubscriptionTerms {
   query_id: QueryId;
 
-  /** Declared in `createAgent`, made by a call of `subscribe`, or made or last changed by a model's tool call. */
+  /** Declared in `createAgent`, made by a call of `subscribe`, or made by a model's tool call. */
   made_by: "code" | "runtime" | "model";
 
   /** Null without the admin token. */
@@ -318,7 +318,11 @@ interface AgentApi extends DeadLetterRoutes, ReplayRoutes {
 
   /** The Python agent's document. */
   @get("/admin/export", "rows")
-  exportIntents(): Record<unknown>;
+  exportIntents(): {
+    format_version: Count;
+    scope: Record<unknown>;
+    intents: Record<unknown>;
+  };
 
   @post("/admin/import", "act")
   importIntents(document: unknown, dry_run?: boolean): {

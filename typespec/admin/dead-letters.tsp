@@ -50,6 +50,10 @@ model SettledPage {
 alias LetterFilter = {
   agent?: AgentName;
   query_id?: QueryId;
+
+  /** Only the letters that name no agent, no query, or neither. */
+  lacks?: "agent" | "query" | "both";
+
   reason?: string;
   since?: Time;
   until?: Time;

@@ -44,7 +44,7 @@ model ForecastOutcome {
 }
 
 model Forecast {
-  queryId: QueryId;
+  queryId: QueryId | null;
   changes: Count;
   firstAt: Time | null;
   lastAt: Time | null;

@@ -10,4 +10,5 @@ import "./forecast.tsp";
 import "./console-views.tsp";
 import "./console.tsp";
 
+// A field with a default was added after a release. A client fills it in if an older server leaves it out.
 namespace Admin;

@@ -62,6 +62,7 @@ model ReplayAnswer {
 }
 
 interface ReplayRoutes {
+  /** A dry run needs the token too, since its count can probe rows. */
   @post("/admin/replay", "act")
   replay(...ReplayRequest): ReplayAnswer;
 

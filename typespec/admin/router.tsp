@@ -8,8 +8,8 @@ model Subscriber {
 
 model StoredRule {
   query_id: QueryId;
-  subscriber: Subscriber;
   operations: Operation[];
+  subscriber: Subscriber;
   subscription_incarnation: string;
   topic_name: string;
 }
@@ -44,7 +44,7 @@ model Inbox {
   backlog_bytes: Count;
 
   /** Deliveries in the broker. Null on Dapr, which cannot say. */
-  unread: Count | null;
+  unread: Count | null = null;
 
   oldest_at: Time | null;
   last_error: string | null;
@@ -60,7 +60,7 @@ model RouterStatus {
   failing_queries: {
     query_id: QueryId;
     ...SqlError;
-  }[];
+  }[] = #[];
   rules: Count;
   unknown_before: Time;
   packed_event_dead_letters: Count;
@@ -86,11 +86,15 @@ model RouterQuery {
   allow: string[] | null;
   rules: Count;
   last_event_at: Time | null;
-  sql: SqlStatus | null;
-  history?: {
+  sql: SqlStatus | null = null;
+
+  /** Whether it has a source of current rows. */
+  has_rows: boolean = false;
+
+  history: {
     keep_ms: Count;
     bytes_max: Count;
-  } | null;
+  } | null = null;
 }
 
 model Listener {
@@ -121,19 +125,37 @@ model RoutedChange {
   detail: string;
 }
 
-model RouterExplanation {
+alias RowAtRouter = {
   query_id: QueryId;
-  agent: AgentName;
   reason: RouterReason;
   detail: string;
+
+  /** The latest 20, oldest first. */
   changes: RoutedChange[];
+
   unknown_before: Time;
   dropped_events: Count;
   gaps: Count;
   query_error?: SqlError;
   is_replica: boolean;
+  has_history: boolean = false;
+};
+
+model RouterExplanation {
+  agent: AgentName;
+  ...RowAtRouter;
   is_retired: boolean;
   operations_now: Operation[];
+}
+
+/** Its own reasons are the furthest that each change got with any agent's rule. */
+model ExplanationForAll {
+  ...RowAtRouter;
+
+  /** The first 1,000, by name. */
+  agents: RouterExplanation[];
+
+  agent_count: Count;
 }
 
 /** Part of a query's result, in no useful order. */
@@ -163,7 +185,7 @@ interface RouterApi extends DeadLetterRoutes, HistoryRoutes {
 
   /** Every agent that the router knows of, by name. */
   @get("/admin/inboxes", "view")
-  inboxes(after?: string, limit?: Count): {
+  inboxes(agent?: AgentName, after?: string, limit?: Count): {
     inboxes: ListedInbox[];
     next: string | null;
   };
@@ -205,12 +227,9 @@ interface RouterApi extends DeadLetterRoutes, HistoryRoutes {
   @post("/admin/explain", "view")
   explain(query_id: QueryId, agent: AgentName, key: RowKey): RouterExplanation;
 
+  /** For every agent that has or had a rule, or else for those in `agents`. */
   @post("/admin/explain", "view")
-  explainForAll(query_id: QueryId, key: RowKey): {
-    reason: RouterReason;
-    detail: string;
-    agents: RouterExplanation[];
-  };
+  explainForAll(query_id: QueryId, key: RowKey, agents?: AgentName[]): ExplanationForAll;
 
   /** A page of a query's current rows, or with `key` that one row. 409 `no_rows` if it has no source of them. */
   @post("/admin/rows", "rows")

@@ -1,18 +1,21 @@
 import {
   createRouter,
   type Router,
+  type RouterOptions,
   readDaprSettings,
   readRowOptions,
   readServeSettings,
   type ServeSettings,
 } from "@drasi-agent-router/router";
-import type { Logger } from "@drasi-agent-router/runtime";
+import { ConfigError, type Logger } from "@drasi-agent-router/runtime";
 import { dapr, embedded } from "@drasi-agent-router/runtime/backends";
+import { type AccessFlags, accessOf, createRouterWithConsole } from "./console.ts";
 import { databaseOf } from "./database.ts";
 import { embeddedQueries } from "./samples.ts";
 import { checkServiceFlags, runService } from "./service.ts";
 
-export interface ServeFlags {
+export interface ServeFlags extends AccessFlags {
+  readonly console?: boolean;
   readonly port: number;
   readonly host?: string;
   readonly embedded?: string;
@@ -26,8 +29,16 @@ export interface ServeFlags {
 export function serve(flags: ServeFlags): Promise<number> {
   return runService("router", (log) => {
     checkServiceFlags(flags);
+    if (flags.console && flags.embedded === undefined) {
+      throw new ConfigError('--console needs --embedded FILE. On Dapr, run the "console" command.');
+    }
+    if (!flags.console && (flags.origin ?? flags.consolePath) !== undefined) {
+      throw new ConfigError("--origin and --console-path need --console.");
+    }
     const settings = { ...readServeSettings(process.env), ...flags };
-    return flags.embedded === undefined ? onDapr(settings, log) : onFile(flags.embedded, settings, log);
+    if (flags.embedded === undefined) return onDapr(settings, log);
+    const options = onFile(flags.embedded, settings, log);
+    return flags.console ? createRouterWithConsole(options, accessOf(flags)) : createRouter(options);
   });
 }
 
@@ -50,11 +61,11 @@ function onDapr(settings: ServeFlags & ServeSettings, log: Logger): Router {
   });
 }
 
-function onFile(path: string, settings: ServeFlags & ServeSettings, log: Logger): Router {
+function onFile(path: string, settings: ServeFlags & ServeSettings, log: Logger): RouterOptions {
   const { port, host, queries, replicas, outbox, drasiServer } = settings;
   const queryConfigPath = embeddedQueries(path, queries, log);
   const routerId = process.env.routerId || "local/router";
-  return createRouter({
+  return {
     ...settings.operator,
     ...readRowOptions(process.env, settings.rowsFrom),
     routerId,
@@ -66,5 +77,5 @@ function onFile(path: string, settings: ServeFlags & ServeSettings, log: Logger)
     replicas,
     outbox,
     log,
-  });
+  };
 }

@@ -41,6 +41,7 @@ import { checkRouterId } from "./environment.ts";
 import { type FanOutParts, fanOut } from "./fan-out.ts";
 import { RouterHistory } from "./history/router-history.ts";
 import { mcpRoutes } from "./mcp-routes.ts";
+import { browseRoutes } from "./operations/browse-routes.ts";
 import { Decisions } from "./operations/decisions.ts";
 import { insightRoutes } from "./operations/insight-routes.ts";
 import { letterBoxes } from "./operations/letter-boxes.ts";
@@ -144,7 +145,11 @@ export function createRouter(options: RouterOptions): Router {
       onRefusal: (refusal, body) => dropped.refused(queryId, refusal, body),
     });
   const tools = { routerId, catalog, rules, restrictCallers };
-  const adminRoutes = adminRoutesOf(parts, sql, { restrictCallers: restrictCallers && adminToken === undefined });
+  const adminRoutes = adminRoutesOf(
+    parts,
+    { sql, rows },
+    { restrictCallers: restrictCallers && adminToken === undefined },
+  );
   const tenancy = backend.register({
     subscriptions: [dropped.subscription(), ...Array.from(catalog.keys(), subscriptionTo)],
     routes: [
@@ -271,12 +276,13 @@ function assemble(
 
 function adminRoutesOf(
   parts: RouterParts,
-  sql: SqlSource,
+  sources: { sql: SqlSource; rows: CurrentRows },
   { restrictCallers }: { restrictCallers: boolean },
 ): AdminRoute[] {
   return [
     ...ruleRoutes(parts, { restrictCallers }),
-    ...insightRoutes(parts, sql),
+    ...insightRoutes(parts, sources),
+    ...browseRoutes(parts, sources.rows),
     ...subscriberRoutes(parts),
     ...historyAdminRoutes({ histories: parts.history.histories, hasQuery: (id) => parts.catalog.has(id) }),
     ...deadLetterRoutes(new DeadLetterDesk(() => letterBoxes(parts), parts.backend.clock)),

@@ -8,6 +8,6 @@ export {
   createConsoleClient,
   readAnswer,
 } from "./client.ts";
-export type { Api, RouteSpec, RouteTable } from "./contract.ts";
+export type { Api, RouteSpec, RouteTable, SchemaTable } from "./contract.ts";
 export { agentRoutes, consoleRoutes, routerRoutes } from "./generated/routes.ts";
 export type * from "./generated/types.ts";

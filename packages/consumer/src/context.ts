@@ -13,13 +13,13 @@ export interface AgentContext {
 }
 
 /** How an operator writes the agent. */
-export function nameOf({ subscriber }: AgentContext): string {
+export function nameOf({ subscriber }: Pick<AgentContext, "subscriber">): string {
   return `${subscriber.namespace}/${subscriber.app_id}/${subscriber.agent_name}`;
 }
 
 type Part = "intents" | "journal" | "seen" | "dead" | "audit" | "decisions" | "decision-secret";
 
-export function storageKey(context: AgentContext, part: Part): string {
+export function storageKey(context: Pick<AgentContext, "inbox">, part: Part): string {
   return `drasi-agent:${context.inbox}:${part}`;
 }
 

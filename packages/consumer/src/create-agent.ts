@@ -1,5 +1,5 @@
 import { agentDeadLetterTopic } from "@drasi-agent-router/contracts";
-import { Alarm, DeadLetters, type QueueBounds, type Subscription } from "@drasi-agent-router/runtime";
+import { Alarm, DeadLetters, type QueueBounds, type Route, type Subscription } from "@drasi-agent-router/runtime";
 import { listenerOf } from "./admin/admin-listener.ts";
 import { adminRoutes } from "./admin/admin-routes.ts";
 import { Approvals } from "./admin/approvals.ts";
@@ -7,6 +7,7 @@ import { DeadLetterAdmin } from "./admin/dead-letter-admin.ts";
 import { explain } from "./admin/explain.ts";
 import { JournalSearch } from "./admin/journal-search.ts";
 import { metricSourceOf } from "./admin/metric-source.ts";
+import { ProfileWriter } from "./admin/profile.ts";
 import { RecordView } from "./admin/record-view.ts";
 import { type ReplayOptions, Replays } from "./admin/replays.ts";
 import { type Overview, overviewOf, statusOf } from "./admin/status.ts";
@@ -39,8 +40,16 @@ import { toolsFor } from "./tools/tool-sets.ts";
 export function createAgent<Fixed, Defaults, Ops = unknown, FixedIn = unknown, DefaultsIn = unknown>(
   options: AgentOptions<Fixed, Defaults, Ops, FixedIn, DefaultsIn>,
 ): Agent {
+  return assembleAgent(options, { isDetached: false }).agent;
+}
+
+/** A detached agent is opened only for its admin routes, by a process that lacks its code. It is never started. */
+export function assembleAgent(
+  options: Pick<AgentOptions, "routerId" | "subscriber" | "backend" | "log">,
+  { isDetached }: { isDetached: boolean },
+): { agent: Agent; adminRoutesFor: (token: string | undefined) => Route[] } {
   const { routerId, subscriber, backend, log, ...rest } = options;
-  const settings = readSettings(rest);
+  const settings = { ...readSettings(rest), isDetached };
   const context = contextOf({ routerId, subscriber, backend, log });
   const openJournal = (): Journal => new QueueJournal(context, settings.journal);
   const journal: Journal = new QueueJournal(context, settings.journal, () => {
@@ -104,7 +113,16 @@ export function createAgent<Fixed, Defaults, Ops = unknown, FixedIn = unknown, D
       loops: [gapMonitor, rowLoader, replayLoader, search],
       fingerprints: new Fingerprints(seen, settings.duplicates),
     });
-  const lifecycle: Lifecycle = new Lifecycle({ context, tenancy, subscriptions, record, startRunner });
+  const profile = new ProfileWriter(context, settings);
+  const lifecycle: Lifecycle = new Lifecycle({
+    context,
+    tenancy,
+    subscriptions,
+    record,
+    profile,
+    isDetached,
+    startRunner,
+  });
   const host = toolHostOf({ context, intents, subscriptions, lifecycle });
   const letters = new DeadLetterAdmin({ context, deadLetters, intents, journal, onAppended: alarm.ring });
   // If the read fails, the holder finds the decision when it next looks.
@@ -142,15 +160,20 @@ export function createAgent<Fixed, Defaults, Ops = unknown, FixedIn = unknown, D
     explain: (question) => explain({ ...statusSources, record, search }, question),
     adminHandler({ token } = {}) {
       search.keepWarm();
-      const stores = { context, intents, subscriptions, queries: settings.queries, deadLetters: letters.desk, metrics };
-      const whileRunning = lifecycle.whileRunning.bind(lifecycle);
-      const commands = { explain: agent.explain.bind(agent), resync: agent.resync.bind(agent) };
-      const replaying = { request: replay, list: () => replays.list(), cancel: (id: string) => replays.cancel(id) };
-      const target = { ...stores, ...commands, replays: replaying, seen, approvals, overview, setPaused, whileRunning };
-      return listenerOf(adminRoutes({ ...target, settings, policies, audit }, token), context.log);
+      return listenerOf(adminRoutesFor(token), context.log);
     },
   };
-  return agent;
+
+  function adminRoutesFor(token: string | undefined): Route[] {
+    const stores = { context, intents, subscriptions, queries: settings.queries, deadLetters: letters.desk, metrics };
+    const whileRunning = lifecycle.whileRunning.bind(lifecycle);
+    const commands = { explain: agent.explain.bind(agent), resync: agent.resync.bind(agent) };
+    const replaying = { request: replay, list: () => replays.list(), cancel: (id: string) => replays.cancel(id) };
+    const target = { ...stores, ...commands, replays: replaying, seen, approvals, overview, setPaused, whileRunning };
+    return adminRoutes({ ...target, settings, policies, audit, records }, token);
+  }
+
+  return { agent, adminRoutesFor };
 }
 
 function inboxSubscriptions({ routerId, subscriber, inbox }: AgentContext, admission: Admission): Subscription[] {

@@ -1,4 +1,5 @@
 import type { Backend, Tenancy } from "@drasi-agent-router/runtime";
+import type { ProfileWriter } from "./admin/profile.ts";
 import { type AgentContext, nameOf } from "./context.ts";
 import { digest } from "./digest.ts";
 import type { DecisionRecord } from "./journal/decision-record.ts";
@@ -12,6 +13,9 @@ export interface LifecycleOptions {
   readonly tenancy: Tenancy;
   readonly subscriptions: Subscriptions;
   readonly record: DecisionRecord;
+  readonly profile: ProfileWriter;
+  /** It is opened only for its admin routes, and never starts. */
+  readonly isDetached: boolean;
   readonly startRunner: () => Runner;
 }
 
@@ -64,6 +68,7 @@ export class Lifecycle {
   }
 
   async whileRunning<Result>(work: () => Promise<Result>): Promise<Result> {
+    if (this.#options.isDetached) return work();
     if (this.#phase.is === "started") {
       await this.#phase.ready;
       return work();
@@ -74,17 +79,18 @@ export class Lifecycle {
 
   /** It listens before it calls the router, since some brokers keep nothing for an inbox that nobody reads. */
   async #begin(): Promise<Running> {
-    const { tenancy, subscriptions, record, startRunner } = this.#options;
+    const { tenancy, subscriptions, record, profile, startRunner } = this.#options;
     let runner: Runner | undefined;
     try {
       await tenancy.start();
       warnOfLossRisks(this.#options.context);
+      await profile.noteStart();
       runner = this.#runner = startRunner();
       await subscriptions.recover();
     } catch (error) {
       await tenancy.stop(async () => {
         await runner?.stop(0);
-        await record.flush();
+        await Promise.all([record.flush(), profile.noteStop()]);
       });
       throw error;
     }
@@ -98,7 +104,7 @@ export class Lifecycle {
         const idle = Promise.all([runner.stop(graceMs), reconciling]);
         await tenancy.stop(async () => {
           await idle;
-          await record.flush();
+          await Promise.all([record.flush(), profile.noteStop()]);
         });
       },
     };

@@ -23,7 +23,7 @@ export {
   type PublishOptions,
   type Subscription,
 } from "./ports/messaging.ts";
-export type { StateStore } from "./ports/state.ts";
+export type { StateIndex, StateStore } from "./ports/state.ts";
 export type { TopicSummary, Topics } from "./ports/topics.ts";
 export { type DocumentFormat, decodeDocument, encodeDocument, parseStoredItem } from "./storage/document-format.ts";
 export { readKey, SharedDocument, type Storage } from "./storage/shared-document.ts";
@@ -55,7 +55,8 @@ export { metricsPage } from "./operations/metrics.ts";
 export { rowKeyHash, type TypedKey, typedKeyHash, writtenKeyHash } from "./operations/row-key.ts";
 export { type Span, startSpan, traceparentOf } from "./operations/tracing.ts";
 export { secretMatcher } from "./secret.ts";
-export { refuseOtherSite } from "./backends/browser-guard.ts";
+export { isLoopback, refuseOtherSite } from "./backends/browser-guard.ts";
+export { type RouteServer, routeServer } from "./backends/route-server.ts";
 export { readBody } from "./backends/request-body.ts";
 export { freshReads } from "./storage/fresh-reads.ts";
 export {

@@ -60,8 +60,10 @@ function addLooking(program: Command, finish: Finish): void {
     does: "say why a row's change did or did not wake an agent, and what to do next",
     of: "either",
     notes:
+      "With neither --agent nor --agent-url, it says what the router did for every agent.\n" +
       "Exits with 5 unless the latest change was handled, stale or heard for waits or, without --agent-url, published.",
     examples: [
+      "explain --query late-parcels --key parcelId=104",
       "explain --query late-parcels --key parcelId=104 --agent Dispatcher",
       `explain --query late-parcels --key parcelId=104 ${agentUrl}`,
     ],

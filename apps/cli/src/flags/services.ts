@@ -1,4 +1,5 @@
 import { type Command, Option } from "commander";
+import type { ConsoleFlags } from "../console.ts";
 import type { McpReactionFlags } from "../mcp-reaction.ts";
 import type { ServeFlags } from "../serve.ts";
 import { databaseOption } from "./database-option.ts";
@@ -9,6 +10,9 @@ const parsePort = wholeNumber(0, 65_535);
 
 export function addServices(program: Command, finish: Finish): void {
   serveCommand(program).action(async (flags: ServeFlags) => finish(await (await import("../serve.ts")).serve(flags)));
+  consoleCommand(program).action(async (flags: ConsoleFlags) =>
+    finish(await (await import("../console.ts")).runConsole(flags)),
+  );
   mcpReactionCommand(program).action(async (flags: McpReactionFlags) =>
     finish(await (await import("../mcp-reaction.ts")).mcpReaction(flags)),
   );
@@ -31,6 +35,9 @@ function serveCommand(program: Command): Command {
       ).choices(["events", "view-service"]),
     )
     .option("--queries <folder>", "one file per query, named by its ID (default: $QueryConfigPath)")
+    .option("--console", "with --embedded, serve the console at /console, with every agent in the file")
+    .addOption(originOption())
+    .addOption(consolePathOption())
     .addHelpText(
       "after",
       `
@@ -43,6 +50,43 @@ Example:
   drasi-agent-router serve --embedded drasi.db
   drasi-agent-router serve --embedded drasi.db --queries queries --database postgres://reader@localhost/shop
   drasi-agent-router serve --embedded drasi.db --queries queries --drasi-server http://127.0.0.1:8080`,
+    );
+}
+
+function originOption(): Option {
+  return new Option("--origin <url...>", "where browsers open the console, if through a proxy or a host name");
+}
+
+function consolePathOption(): Option {
+  return new Option(
+    "--console-path <path>",
+    "the console's path, for a proxy that keeps its prefix (default: /console)",
+  );
+}
+
+function consoleCommand(program: Command): Command {
+  return program
+    .command("console")
+    .description("serve the console for a router and its agents, as on Dapr")
+    .addOption(
+      new Option("--url <url>", "the router, or its Dapr invoke URL")
+        .env("ROUTER_URL")
+        .default("http://127.0.0.1:8000"),
+    )
+    .option("--agent-url <url...>", "each agent's admin handler")
+    .option("--port <number>", "the port to listen on; 0 picks a free one", parsePort, 8100)
+    .option("--host <address>", "the address to listen on (default: $LISTEN_ADDRESS, then 127.0.0.1)")
+    .addOption(originOption())
+    .addOption(consolePathOption())
+    .addHelpText(
+      "after",
+      `
+ADMIN_TOKEN signs in, and is sent to the router and, unless AGENT_ADMIN_TOKEN is set, to the agents.
+VIEW_TOKEN signs in to look: it shows no rows and cannot act. With no token, only loopback is served.
+Set DAPR_API_TOKEN for an invoke URL, or APP_API_TOKEN for an app's port.
+
+Example:
+  drasi-agent-router console --url http://127.0.0.1:8000 --agent-url http://127.0.0.1:8002`,
     );
 }
 

@@ -1,3 +1,15 @@
+import {
+  type AgentApi,
+  type Api,
+  agentRoutes,
+  type Client,
+  createClient,
+  type RouterApi,
+  type RouteTable,
+  routerRoutes,
+  type SchemaTable,
+} from "@drasi-agent-router/admin";
+import { agentAnswers, routerAnswers } from "@drasi-agent-router/admin/schemas";
 import { ConfigError } from "@drasi-agent-router/runtime";
 import { z } from "zod";
 import { baseUrl } from "./base-url.ts";
@@ -33,21 +45,59 @@ const sides = {
   },
 } as const;
 
+type Side = keyof typeof sides;
+
+interface Clients {
+  readonly router: Client<RouterApi>;
+  readonly agent: Client<AgentApi>;
+}
+
+export type RouterClient = AdminClient<"router">;
+export type AgentClient = AdminClient<"agent">;
+export type Target = RouterClient | AgentClient;
+
+/** Where one side's admin routes are, and the environment's tokens for them. Throws a `ConfigError`. */
+export function peerOf(
+  side: Side,
+  given: string,
+  fallbackToken?: string,
+): { url: string; headers: Record<string, string> } {
+  const url = baseUrl(given, sides[side].flag).replace(invokePath, "$1/method");
+  const token = sides[side].tokens.map(tokenIn).find(Boolean) ?? fallbackToken;
+  // The sidecar's token and the app's share a header, and neither is sent to the other.
+  const daprToken = tokenIn(invokePath.test(url) ? "DAPR_API_TOKEN" : "APP_API_TOKEN");
+  return {
+    url,
+    headers: { ...(token && { authorization: `Bearer ${token}` }), ...(daprToken && { "dapr-api-token": daprToken }) },
+  };
+}
+
 /** Calls the admin routes of a router or an agent. Every failure is a `CommandError`. */
-export class AdminClient {
-  readonly side: keyof typeof sides;
+export class AdminClient<Own extends Side = Side> {
+  readonly side: Own;
   readonly url: string;
-  readonly #headers: Record<string, string> = { "content-type": "application/json" };
+  readonly api: Clients[Own];
+  readonly #headers: Record<string, string>;
   readonly #tokenName: string | undefined;
 
-  constructor(side: keyof typeof sides, url: string) {
+  constructor(side: Own, given: string) {
+    const { url, headers } = peerOf(side, given);
     this.side = side;
-    this.url = baseUrl(url, sides[side].flag).replace(invokePath, "$1/method");
+    this.url = url;
+    this.#headers = { "content-type": "application/json", ...headers };
     this.#tokenName = sides[side].tokens.find(tokenIn);
-    if (this.#tokenName) this.#headers.authorization = `Bearer ${tokenIn(this.#tokenName)}`;
-    // The sidecar's token and the app's share a header, and neither is sent to the other.
-    const daprToken = tokenIn(invokePath.test(this.url) ? "DAPR_API_TOKEN" : "APP_API_TOKEN");
-    if (daprToken) this.#headers["dapr-api-token"] = daprToken;
+    const clients: Clients = {
+      router: this.#clientOf<RouterApi>(routerRoutes, routerAnswers),
+      agent: this.#clientOf<AgentApi>(agentRoutes, agentAnswers),
+    };
+    this.api = clients[side];
+  }
+
+  #clientOf<Operations extends Api>(
+    routes: RouteTable<Operations>,
+    schemas: SchemaTable<Operations>,
+  ): Client<Operations> {
+    return createClient(routes, ({ name, url, method, body }) => this.#call(url, schemas[name], { method, body }));
   }
 
   get<Answer>(path: string, schema: z.ZodType<Answer>, query: Query = {}): Promise<Answer> {
@@ -69,8 +119,8 @@ export class AdminClient {
     try {
       body = JSON.parse(text);
     } catch {}
-    // The answer itself is given back, so that `--json` has all of its fields in their order.
-    if (status === 200 && schema.safeParse(body).success) return body as Answer;
+    const answer = status === 200 ? schema.safeParse(body) : undefined;
+    if (answer?.success) return answer.data;
     throw this.#failure(status, headers, body);
   }
 
@@ -127,8 +177,12 @@ export class AdminClient {
   }
 }
 
+export interface AgentFlags extends TargetFlags {
+  readonly agentUrl: string;
+}
+
 /** The agent if `--agent-url` is given, and otherwise the router. */
-export function targetOf({ url, agentUrl }: TargetFlags): AdminClient {
+export function targetOf({ url, agentUrl }: TargetFlags): Target {
   return agentUrl === undefined ? new AdminClient("router", url) : new AdminClient("agent", agentUrl);
 }
 

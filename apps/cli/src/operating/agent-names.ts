@@ -1,14 +1,13 @@
 import { ConfigError } from "@drasi-agent-router/runtime";
-import { z } from "zod";
-import type { AdminClient } from "./admin-client.ts";
+import type { RouterClient } from "./admin-client.ts";
 
 const choicesShownMax = 10;
 
 /** `<namespace>/<app-id>/<agent-name>` for what was typed, which may lack the first part or the first two. */
-export async function fullName(router: AdminClient, typed: string): Promise<string> {
+export async function fullName(router: RouterClient, typed: string): Promise<string> {
   if (typed === "") throw new ConfigError("The agent's name is empty.");
   if (typed.split("/").length >= 3) return typed;
-  const { agents } = await router.get("/admin/agents", z.object({ agents: z.array(z.string()) }), { name: typed });
+  const { agents } = await router.api.agentsNamed({ name: typed });
   const [only, second] = agents;
   if (only !== undefined && second === undefined) return only;
   throw new ConfigError(
@@ -18,7 +17,7 @@ export async function fullName(router: AdminClient, typed: string): Promise<stri
   );
 }
 
-export async function fullNameIfGiven(router: AdminClient, typed: string | undefined): Promise<string | undefined> {
+export async function fullNameIfGiven(router: RouterClient, typed: string | undefined): Promise<string | undefined> {
   return typed === undefined ? undefined : fullName(router, typed);
 }
 

@@ -1,53 +1,18 @@
-import { z } from "zod";
+import { type AgentStatus, gapAdviceOf } from "@drasi-agent-router/admin";
 import { print, printJson, printNote } from "../terminal.ts";
-import { AdminClient, type TargetFlags } from "./admin-client.ts";
+import { AdminClient, type AgentClient, type RouterClient, type TargetFlags } from "./admin-client.ts";
 import { requireSameAgent } from "./agent-names.ts";
 import { CommandError } from "./exit-codes.ts";
-import { gapSchema, gapText, resyncAdvice } from "./gaps.ts";
-import { isStuck, laneSchema, linesOfLane, spendSchema, spendText } from "./lanes.ts";
+import { gapText } from "./gaps.ts";
+import { isStuck, linesOfLane, spendText } from "./lanes.ts";
+import { nextStep } from "./next-step.ts";
 import { matchingRules } from "./rules.ts";
 import { command } from "./shell-command.ts";
 import { printTable } from "./table.ts";
 import { ageText } from "./times.ts";
 
-const subscription = z.object({
-  query_id: z.string(),
-  operations: z.array(z.string()),
-  status: z.string(),
-  fixed: z.boolean(),
-  key: z.array(z.string()).nullable(),
-  changed: z.array(z.string()).nullable(),
-  has_where: z.boolean(),
-  where: z.string().nullable(),
-});
-const answerSchema = z.object({
-  agent: z.string(),
-  router_id: z.string(),
-  topic_name: z.string(),
-  now: z.number(),
-  paused: z.boolean(),
-  waiting: z.number(),
-  oldest_at: z.number().nullish(),
-  running: z.number(),
-  wakes_left: z.number().nullish(),
-  spend: spendSchema.optional(),
-  waits: z.number().optional(),
-  approvals: z.number().optional(),
-  counts: z.record(z.string(), z.number()),
-  dead_letters: z.number(),
-  subscriptions: z.array(subscription),
-  lanes: z.array(laneSchema).default([]),
-  gaps: z
-    .object({ count: z.number(), missed: z.number(), latest: z.array(gapSchema) })
-    .default({ count: 0, missed: 0, latest: [] }),
-});
-type Answer = z.infer<typeof answerSchema>;
-export const agentStatus: z.ZodType<{ agent: string; now: number }> = answerSchema;
-
 /** Nothing clears a gap, so only a recent one needs attention. */
 const recentGapMs = 24 * 3_600_000;
-
-const retirements = z.object({ inboxes: z.array(z.object({ is_retired: z.boolean() })) });
 
 /** `missing_rules` names the queries that the agent takes to be active, and the router has no rule for. */
 type RouterView =
@@ -56,12 +21,13 @@ type RouterView =
 
 /** Resolves with whether something needs attention. */
 export async function showAgent(
-  target: AdminClient,
+  target: AgentClient,
   flags: TargetFlags & { readonly agent?: string },
 ): Promise<boolean> {
-  const answer = await target.get("/admin/status", answerSchema);
+  const answer = await target.api.status();
   requireSameAgent(answer.agent, flags.agent);
-  const router = await routerView(new AdminClient("router", flags.url), answer);
+  const routerClient = new AdminClient("router", flags.url);
+  const router = await routerView(routerClient, answer);
   const missing = router.is_compared ? router.missing_rules : [];
   const isRetired = router.is_compared && router.is_retired;
   if (flags.json) printJson({ ...answer, router });
@@ -79,9 +45,14 @@ export async function showAgent(
     printNote(`The router has no rule for ${missing.join(", ")}, so no change is sent. To mend that: ${resubscribe}`);
   }
   const recentGaps = answer.gaps.latest.filter(({ reported_at }) => reported_at > answer.now - recentGapMs);
-  for (const queryId of new Set(recentGaps.map(({ query_id }) => query_id))) {
-    printNote(`${queryId} has lost changes. ${resyncAdvice(queryId, target.url)}`);
-  }
+  const withHistory = recentGaps.length > 0 && router.is_compared ? await queriesWithHistory(routerClient) : [];
+  const advice = recentGaps.map((gap) => {
+    const { agent } = answer;
+    const fix = gapAdviceOf(gap, { agent, hasHistory: withHistory.includes(gap.query_id) });
+    const subject = { url: flags.url, agentUrl: target.url, agent, query: gap.query_id, keeper: "agent" } as const;
+    return `${gap.query_id} has lost changes. ${nextStep(fix, subject)}`;
+  });
+  for (const note of new Set(advice)) printNote(note);
   if (answer.approvals)
     printNote(`To read the approvals: ${command(["approvals", "list", "--agent-url", target.url])}`);
   const { paused, waiting, subscriptions, wakes_left: wakesLeft, dead_letters: letters } = answer;
@@ -93,7 +64,7 @@ export async function showAgent(
 }
 
 /** The agent's own answer is worth having when the router is down, so that is no failure. */
-async function routerView(router: AdminClient, { agent, router_id, subscriptions }: Answer): Promise<RouterView> {
+async function routerView(router: RouterClient, { agent, router_id, subscriptions }: AgentStatus): Promise<RouterView> {
   try {
     const { rules, router_id: actual } = await matchingRules(router, { agent });
     if (actual !== router_id) return { is_compared: false, cause: `${router.url} is ${actual}, not ${router_id}.` };
@@ -107,9 +78,9 @@ async function routerView(router: AdminClient, { agent, router_id, subscriptions
   }
 }
 
-async function isRetiredAt(router: AdminClient, agent: string): Promise<boolean> {
+async function isRetiredAt(router: RouterClient, agent: string): Promise<boolean> {
   try {
-    return (await router.get("/admin/status", retirements, { agent })).inboxes.some((inbox) => inbox.is_retired);
+    return (await router.api.status({ agent })).inboxes.some((inbox) => inbox.is_retired);
   } catch (error) {
     // The Python router lists its rules, but has no such route, and retires no one.
     if (error instanceof CommandError && error.code === "unreachable") return false;
@@ -117,15 +88,21 @@ async function isRetiredAt(router: AdminClient, agent: string): Promise<boolean>
   }
 }
 
-function printAgent(answer: Answer, missing: readonly string[]): void {
+/** The Python router has no such route, and no history. */
+async function queriesWithHistory(router: RouterClient): Promise<string[]> {
+  const { queries = [] } = (await router.api.queries().catch(() => undefined)) ?? {};
+  return queries.filter(({ history }) => history).map(({ query_id }) => query_id);
+}
+
+function printAgent(answer: AgentStatus, missing: readonly string[]): void {
   const { paused, waiting, running, subscriptions, wakes_left: wakesLeft, dead_letters: letters } = answer;
   const age = ageText(answer.oldest_at, answer.now);
   const counts = Object.entries(answer.counts).map(([fate, count]) => `${count} ${fate}`);
   print(`Agent ${answer.agent} of router ${answer.router_id}${paused ? " (PAUSED)" : ""}`);
   print(`Inbox: ${answer.topic_name}`);
   print(`Waiting: ${waiting}${age ? `, the oldest for ${age}` : ""}. Running: ${running}. Dead letters: ${letters}.`);
-  print(`Wakes left in the budget: ${wakesLeft ?? "no limit"}. Finished: ${counts.join(", ")}.`);
-  const { spend, waits = 0, approvals = 0 } = answer;
+  print(`Wakes left in the budget: ${wakesLeft}. Finished: ${counts.join(", ")}.`);
+  const { spend, waits, approvals } = answer;
   if (spend) print(spendText(spend));
   if (waits + approvals > 0) print(`Open waits: ${waits}. Open approvals: ${approvals}.`);
   print("");

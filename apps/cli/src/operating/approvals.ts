@@ -1,35 +1,20 @@
 import { createInterface } from "node:readline";
-import { z } from "zod";
+import type { Approval } from "@drasi-agent-router/admin";
 import { print, printJson, printNote, withNothingHidden } from "../terminal.ts";
-import { type AdminClient, type TargetFlags, targetOf } from "./admin-client.ts";
+import { type AgentClient, type AgentFlags } from "./admin-client.ts";
 import { CommandError, exitCodes } from "./exit-codes.ts";
 import { command } from "./shell-command.ts";
-import { greet } from "./status.ts";
+import { identifiedAgent } from "./status.ts";
 import { timeText } from "./times.ts";
 
-export interface DecisionFlags extends TargetFlags {
+export interface DecisionFlags extends AgentFlags {
   readonly by?: string;
   readonly yes?: boolean;
 }
 
-/** `action`, `note` and `change` are JSON as text. */
-const approvalSchema = z.object({
-  id: z.string(),
-  query_id: z.string(),
-  action: z.string(),
-  note: z.string().nullable(),
-  change: z.string().nullable(),
-  asked_at: z.number(),
-  expires_at: z.number(),
-});
-type Approval = z.infer<typeof approvalSchema>;
-const listing = z.object({ approvals: z.array(approvalSchema), has_more: z.boolean() });
-const decided = z.object({ id: z.string(), outcome: z.string() });
-
-export async function listApprovals(flags: TargetFlags & { readonly limit: number }): Promise<number> {
-  const target = targetOf(flags);
-  await greet(target, undefined);
-  const answer = await target.get("/admin/approvals", listing, { limit: flags.limit });
+export async function listApprovals(flags: AgentFlags & { readonly limit: number }): Promise<number> {
+  const { target } = await identifiedAgent(flags);
+  const answer = await target.api.approvals({ limit: flags.limit });
   if (flags.json) printJson({ ...answer, approvals: answer.approvals.map(revealed) });
   else if (answer.approvals.length === 0) print("No approval is open.");
   else for (const approval of answer.approvals) for (const line of [...linesOf(approval), ""]) print(line);
@@ -39,20 +24,19 @@ export async function listApprovals(flags: TargetFlags & { readonly limit: numbe
 
 /** An ID names one exact action, so what is shown here is what the agent will be told to do. */
 export async function decide(verb: "approve" | "reject", id: string, flags: DecisionFlags): Promise<number> {
-  const target = targetOf(flags);
-  await greet(target, undefined);
+  const { target } = await identifiedAgent(flags);
   const approval = await openApproval(target, id);
   for (const line of linesOf(approval)) (flags.json ? printNote : print)(line);
   if (verb === "approve" && !flags.yes) await confirm();
   const decision = { id: approval.id, approved: verb === "approve", by: flags.by };
-  const answer = await target.post("/admin/approvals/decide", decided, decision);
+  const answer = await target.api.decide(decision);
   if (flags.json) printJson(answer);
   else print(`${verb === "approve" ? "Approved" : "Rejected"}. The agent will be told in its turn.`);
   return exitCodes.ok;
 }
 
-async function openApproval(target: AdminClient, id: string): Promise<Approval> {
-  const [approval] = (await target.get("/admin/approvals", listing, { id })).approvals;
+async function openApproval(target: AgentClient, id: string): Promise<Approval> {
+  const [approval] = (await target.api.approvals({ id })).approvals;
   if (approval?.id === id) return approval;
   const list = command(["approvals", "list", "--agent-url", target.url]);
   throw new CommandError(

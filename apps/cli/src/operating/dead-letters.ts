@@ -1,9 +1,9 @@
+import type { LetterPage, LetterSummary, RouterApi, SettledLetter } from "@drasi-agent-router/admin";
 import { ConfigError } from "@drasi-agent-router/runtime";
-import { z } from "zod";
 import { print, printJson, printNote } from "../terminal.ts";
-import { type AdminClient, type TargetFlags, targetOf } from "./admin-client.ts";
+import { type Target, type TargetFlags, targetOf } from "./admin-client.ts";
 import { CommandError, exitCodes } from "./exit-codes.ts";
-import { greet } from "./status.ts";
+import { identify } from "./status.ts";
 import { printOutcome, printProgress, printTable, tally } from "./table.ts";
 import { readTime, timeText } from "./times.ts";
 
@@ -19,28 +19,13 @@ export interface LetterFlags extends TargetFlags {
   readonly perSecond?: number;
 }
 
-const text = z.string().nullable();
-const letterSchema = z.object({
-  id: z.string(),
-  at: z.number(),
-  agent: text,
-  query_id: text,
-  event_id: text,
-  reason: z.string(),
-  detail: text,
-});
-const listing = z.object({ dead_letters: z.array(letterSchema), next: text });
-const settling = z.object({ results: z.array(letterSchema.extend({ result: z.string() })), next: text });
-type Letter = z.infer<typeof letterSchema>;
-type Settled = z.infer<typeof settling>["results"][number];
-
 const pageSize = 1_000;
 const columns = {
-  ID: (letter: Letter) => letter.id,
-  TIME: (letter: Letter) => timeText(letter.at),
-  AGENT: (letter: Letter) => letter.agent ?? "(packed event)",
-  QUERY: (letter: Letter) => letter.query_id,
-  REASON: (letter: Letter) => letter.reason,
+  ID: (letter: LetterSummary) => letter.id,
+  TIME: (letter: LetterSummary) => timeText(letter.at),
+  AGENT: (letter: LetterSummary) => letter.agent ?? "(packed event)",
+  QUERY: (letter: LetterSummary) => letter.query_id,
+  REASON: (letter: LetterSummary) => letter.reason,
 };
 
 const adviceByResult = new Map([
@@ -54,35 +39,16 @@ const otherSide = {
   agent: "The router keeps its own dead letters, of what never reached the agent. For those, leave off --agent-url.",
 };
 
-/** The latest that is kept of one change. None if the side cannot say. */
-export async function letterIdOf(
-  target: AdminClient,
-  { eventId, ...filter }: { eventId: string; agent: string; query_id: string },
-): Promise<string | undefined> {
-  let id: string | undefined;
-  let after: string | undefined;
-  try {
-    do {
-      const page = await target.get("/admin/dead-letters", listing, { ...filter, after, limit: pageSize });
-      id = page.dead_letters.findLast((letter) => letter.event_id === eventId)?.id ?? id;
-      after = page.next ?? undefined;
-    } while (after !== undefined);
-  } catch (error) {
-    if (!(error instanceof CommandError)) throw error;
-  }
-  return id;
-}
-
 export async function listLetters(flags: LetterFlags): Promise<number> {
   const { limit = Number.POSITIVE_INFINITY } = flags;
   const target = targetOf(flags);
   const filter = await filterOf(target, flags);
-  const letters: Letter[] = [];
+  const letters: LetterSummary[] = [];
   let next: string | null = null;
   do {
     if (next !== null) printProgress("Read", letters.length);
     const place = { after: next ?? undefined, limit: Math.min(pageSize, limit - letters.length) };
-    const page: z.infer<typeof listing> = await target.get("/admin/dead-letters", listing, { ...filter, ...place });
+    const page: LetterPage = await target.api.listLetters({ ...filter, ...place });
     letters.push(...page.dead_letters);
     next = page.next;
   } while (next !== null && letters.length < limit);
@@ -100,14 +66,12 @@ export async function listLetters(flags: LetterFlags): Promise<number> {
 
 export async function showLetter(id: string, flags: TargetFlags): Promise<number> {
   const target = targetOf(flags);
-  await greet(target, undefined);
-  const letter = await target
-    .get("/admin/dead-letters/show", letterSchema.extend({ original: z.string() }), { id })
-    .catch((error: CommandError) => {
-      throw error.code === "bad_config"
-        ? new CommandError(error.code, `${error.message} ${otherSide[target.side]}`)
-        : error;
-    });
+  await identify(target, undefined);
+  const letter = await target.api.showLetter({ id }).catch((error: CommandError) => {
+    throw error.code === "bad_config"
+      ? new CommandError(error.code, `${error.message} ${otherSide[target.side]}`)
+      : error;
+  });
   if (flags.json) printJson(letter);
   else {
     const cells = Object.entries(columns).map(([name, cell]) => [name, cell(letter)] as const);
@@ -140,13 +104,13 @@ export async function settleLetters(verb: "redrive" | "discard", ids: string[], 
     dry_run: dryRun,
     per_second: perSecond,
   };
-  const isDone = ({ result }: Settled): boolean => result === "redriven" || result === "discarded";
-  const results: Settled[] = [];
+  const isDone = ({ result }: SettledLetter): boolean => result === "redriven" || result === "discarded";
+  const results: SettledLetter[] = [];
   try {
     let after: string | undefined;
     do {
       if (after !== undefined) printProgress(dryRun ? "Checked" : "Went through", results.length);
-      const page = await target.post(`/admin/dead-letters/${verb}`, settling, { ...request, after });
+      const page = await target.api[`${verb}Letters`]({ ...request, after });
       results.push(...page.results);
       after = page.next ?? undefined;
     } while (after !== undefined && results.at(-1)?.result !== "failed");
@@ -167,8 +131,8 @@ export async function settleLetters(verb: "redrive" | "discard", ids: string[], 
   return missed.length === 0 && results.every(isDone) ? exitCodes.ok : exitCodes.failed;
 }
 
-async function filterOf(target: AdminClient, flags: LetterFlags): Promise<Record<string, string | number | undefined>> {
-  const { now, agent } = await greet(target, flags.agent);
+async function filterOf(target: Target, flags: LetterFlags): Promise<RouterApi["listLetters"]["request"]> {
+  const { now, agent } = await identify(target, flags.agent);
   // Letters made from now on are left out, or a redrive would chase those that fail again.
   const until = Math.min(now, readTime("--until", flags.until, now) ?? now);
   const since = readTime("--since", flags.since, now);

@@ -19,11 +19,11 @@ export interface MovedDocument {
 const fileBytesMax = 256 * 1024 * 1024;
 const pageBytes = 256 * 1024;
 
-export const routerDocument: z.ZodType<{ rules: unknown[]; view?: unknown }> = z.looseObject({
+const routerDocument: z.ZodType<{ rules: unknown[]; view?: unknown }> = z.looseObject({
   router_id: z.string(),
   rules: z.array(z.unknown()),
 });
-export const agentDocument: z.ZodType<{ intents: Record<string, unknown> }> = z.looseObject({
+const agentDocument: z.ZodType<{ intents: Record<string, unknown> }> = z.looseObject({
   scope: z.looseObject({}),
   intents: z.record(z.string(), z.unknown()),
 });

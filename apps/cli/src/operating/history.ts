@@ -1,6 +1,6 @@
 import { once } from "node:events";
-import { exportLines, type HistoryAnswer } from "@drasi-agent-router/reaction";
-import { z } from "zod";
+import type { HistoryChange, HistoryPage } from "@drasi-agent-router/admin";
+import { exportLines } from "@drasi-agent-router/reaction";
 import { asText, print, printJson, printNote } from "../terminal.ts";
 import { AdminClient, type TargetFlags } from "./admin-client.ts";
 import { keyOf } from "./explain.ts";
@@ -13,8 +13,6 @@ interface HistoryFlags extends TargetFlags {
   readonly key?: readonly string[];
 }
 
-const pageSchema = z.custom<HistoryAnswer>((value) => Array.isArray((value as HistoryAnswer | undefined)?.changes));
-
 export async function exportHistory(flags: HistoryFlags): Promise<number> {
   const client = new AdminClient("router", flags.url);
   const now = Date.now();
@@ -22,9 +20,9 @@ export async function exportHistory(flags: HistoryFlags): Promise<number> {
   const request = { query_id: flags.query, since, until, key: flags.key && keyOf(flags.key) };
   let [changeCount, eventCount] = [0, 0];
 
-  async function* changes(): AsyncGenerator<HistoryAnswer["changes"][number]> {
+  async function* changes(): AsyncGenerator<HistoryChange> {
     for (let after: string | undefined, isLast = false; !isLast; ) {
-      const page: HistoryAnswer = await client.post("/admin/history", pageSchema, { ...request, after });
+      const page: HistoryPage = await client.api.history({ ...request, after });
       if (after === undefined && since !== undefined && since < page.kept_since) {
         printNote(`The history goes back only to ${timeText(page.kept_since)}.`);
       } else if (page.has_gap) {
@@ -46,11 +44,10 @@ export async function exportHistory(flags: HistoryFlags): Promise<number> {
 }
 
 export async function forgetRow(flags: HistoryFlags): Promise<number> {
-  const answer = await new AdminClient("router", flags.url).post(
-    "/admin/history/forget",
-    z.object({ forgotten_count: z.number() }),
-    { query_id: flags.query, key: keyOf(flags.key ?? []) },
-  );
+  const answer = await new AdminClient("router", flags.url).api.forgetHistory({
+    query_id: flags.query,
+    key: keyOf(flags.key ?? []),
+  });
   if (flags.json) {
     printJson(answer);
   } else if (answer.forgotten_count === 0) {

@@ -1,11 +1,11 @@
 import { writeFile } from "node:fs/promises";
+import type { Imported } from "@drasi-agent-router/admin";
 import { ConfigError } from "@drasi-agent-router/runtime";
-import { z } from "zod";
 import { jsonText, printJson, printNote } from "../terminal.ts";
-import { type AdminClient, type TargetFlags, targetOf } from "./admin-client.ts";
-import { agentDocument, type MovedDocument, readDocument, routerDocument } from "./document-file.ts";
+import { type Target, type TargetFlags, targetOf } from "./admin-client.ts";
+import { type MovedDocument, readDocument } from "./document-file.ts";
 import { CommandError, exitCodes } from "./exit-codes.ts";
-import { greet } from "./status.ts";
+import { identify } from "./status.ts";
 import { printOutcome, printProgress, printTable, tally } from "./table.ts";
 
 export interface MovingFlags extends TargetFlags {
@@ -13,18 +13,12 @@ export interface MovingFlags extends TargetFlags {
   readonly dryRun?: boolean;
 }
 
-const resultSchema = z.object({
-  query_id: z.string(),
-  agent: z.string().optional(),
-  result: z.string(),
-  detail: z.string().nullish(),
-});
-type Result = z.infer<typeof resultSchema>;
+type Result = Imported & { readonly agent?: string };
 
 export async function exportDocument(flags: MovingFlags): Promise<number> {
   const { output } = flags;
   const target = targetOf(flags);
-  const document = await target.get<object>("/admin/export", target.side === "router" ? routerDocument : agentDocument);
+  const document = await (target.side === "router" ? target.api.exportRules() : target.api.exportIntents());
   if (output === undefined) printJson(document);
   else {
     // An agent's document holds its instructions, so the file is for its owner alone.
@@ -53,7 +47,7 @@ export async function importDocument(path: string, flags: MovingFlags): Promise<
         : `"${path}" is a router's document. Leave off --agent-url, and give the router's --url.`,
     );
   }
-  const { agent } = await greet(target, undefined);
+  const { agent } = await identify(target, undefined);
   // Every page is checked before any is stored, so a fault late in the file changes nothing.
   const foreseen: Result[] = [];
   await send(target, moved, { isDryRun: true, results: foreseen });
@@ -80,21 +74,20 @@ export async function importDocument(path: string, flags: MovingFlags): Promise<
 
 /** Adds to `results` page by page, so that what was done is known if a later page fails. */
 async function send(
-  target: AdminClient,
+  target: Target,
   { pages, count }: MovedDocument,
   { isDryRun, results }: { isDryRun: boolean; results: Result[] },
 ): Promise<void> {
+  const importPage = target.side === "router" ? target.api.importRules : target.api.importIntents;
   for (const { document, start } of pages) {
     if (start > 0) printProgress(isDryRun ? "Checked" : "Imported", start, count);
-    const answer = await target
-      .post("/admin/import", z.object({ results: z.array(resultSchema) }), { document, dry_run: isDryRun })
-      .catch((error: CommandError) => {
-        // The router counts from the start of the page, and the operator from that of the file.
-        throw new CommandError(
-          error.code,
-          error.message.replace(/(?<=\brules\.)\d+/, (index) => `${Number(index) + start}`),
-        );
-      });
+    const answer = await importPage({ document, dry_run: isDryRun }).catch((error: CommandError) => {
+      // The router counts from the start of the page, and the operator from that of the file.
+      throw new CommandError(
+        error.code,
+        error.message.replace(/(?<=\brules\.)\d+/, (index) => `${Number(index) + start}`),
+      );
+    });
     results.push(...answer.results);
   }
 }

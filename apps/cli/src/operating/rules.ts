@@ -1,7 +1,7 @@
+import type { RouterApi, StoredRule } from "@drasi-agent-router/admin";
 import { ConfigError } from "@drasi-agent-router/runtime";
-import { z } from "zod";
 import { print, printJson, printNote } from "../terminal.ts";
-import { AdminClient, type TargetFlags } from "./admin-client.ts";
+import { AdminClient, type RouterClient, type TargetFlags } from "./admin-client.ts";
 import { fullName, fullNameIfGiven } from "./agent-names.ts";
 import { exitCodes } from "./exit-codes.ts";
 import { printOutcome, printProgress, printTable } from "./table.ts";
@@ -11,21 +11,6 @@ export interface RuleFlags extends TargetFlags {
   readonly query?: string;
   readonly all?: boolean;
   readonly dryRun?: boolean;
-}
-
-const ruleSchema = z.object({
-  query_id: z.string(),
-  operations: z.array(z.string()),
-  subscriber: z.object({ namespace: z.string(), app_id: z.string(), agent_name: z.string() }),
-  subscription_incarnation: z.string(),
-});
-const listing = z.object({ router_id: z.string(), rules: z.array(ruleSchema) });
-
-interface Rule {
-  readonly query_id: string;
-  readonly operations: readonly string[];
-  readonly subscriber: { readonly namespace: string; readonly app_id: string; readonly agent_name: string };
-  readonly subscription_incarnation: string;
 }
 
 const removalsPerNote = 100;
@@ -45,12 +30,11 @@ export async function removeRules(flags: RuleFlags): Promise<number> {
   }
   const router = new AdminClient("router", flags.url);
   const { rules } = await matchingRules(router, flags);
-  const removed: Rule[] = [];
+  const removed: StoredRule[] = [];
   try {
     for (const rule of rules) {
       const { query_id, subscriber } = rule;
-      if (!dryRun)
-        await router.post("/admin/rules/remove", z.object({ removed: z.boolean() }), { query_id, subscriber });
+      if (!dryRun) await router.api.removeRule({ query_id, subscriber });
       if (removed.push(rule) % removalsPerNote === 0 && !dryRun) printProgress("Removed", removed.length, rules.length);
     }
   } finally {
@@ -69,8 +53,7 @@ export async function removeRules(flags: RuleFlags): Promise<number> {
 export async function retire(typed: string, { url, json, dryRun = false }: RuleFlags): Promise<number> {
   const router = new AdminClient("router", url);
   const agent = await fullName(router, typed);
-  const schema = z.object({ removed_count: z.number(), purged_count: z.number().optional() });
-  const answer = await router.post("/admin/subscribers/retire", schema, { agent, dry_run: dryRun });
+  const answer = await router.api.retire({ agent, dry_run: dryRun });
   const purged = answer.purged_count ? `, with the ${answer.purged_count} deliveries that it had not read` : "";
   if (json) printJson({ agent, dry_run: dryRun, ...answer });
   else printOutcome(`${agent} retired, and ${answer.removed_count} of its rules removed${purged}`, dryRun);
@@ -81,7 +64,7 @@ export async function retire(typed: string, { url, json, dryRun = false }: RuleF
 export async function allow(typed: string, { url, json }: TargetFlags): Promise<number> {
   const router = new AdminClient("router", url);
   const agent = await fullName(router, typed);
-  const answer = await router.post("/admin/subscribers/allow", z.object({ was_retired: z.boolean() }), { agent });
+  const answer = await router.api.allow({ agent });
   if (json) printJson({ agent, ...answer });
   else
     print(
@@ -93,15 +76,15 @@ export async function allow(typed: string, { url, json }: TargetFlags): Promise<
 }
 
 export async function matchingRules(
-  router: AdminClient,
+  router: RouterClient,
   { agent, query }: Pick<RuleFlags, "agent" | "query">,
-): Promise<{ router_id: string; rules: Rule[] }> {
+): Promise<RouterApi["rules"]["answer"]> {
   const [namespace, app_id, ...name] = (await fullNameIfGiven(router, agent))?.split("/") ?? [];
   const subscriber = agent === undefined ? {} : { namespace, app_id, agent_name: name.join("/") };
-  return router.get("/admin/rules", listing, { query_id: query, ...subscriber });
+  return router.api.rules({ query_id: query, ...subscriber });
 }
 
-function printRules(rules: readonly Rule[], whenEmpty?: string): void {
+function printRules(rules: readonly StoredRule[], whenEmpty?: string): void {
   printTable(
     rules,
     {

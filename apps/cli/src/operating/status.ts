@@ -1,8 +1,16 @@
-import { z } from "zod";
+import type { SqlError, SqlStatus } from "@drasi-agent-router/admin";
 import { print, printJson, printNote } from "../terminal.ts";
-import { AdminClient, type TargetFlags, targetOf } from "./admin-client.ts";
+import {
+  AdminClient,
+  type AgentClient,
+  type AgentFlags,
+  type RouterClient,
+  type Target,
+  type TargetFlags,
+  targetOf,
+} from "./admin-client.ts";
 import { fullNameIfGiven, requireSameAgent } from "./agent-names.ts";
-import { agentStatus, showAgent } from "./agent-status.ts";
+import { showAgent } from "./agent-status.ts";
 import { exitCodes } from "./exit-codes.ts";
 import { printTable } from "./table.ts";
 import { ageText, timeText } from "./times.ts";
@@ -15,68 +23,26 @@ export interface StatusFlags extends TargetFlags {
 /** An agent that runs reads a delivery sooner than this, so a younger one is no sign of trouble. */
 const unreadMsMax = 5_000;
 
-const sqlError = z.object({ code: z.string(), message: z.string(), since: z.number() });
-
-const sqlStatus = z.object({
-  state: z.string(),
-  rows: z.number().nullable(),
-  last_read_at: z.number().nullable(),
-  read_ms: z.number().nullable(),
-  error: sqlError.nullable(),
-});
-
-const routerStatus = z.object({
-  router_id: z.string(),
-  now: z.number(),
-  is_replica: z.boolean(),
-  queries: z.number(),
-  failing_queries: z.array(z.object({ query_id: z.string(), ...sqlError.shape })).default([]),
-  rules: z.number(),
-  packed_event_dead_letters: z.number(),
-  inbox_count: z.number(),
-  inboxes: z.array(
-    z.object({
-      agent: z.string(),
-      topic_name: z.string(),
-      rules: z.number(),
-      is_retired: z.boolean(),
-      backlog: z.number(),
-      unread: z.number().nullable().default(null),
-      oldest_at: z.number().nullable(),
-      last_error: z.string().nullable(),
-      dead_letters: z.number(),
-    }),
-  ),
-});
-
-const catalog = z.object({
-  unknown_before: z.number(),
-  queries: z.array(
-    z.object({
-      query_id: z.string(),
-      in_catalog: z.boolean(),
-      title: z.string().nullable(),
-      key: z.array(z.string()).nullable(),
-      allow: z.array(z.string()).nullable(),
-      rules: z.number(),
-      last_event_at: z.number().nullable(),
-      sql: sqlStatus.nullable().default(null),
-    }),
-  ),
-});
-
 /** Routers and agents share some routes, so this first proves which one answers. It also gives that side's time. */
-export async function greet(
-  target: AdminClient,
+export async function identify(
+  target: Target,
   typed: string | undefined,
 ): Promise<{ now: number; agent: string | undefined }> {
   if (target.side === "router") {
-    const { now } = await target.get("/admin/status", routerStatus, { limit: 1 });
+    const { now } = await target.api.status({ limit: 1 });
     return { now, agent: await fullNameIfGiven(target, typed) };
   }
-  const { now, agent } = await target.get("/admin/status", agentStatus);
+  const { now, agent } = await target.api.status();
   requireSameAgent(agent, typed);
   return { now, agent };
+}
+
+export async function identifiedAgent({
+  agentUrl,
+}: AgentFlags): Promise<{ target: AgentClient; agent: string; now: number }> {
+  const target = new AdminClient("agent", agentUrl);
+  const { agent, now } = await target.api.status();
+  return { target, agent, now };
 }
 
 export async function status(flags: StatusFlags): Promise<number> {
@@ -85,8 +51,8 @@ export async function status(flags: StatusFlags): Promise<number> {
   return isTroubled ? exitCodes.trouble : exitCodes.ok;
 }
 
-async function showRouter(router: AdminClient, { agent, limit, json }: StatusFlags): Promise<boolean> {
-  const answer = await router.get("/admin/status", routerStatus, {
+async function showRouter(router: RouterClient, { agent, limit, json }: StatusFlags): Promise<boolean> {
+  const answer = await router.api.status({
     agent: await fullNameIfGiven(router, agent),
     limit,
   });
@@ -124,7 +90,7 @@ async function showRouter(router: AdminClient, { agent, limit, json }: StatusFla
 }
 
 export async function queries({ url, json }: TargetFlags): Promise<number> {
-  const answer = await new AdminClient("router", url).get("/admin/queries", catalog);
+  const answer = await new AdminClient("router", url).api.queries();
   if (json) printJson(answer);
   else {
     printTable(
@@ -146,10 +112,10 @@ export async function queries({ url, json }: TargetFlags): Promise<number> {
   return exitCodes.ok;
 }
 
-function sqlText({ state, rows, read_ms }: z.output<typeof sqlStatus>): string {
+function sqlText({ state, rows, read_ms }: SqlStatus): string {
   return state === "ok" ? `ok, ${rows} ${rows === 1 ? "row" : "rows"} in ${read_ms} ms` : state;
 }
 
-function printFailure(queryId: string, { since, message }: z.output<typeof sqlError>): void {
+function printFailure(queryId: string, { since, message }: SqlError): void {
   print(`The query ${queryId} has been failing since ${timeText(since)}. ${message}`);
 }

@@ -1,7 +1,7 @@
 import { setTimeout } from "node:timers/promises";
-import { z } from "zod";
+import type { RouterApi } from "@drasi-agent-router/admin";
 import { print, printNote } from "../terminal.ts";
-import { AdminClient, type TargetFlags } from "./admin-client.ts";
+import { AdminClient, type RouterClient, type TargetFlags } from "./admin-client.ts";
 import { CommandError, exitCodes } from "./exit-codes.ts";
 import { timeText } from "./times.ts";
 
@@ -10,12 +10,7 @@ export interface TailFlags extends TargetFlags {
   readonly follow?: boolean;
 }
 
-const pageSchema = z.object({
-  record_id: z.string(),
-  next: z.number(),
-  decisions: z.array(z.looseObject({ number: z.number(), at: z.number(), kind: z.string() })),
-});
-type Page = z.infer<typeof pageSchema>;
+type Page = RouterApi["decisions"]["answer"];
 
 const pageSize = 1_000;
 const pollMs = 500;
@@ -23,7 +18,7 @@ const kindWidth = "publish_failed".length;
 
 export async function tail(flags: TailFlags): Promise<number> {
   const router = new AdminClient("router", flags.url);
-  const page = await router.get("/admin/decisions", pageSchema, { limit: flags.limit });
+  const page = await router.api.decisions({ limit: flags.limit });
   show(page.decisions, flags);
   if (page.decisions.length === 0) printNote("The router's record holds no decision yet.");
   if (flags.follow) await follow(router, page, flags);
@@ -31,7 +26,7 @@ export async function tail(flags: TailFlags): Promise<number> {
 }
 
 /** Goes on until whatever reads the output has gone. */
-async function follow(router: AdminClient, first: Page, flags: TailFlags): Promise<void> {
+async function follow(router: RouterClient, first: Page, flags: TailFlags): Promise<void> {
   let isRead = true;
   process.stdout.once("error", () => (isRead = false));
   // Each process numbers its own decisions, so a place is good only in the record that gave it.
@@ -54,10 +49,10 @@ async function follow(router: AdminClient, first: Page, flags: TailFlags): Promi
   }
 }
 
-async function pageOnceAnswered(router: AdminClient, from: number): Promise<Page> {
+async function pageOnceAnswered(router: RouterClient, from: number): Promise<Page> {
   for (let tries = 0; ; tries++) {
     try {
-      return await router.get("/admin/decisions", pageSchema, { from, limit: pageSize });
+      return await router.api.decisions({ from, limit: pageSize });
     } catch (error) {
       if (!(error instanceof CommandError) || (error.code !== "unreachable" && error.code !== "failed")) throw error;
       if (tries === 0) printNote("The router does not answer. Waiting for it...");

@@ -4,6 +4,7 @@ import { type ChangeEvent, type Changes, type Operation, operations } from "@dra
 import { type Clock, type Random, randomToken, writtenKeyHash } from "@drasi-agent-router/runtime";
 import type { QueryConfig } from "../catalog.ts";
 import type { Rule } from "../rules/rule.ts";
+import { ChangeActivity } from "./change-activity.ts";
 
 /** By operation and position, the hash of each row's key, or two run together for an update that changes it. */
 export type KeyHashes = Readonly<Record<Operation, readonly string[]>>;
@@ -57,6 +58,7 @@ export class Decisions {
   readonly id: string;
   /** Nothing is known of the time before this. */
   knownSince: number;
+  readonly activity: ChangeActivity = new ChangeActivity();
   readonly #clock: Clock;
   readonly #weightMax: number;
   readonly #onDecision: (decision: Decision) => void;
@@ -82,7 +84,9 @@ export class Decisions {
 
   note(decision: Decision): void {
     this.#onDecision(decision);
-    this.#noted.push({ number: this.#next++, at: this.#clock.now(), decision });
+    const now = this.#clock.now();
+    if (decision.kind === "routed") this.activity.count(decision.changes, now);
+    this.#noted.push({ number: this.#next++, at: now, decision });
     this.#weight += weightOf(decision);
     while (this.#weight > this.#weightMax) {
       const { at, decision: forgotten } = this.#noted[this.#oldest] as Noted;

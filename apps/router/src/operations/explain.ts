@@ -1,3 +1,4 @@
+import type { ExplanationForAll, RouterExplanation, RouterReason } from "@drasi-agent-router/admin";
 import { agentInboxTopic, type Subscriber } from "@drasi-agent-router/contracts";
 import type { Operation, SqlSource } from "@drasi-agent-router/reaction";
 import { AdminError, type TypedKey, typedKeyHash } from "@drasi-agent-router/runtime";
@@ -10,13 +11,13 @@ import { type RecordedChange, type RowRecord, recordInHistory, recordInMemory } 
 
 export interface Question {
   readonly queryId: string;
-  /** Without one, the answer is for every agent. */
-  readonly subscriber: Subscriber | undefined;
+  /** Without them, the answer is for every agent. */
+  readonly subscribers: readonly Subscriber[] | undefined;
   readonly key: TypedKey;
 }
 
 interface Fate {
-  reason: string;
+  reason: RouterReason;
   detail: string;
 }
 
@@ -31,8 +32,8 @@ const routingMsMax = 5 * 60_000;
 const outboxPage = { itemsMax: 1_000, bytesMax: 4 * 1024 * 1024 };
 
 /** What the router did with one row's latest changes. */
-export async function explain(question: Question, parts: RouterParts, sql: SqlSource): Promise<object> {
-  const { queryId, subscriber } = question;
+export async function explain(question: Question, parts: RouterParts, sql: SqlSource): Promise<ExplanationForAll> {
+  const { queryId, subscribers } = question;
   const { rules, history, replicas } = parts;
   const record = await recordOf(question, parts);
   const unseen = neverReceived(record, { isSql: sql.has(queryId) });
@@ -46,7 +47,7 @@ export async function explain(question: Question, parts: RouterParts, sql: SqlSo
     has_history: history.histories.of(queryId) !== undefined,
   };
 
-  async function answerFor(agent: Subscriber): Promise<Fate & { changes: Finding[] }> {
+  async function answerFor(agent: Subscriber): Promise<RouterExplanation> {
     const name = subscriberKey(agent);
     const changes = record.changes.map((change) => findingOf(change, fateOf(change, name)));
     const sent = changes.filter(({ reason }) => reason === "published");
@@ -59,22 +60,22 @@ export async function explain(question: Question, parts: RouterParts, sql: SqlSo
     return { ...common, ...answer };
   }
 
-  if (subscriber) return answerFor(subscriber);
-  const names = [...record.agents].sort();
-  const agents: (Fate & { changes: Finding[] })[] = [];
+  const names = subscribers?.map(subscriberKey) ?? [...record.agents].sort();
+  const agents: RouterExplanation[] = [];
   for (const name of names.slice(0, agentsMax)) agents.push(await answerFor(agentArgument.parse(name)));
   const changes = record.changes.map((change) => findingOf(change, overallFateOf(change, names)));
   const { reason, detail } = changes.at(-1) ?? unseen;
   return { ...common, reason, detail, changes, agents, agent_count: names.length };
 }
 
-async function recordOf({ queryId, subscriber, key }: Question, parts: RouterParts): Promise<RowRecord> {
+async function recordOf({ queryId, subscribers, key }: Question, parts: RouterParts): Promise<RowRecord> {
   const { catalog, decisions, rules } = parts;
   const columns = catalog.get(queryId)?.key;
   if (!catalog.has(queryId)) throw new AdminError("not_found", "This router has no such query.");
   if (!columns) throw new AdminError("invalid_arguments", "The query's file names no key columns. Add key to it.");
   const keyHash = typedKeyHash(decisions.secret, columns, key);
-  const inMemory = recordInMemory(decisions, { queryId, keyHash, rulesNow: rules.list({ queryId, subscriber }) });
+  const rulesNow = subscribers?.flatMap((subscriber) => rules.list({ queryId, subscriber })) ?? rules.list({ queryId });
+  const inMemory = recordInMemory(decisions, { queryId, keyHash, rulesNow });
   const history = parts.history.histories.of(queryId);
   return history ? recordInHistory(history, { queryId, key, inMemory }) : inMemory;
 }

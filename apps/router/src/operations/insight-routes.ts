@@ -1,6 +1,8 @@
+import { type Decision, routerRoute } from "@drasi-agent-router/admin";
 import type { SqlSource } from "@drasi-agent-router/reaction";
 import { type AdminRoute, argumentsOf } from "@drasi-agent-router/runtime";
 import { z } from "zod";
+import type { CurrentRows } from "../rows/current-rows.ts";
 import { subscriberKey, unpackOperations } from "../rules/rule.ts";
 import { agentArgument } from "./agent-argument.ts";
 import type { Noted } from "./decisions.ts";
@@ -11,55 +13,55 @@ import { agentsNamed, queries, status } from "./status.ts";
 const limit = (usual: number, max: number): z.ZodType<number> => z.coerce.number().int().min(1).max(max).default(usual);
 const statusArguments = z.strictObject({ agent: agentArgument.optional(), limit: limit(100, 10_000) });
 const agentsArguments = z.strictObject({ name: z.string().min(1) });
-const tailArguments = z.strictObject({ from: z.coerce.number().int().min(0).optional(), limit: limit(20, 1_000) });
+const tailArguments = z.strictObject({
+  query_id: z.string().optional(),
+  from: z.coerce.number().int().min(0).optional(),
+  limit: limit(20, 1_000),
+});
 const explainArguments = z.strictObject({
   query_id: z.string(),
   agent: agentArgument.optional(),
+  agents: z.array(agentArgument).max(1_000).optional(),
   key: z.record(z.string(), z.union([z.string(), z.number(), z.boolean()])),
 });
 
 /** The routes that only look, and show no row. */
-export function insightRoutes(parts: RouterParts, sql: SqlSource): AdminRoute[] {
-  const looking = { method: "GET", isOpen: true } as const;
+export function insightRoutes(parts: RouterParts, sources: { sql: SqlSource; rows: CurrentRows }): AdminRoute[] {
+  const { sql } = sources;
   return [
-    {
-      ...looking,
-      path: "/admin/status",
-      answer: (request) => status(argumentsOf(request, statusArguments), parts, sql),
-    },
-    {
-      ...looking,
-      path: "/admin/agents",
-      answer: (request) => agentsNamed(argumentsOf(request, agentsArguments).name, parts),
-    },
-    { ...looking, path: "/admin/queries", answer: () => queries(parts, sql) },
-    {
-      ...looking,
-      path: "/admin/decisions",
-      answer(request) {
-        const { from, limit } = argumentsOf(request, tailArguments);
-        const all = parts.decisions.all();
-        const page =
-          from === undefined ? all.slice(-limit) : all.filter(({ number }) => number >= from).slice(0, limit);
-        const last = page.at(-1);
-        const next = last ? last.number + 1 : parts.decisions.nextNumber;
-        return { decisions: page.map(describe), next, record_id: parts.decisions.id };
-      },
-    },
-    {
-      ...looking,
-      // A POST, so that the key stays out of access logs.
-      method: "POST",
-      path: "/admin/explain",
-      answer(request) {
-        const { query_id: queryId, agent: subscriber, key } = argumentsOf(request, explainArguments);
-        return explain({ queryId, subscriber, key }, parts, sql);
-      },
-    },
+    routerRoute("status", (request) => status(argumentsOf(request, statusArguments), parts, sql)),
+    routerRoute("agentsNamed", (request) => agentsNamed(argumentsOf(request, agentsArguments).name, parts)),
+    routerRoute("queries", () => queries(parts, sources)),
+    routerRoute("decisions", (request) => {
+      const { from, limit, query_id: queryId } = argumentsOf(request, tailArguments);
+      const isWanted = ({ number, decision }: Noted): boolean =>
+        number >= (from ?? 0) && (queryId === undefined || queryIdOf(decision) === queryId);
+      const all = parts.decisions.all();
+      const page =
+        from === undefined ? firstOf(all.reverse(), limit, isWanted).reverse() : firstOf(all, limit, isWanted);
+      const last = page.at(-1);
+      const next = last ? last.number + 1 : parts.decisions.nextNumber;
+      return { decisions: page.map(describe), next, record_id: parts.decisions.id };
+    }),
+    routerRoute<"explain" | "explainForAll">("explain", async (request) => {
+      const { query_id: queryId, agent, agents, key } = argumentsOf(request, explainArguments);
+      const answer = await explain({ queryId, subscribers: agent ? [agent] : agents, key }, parts, sql);
+      return (agent && answer.agents[0]) ?? answer;
+    }),
   ];
 }
 
-function describe({ number, at, decision }: Noted): object {
+function firstOf(noted: readonly Noted[], count: number, isWanted: (each: Noted) => boolean): Noted[] {
+  const found: Noted[] = [];
+  for (const each of noted) if (isWanted(each) && found.push(each) === count) break;
+  return found;
+}
+
+function queryIdOf(decision: Noted["decision"]): string | undefined {
+  return "rule" in decision ? decision.rule.queryId : "queryId" in decision ? decision.queryId : undefined;
+}
+
+function describe({ number, at, decision }: Noted): Decision {
   const head = { number, at, kind: decision.kind };
   if ("keys" in decision) {
     const { queryId, sequence, changes, inboxes, deliveries } = decision;

@@ -1,4 +1,5 @@
 import { isUtf8 } from "node:buffer";
+import { routerRoute } from "@drasi-agent-router/admin";
 import { parse, Subscriber } from "@drasi-agent-router/contracts";
 import type { AdminRoute, HttpRequest } from "@drasi-agent-router/runtime";
 import { identify, requireOwnApp } from "../access.ts";
@@ -20,38 +21,23 @@ export function ruleRoutes(
     return subscriber;
   }
   return [
-    {
-      method: "GET",
-      path: "/admin/rules",
-      isOpen: true,
-      async answer(request) {
-        const document = pythonDocument(routerId, await rules.listConfirmed(filterOf(request)));
-        return { router_id: routerId, view: "routing_snapshot", rules: document.rules };
-      },
-    },
-    {
-      method: "POST",
-      path: "/admin/rules/remove",
-      isOpen: true,
-      async answer(request, audit) {
-        const body = fieldsOf(request, ["query_id", "subscriber"]);
-        const rule = { queryId: queryIdOf(body.query_id), subscriber: subscriberOf(request, body.subscriber) };
-        const removed = await rules.remove(rule);
-        audit({ queryId: rule.queryId, agent: subscriberKey(rule.subscriber), removed });
-        return { removed };
-      },
-    },
-    {
-      method: "POST",
-      path: "/admin/subscribers/remove-rules",
-      isOpen: true,
-      async answer(request, audit) {
-        const subscriber = subscriberOf(request, fieldsOf(request, ["subscriber"]).subscriber);
-        const count = await rules.removeAll(subscriber);
-        audit({ agent: subscriberKey(subscriber), count });
-        return { removed_count: count };
-      },
-    },
+    routerRoute("rules", async (request) => {
+      const document = pythonDocument(routerId, await rules.listConfirmed(filterOf(request)));
+      return { router_id: routerId, view: "routing_snapshot", rules: document.rules };
+    }),
+    routerRoute("removeRule", async (request, audit) => {
+      const body = fieldsOf(request, ["query_id", "subscriber"]);
+      const rule = { queryId: queryIdOf(body.query_id), subscriber: subscriberOf(request, body.subscriber) };
+      const removed = await rules.remove(rule);
+      audit({ queryId: rule.queryId, agent: subscriberKey(rule.subscriber), removed });
+      return { removed };
+    }),
+    routerRoute("removeRules", async (request, audit) => {
+      const subscriber = subscriberOf(request, fieldsOf(request, ["subscriber"]).subscriber);
+      const count = await rules.removeAll(subscriber);
+      audit({ agent: subscriberKey(subscriber), count });
+      return { removed_count: count };
+    }),
   ];
 }
 

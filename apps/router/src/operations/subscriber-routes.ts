@@ -1,3 +1,4 @@
+import { type Imported, routerRoute } from "@drasi-agent-router/admin";
 import { agentInboxTopic } from "@drasi-agent-router/contracts";
 import { type AdminRoute, argumentsOf } from "@drasi-agent-router/runtime";
 import pLimit from "p-limit";
@@ -14,48 +15,29 @@ const writesInFlightMax = 64;
 export function subscriberRoutes(parts: RouterParts): AdminRoute[] {
   const { routerId, rules, backend, decisions } = parts;
   return [
-    {
-      method: "POST",
-      path: "/admin/subscribers/retire",
-      isOpen: false,
-      async answer(request, audit) {
-        const { agent, dry_run } = argumentsOf(request, z.strictObject({ agent: agentArgument, dry_run: dryRun }));
-        const inbox = agentInboxTopic(routerId, agent);
-        if (dry_run) {
-          const { length } = await rules.listConfirmed({ subscriber: agent });
-          return { removed_count: length, purged_count: (await backend.topics?.summarize(inbox))?.count };
-        }
-        const count = await rules.retire(agent, backend.clock.now());
-        decisions.note({ kind: "retired", subscriber: agent });
-        audit({ agent: subscriberKey(agent), count });
-        return { removed_count: count, purged_count: await backend.topics?.purge(inbox) };
-      },
-    },
-    {
-      method: "POST",
-      path: "/admin/subscribers/allow",
-      isOpen: false,
-      async answer(request, audit) {
-        const { agent } = argumentsOf(request, z.strictObject({ agent: agentArgument }));
-        const wasRetired = await rules.allow(agent);
-        if (wasRetired) decisions.note({ kind: "allowed", subscriber: agent });
-        audit({ agent: subscriberKey(agent), wasRetired });
-        return { was_retired: wasRetired };
-      },
-    },
-    {
-      method: "GET",
-      path: "/admin/export",
-      // It shows what `/admin/rules` does.
-      isOpen: true,
-      answer: async () => pythonDocument(routerId, await rules.listConfirmed({})),
-    },
-    {
-      method: "POST",
-      path: "/admin/import",
-      isOpen: false,
-      bodyBytesMax: 4 * 1024 * 1024,
-      async answer(request, audit) {
+    routerRoute("retire", async (request, audit) => {
+      const { agent, dry_run } = argumentsOf(request, z.strictObject({ agent: agentArgument, dry_run: dryRun }));
+      const inbox = agentInboxTopic(routerId, agent);
+      if (dry_run) {
+        const { length } = await rules.listConfirmed({ subscriber: agent });
+        return { removed_count: length, purged_count: (await backend.topics?.summarize(inbox))?.count };
+      }
+      const count = await rules.retire(agent, backend.clock.now());
+      decisions.note({ kind: "retired", subscriber: agent });
+      audit({ agent: subscriberKey(agent), count });
+      return { removed_count: count, purged_count: await backend.topics?.purge(inbox) };
+    }),
+    routerRoute("allow", async (request, audit) => {
+      const { agent } = argumentsOf(request, z.strictObject({ agent: agentArgument }));
+      const wasRetired = await rules.allow(agent);
+      if (wasRetired) decisions.note({ kind: "allowed", subscriber: agent });
+      audit({ agent: subscriberKey(agent), wasRetired });
+      return { was_retired: wasRetired };
+    }),
+    routerRoute("exportRules", async () => pythonDocument(routerId, await rules.listConfirmed({}))),
+    routerRoute(
+      "importRules",
+      async (request, audit) => {
         const { document, dry_run } = argumentsOf(request, z.strictObject({ document: z.unknown(), dry_run: dryRun }));
         const wanted = readPythonRules(routerId, document);
         const results = await pLimit(writesInFlightMax).map(wanted, async (rule) => ({
@@ -67,16 +49,13 @@ export function subscriberRoutes(parts: RouterParts): AdminRoute[] {
         if (!dry_run) audit({ count });
         return { results };
       },
-    },
+      { bodyBytesMax: 4 * 1024 * 1024 },
+    ),
   ];
 }
 
 /** An import never takes a rule from another incarnation, which a running agent may hold. */
-async function importRule(
-  rule: Rule,
-  isDryRun: boolean,
-  { rules }: RouterParts,
-): Promise<{ result: string; detail?: string }> {
+async function importRule(rule: Rule, isDryRun: boolean, { rules }: RouterParts): Promise<Omit<Imported, "query_id">> {
   const [held] = await rules.listConfirmed(rule);
   if (held?.incarnation === rule.incarnation && held.operations === rule.operations) return { result: "unchanged" };
   try {

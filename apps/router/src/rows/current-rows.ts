@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
+import type { RowPage } from "@drasi-agent-router/admin";
 import type { Outcome, PackedEvent, SqlSource } from "@drasi-agent-router/reaction";
 import { CodedError, describeError, type Logger, rowKeyHash } from "@drasi-agent-router/runtime";
 import type { Rule } from "../rules/rule.ts";
@@ -35,6 +36,8 @@ export interface Page extends Pick<Snapshot, "sequence" | "at"> {
 
 /** A cell may be spelt in two ways, so each further column can double the work of `find`. */
 const foundColumnsMax = 8;
+/** Far longer than a row takes to read and sort, so that a console's share of the router stays small. */
+const browsedMsPerRow = 0.3;
 
 /** Each query's result as it stands, from whichever source has it. */
 export class CurrentRows {
@@ -86,6 +89,21 @@ export class CurrentRows {
     const { rows, sequence, at } =
       kept && this.#isNewEnough(kept, request) ? kept : await this.#snapshots.fresh(subject);
     return { ...rows.page(after), sequence, at };
+  }
+
+  hasOrigin(queryId: string): boolean {
+    return this.#findOrigin(queryId) !== undefined;
+  }
+
+  /** For a person, who may be asking every few seconds. A read of a large result is used for longer. */
+  async browse(queryId: string, { after, limit }: { after: string | undefined; limit: number }): Promise<RowPage> {
+    const subject = { origin: this.originOf(queryId), queryId, key: this.#parts.catalog.get(queryId)?.key };
+    const kept = this.#snapshots.kept(subject);
+    const isRecent = kept && Math.abs(this.#parts.storage.clock.now() - kept.at) < kept.rows.count * browsedMsPerRow;
+    const { rows, at } = isRecent ? kept : await this.#snapshots.fresh(subject);
+    const page = rows.page(after, limit);
+    const next = page.isLast ? null : (page.rows.at(-1)?.position ?? null);
+    return { rows: page.rows.map(({ json }) => json), row_count: rows.count, next, at };
   }
 
   /** `key` has the text of each cell. */

@@ -50,13 +50,17 @@ export class SortedRows {
     return rows.length === this.#given.length && rows.every((row, at) => row === this.#given[at]);
   }
 
+  get count(): number {
+    return this.#sorted.length;
+  }
+
   /** It passes the limits only to hold one row, or to keep equal positions together. */
-  page(after: string | undefined): { rows: PositionedRow[]; isLast: boolean } {
+  page(after: string | undefined, rowsMax: number = pageLimits.rowsMax): { rows: PositionedRow[]; isLast: boolean } {
     const start = after === undefined ? 0 : this.#firstWhere((position) => position > after);
     let [end, bytes] = [start, 0];
     for (let row = this.#sorted[end]; row; row = this.#sorted[++end]) {
       bytes += Buffer.byteLength(row.json);
-      const isFull = end - start >= pageLimits.rowsMax || bytes > pageLimits.bytesMax;
+      const isFull = end - start >= rowsMax || bytes > pageLimits.bytesMax;
       if (isFull && end > start && row.position !== this.#sorted[end - 1]?.position) break;
     }
     return { rows: this.#sorted.slice(start, end), isLast: end === this.#sorted.length };

@@ -1,4 +1,5 @@
 import { hash } from "node:crypto";
+import type { StoredRule } from "@drasi-agent-router/admin";
 import { agentInboxTopic, ContractError, parse, SubscribeRequest } from "@drasi-agent-router/contracts";
 import { type Logger, readKey, type SharedDocument, type StateStore, StorageError } from "@drasi-agent-router/runtime";
 import { z } from "zod";
@@ -16,8 +17,8 @@ const documentSchema = z.strictObject({
 export function pythonDocument(
   routerId: string,
   rules: Rule[],
-): { format_version: 1; router_id: string; rules: object[] } {
-  const describe = (rule: Rule): object => ({
+): { format_version: 1; router_id: string; rules: StoredRule[] } {
+  const describe = (rule: Rule): StoredRule => ({
     query_id: rule.queryId,
     operations: unpackOperations(rule.operations),
     subscriber: rule.subscriber,

@@ -31,6 +31,10 @@ export class RuleTable {
     return matched;
   }
 
+  countOf(queryId: string): number {
+    return [...(this.#queries.get(queryId)?.values() ?? [])].reduce((sum, rules) => sum + rules.size, 0);
+  }
+
   queryIds(): string[] {
     return [...this.#queries.keys()];
   }

@@ -4,8 +4,8 @@ import type { SchemaTable } from "../contract.ts";
 import type { RouterApi, AgentApi, ConsoleApi } from "./types.ts";
 
 export const routerAnswers: SchemaTable<RouterApi> = {
-  listLetters: z.object({
-    dead_letters: z.array(z.object({
+  listLetters: z.looseObject({
+    dead_letters: z.array(z.looseObject({
       id: z.string(),
       at: z.number(),
       agent: z.union([z.string(), z.null()]),
@@ -17,7 +17,7 @@ export const routerAnswers: SchemaTable<RouterApi> = {
     })),
     next: z.union([z.string(), z.null()]),
   }),
-  showLetter: z.object({
+  showLetter: z.looseObject({
     id: z.string(),
     at: z.number(),
     agent: z.union([z.string(), z.null()]),
@@ -28,8 +28,8 @@ export const routerAnswers: SchemaTable<RouterApi> = {
     bytes: z.number(),
     original: z.string(),
   }),
-  redriveLetters: z.object({
-    results: z.array(z.object({
+  redriveLetters: z.looseObject({
+    results: z.array(z.looseObject({
       id: z.string(),
       at: z.number(),
       agent: z.union([z.string(), z.null()]),
@@ -42,8 +42,8 @@ export const routerAnswers: SchemaTable<RouterApi> = {
     })),
     next: z.union([z.string(), z.null()]),
   }),
-  discardLetters: z.object({
-    results: z.array(z.object({
+  discardLetters: z.looseObject({
+    results: z.array(z.looseObject({
       id: z.string(),
       at: z.number(),
       agent: z.union([z.string(), z.null()]),
@@ -56,8 +56,8 @@ export const routerAnswers: SchemaTable<RouterApi> = {
     })),
     next: z.union([z.string(), z.null()]),
   }),
-  history: z.object({
-    changes: z.array(z.object({
+  history: z.looseObject({
+    changes: z.array(z.looseObject({
       cursor: z.string(),
       at: z.number(),
       sequence: z.string(),
@@ -72,47 +72,47 @@ export const routerAnswers: SchemaTable<RouterApi> = {
     has_gap: z.boolean(),
     kept_since: z.number(),
   }),
-  forgetHistory: z.object({
+  forgetHistory: z.looseObject({
     forgotten_count: z.number(),
   }),
-  status: z.object({
+  status: z.looseObject({
     router_id: z.string(),
     now: z.number(),
     is_replica: z.boolean(),
     queries: z.number(),
-    failing_queries: z.array(z.object({
+    failing_queries: z.array(z.looseObject({
       query_id: z.string(),
       code: z.string(),
       message: z.string(),
       since: z.number(),
-    })),
+    })).default([]),
     rules: z.number(),
     unknown_before: z.number(),
     packed_event_dead_letters: z.number(),
     inbox_count: z.number(),
-    inboxes: z.array(z.object({
+    inboxes: z.array(z.looseObject({
       agent: z.string(),
       topic_name: z.string(),
       rules: z.number(),
       is_retired: z.boolean(),
       backlog: z.number(),
       backlog_bytes: z.number(),
-      unread: z.union([z.number(), z.null()]),
+      unread: z.union([z.number(), z.null()]).default(null),
       oldest_at: z.union([z.number(), z.null()]),
       last_error: z.union([z.string(), z.null()]),
       dead_letters: z.number(),
       evicted_dead_letters: z.number(),
     })),
   }),
-  inboxes: z.object({
-    inboxes: z.array(z.object({
+  inboxes: z.looseObject({
+    inboxes: z.array(z.looseObject({
       agent: z.string(),
       topic_name: z.string(),
       rules: z.number(),
       is_retired: z.boolean(),
       backlog: z.number(),
       backlog_bytes: z.number(),
-      unread: z.union([z.number(), z.null()]),
+      unread: z.union([z.number(), z.null()]).default(null),
       oldest_at: z.union([z.number(), z.null()]),
       last_error: z.union([z.string(), z.null()]),
       dead_letters: z.number(),
@@ -121,11 +121,11 @@ export const routerAnswers: SchemaTable<RouterApi> = {
     })),
     next: z.union([z.string(), z.null()]),
   }),
-  agentsNamed: z.object({
+  agentsNamed: z.looseObject({
     agents: z.array(z.string()),
   }),
-  queries: z.object({
-    queries: z.array(z.object({
+  queries: z.looseObject({
+    queries: z.array(z.looseObject({
       query_id: z.string(),
       in_catalog: z.boolean(),
       title: z.union([z.string(), z.null()]),
@@ -133,39 +133,40 @@ export const routerAnswers: SchemaTable<RouterApi> = {
       allow: z.union([z.array(z.string()), z.null()]),
       rules: z.number(),
       last_event_at: z.union([z.number(), z.null()]),
-      sql: z.union([z.object({
+      sql: z.union([z.looseObject({
         state: z.string(),
         rows: z.union([z.number(), z.null()]),
         last_read_at: z.union([z.number(), z.null()]),
         read_ms: z.union([z.number(), z.null()]),
-        error: z.union([z.object({
+        error: z.union([z.looseObject({
           code: z.string(),
           message: z.string(),
           since: z.number(),
         }), z.null()]),
-      }), z.null()]),
-      history: z.union([z.object({
+      }), z.null()]).default(null),
+      has_rows: z.boolean().default(false),
+      history: z.union([z.looseObject({
         keep_ms: z.number(),
         bytes_max: z.number(),
-      }), z.null()]).optional(),
+      }), z.null()]).default(null),
     })),
     unknown_before: z.number(),
   }),
-  listeners: z.object({
-    listeners: z.array(z.object({
+  listeners: z.looseObject({
+    listeners: z.array(z.looseObject({
       agent: z.string(),
       operations: z.array(z.string()),
     })),
     listener_count: z.number(),
   }),
-  activity: z.object({
-    buckets: z.array(z.object({
+  activity: z.looseObject({
+    buckets: z.array(z.looseObject({
       at: z.number(),
       changes: z.number(),
     })),
   }),
-  decisions: z.object({
-    decisions: z.array(z.object({
+  decisions: z.looseObject({
+    decisions: z.array(z.looseObject({
       number: z.number(),
       at: z.number(),
       kind: z.string(),
@@ -181,12 +182,12 @@ export const routerAnswers: SchemaTable<RouterApi> = {
     next: z.number(),
     record_id: z.string(),
   }),
-  explain: z.object({
-    query_id: z.string(),
+  explain: z.looseObject({
     agent: z.string(),
+    query_id: z.string(),
     reason: z.string(),
     detail: z.string(),
-    changes: z.array(z.object({
+    changes: z.array(z.looseObject({
       at: z.number(),
       event_id: z.string(),
       op: z.string(),
@@ -196,24 +197,43 @@ export const routerAnswers: SchemaTable<RouterApi> = {
     unknown_before: z.number(),
     dropped_events: z.number(),
     gaps: z.number(),
-    query_error: z.object({
+    query_error: z.looseObject({
       code: z.string(),
       message: z.string(),
       since: z.number(),
     }).optional(),
     is_replica: z.boolean(),
+    has_history: z.boolean().default(false),
     is_retired: z.boolean(),
     operations_now: z.array(z.string()),
   }),
-  explainForAll: z.object({
+  explainForAll: z.looseObject({
+    query_id: z.string(),
     reason: z.string(),
     detail: z.string(),
-    agents: z.array(z.object({
-      query_id: z.string(),
-      agent: z.string(),
+    changes: z.array(z.looseObject({
+      at: z.number(),
+      event_id: z.string(),
+      op: z.string(),
       reason: z.string(),
       detail: z.string(),
-      changes: z.array(z.object({
+    })),
+    unknown_before: z.number(),
+    dropped_events: z.number(),
+    gaps: z.number(),
+    query_error: z.looseObject({
+      code: z.string(),
+      message: z.string(),
+      since: z.number(),
+    }).optional(),
+    is_replica: z.boolean(),
+    has_history: z.boolean().default(false),
+    agents: z.array(z.looseObject({
+      agent: z.string(),
+      query_id: z.string(),
+      reason: z.string(),
+      detail: z.string(),
+      changes: z.array(z.looseObject({
         at: z.number(),
         event_id: z.string(),
         op: z.string(),
@@ -223,67 +243,69 @@ export const routerAnswers: SchemaTable<RouterApi> = {
       unknown_before: z.number(),
       dropped_events: z.number(),
       gaps: z.number(),
-      query_error: z.object({
+      query_error: z.looseObject({
         code: z.string(),
         message: z.string(),
         since: z.number(),
       }).optional(),
       is_replica: z.boolean(),
+      has_history: z.boolean().default(false),
       is_retired: z.boolean(),
       operations_now: z.array(z.string()),
     })),
+    agent_count: z.number(),
   }),
-  rows: z.object({
+  rows: z.looseObject({
     rows: z.array(z.string()),
     row_count: z.number(),
     next: z.union([z.string(), z.null()]),
     at: z.number(),
   }),
-  rules: z.object({
+  rules: z.looseObject({
     router_id: z.string(),
     view: z.string(),
-    rules: z.array(z.object({
+    rules: z.array(z.looseObject({
       query_id: z.string(),
-      subscriber: z.object({
+      operations: z.array(z.string()),
+      subscriber: z.looseObject({
         namespace: z.string(),
         app_id: z.string(),
         agent_name: z.string(),
       }),
-      operations: z.array(z.string()),
       subscription_incarnation: z.string(),
       topic_name: z.string(),
     })),
   }),
-  removeRule: z.object({
+  removeRule: z.looseObject({
     removed: z.boolean(),
   }),
-  removeRules: z.object({
+  removeRules: z.looseObject({
     removed_count: z.number(),
   }),
-  retire: z.object({
+  retire: z.looseObject({
     removed_count: z.number(),
     purged_count: z.number().optional(),
   }),
-  allow: z.object({
+  allow: z.looseObject({
     was_retired: z.boolean(),
   }),
-  exportRules: z.object({
+  exportRules: z.looseObject({
     format_version: z.number(),
     router_id: z.string(),
-    rules: z.array(z.object({
+    rules: z.array(z.looseObject({
       query_id: z.string(),
-      subscriber: z.object({
+      operations: z.array(z.string()),
+      subscriber: z.looseObject({
         namespace: z.string(),
         app_id: z.string(),
         agent_name: z.string(),
       }),
-      operations: z.array(z.string()),
       subscription_incarnation: z.string(),
       topic_name: z.string(),
     })),
   }),
-  importRules: z.object({
-    results: z.array(z.object({
+  importRules: z.looseObject({
+    results: z.array(z.looseObject({
       query_id: z.string(),
       result: z.string(),
       detail: z.string().optional(),
@@ -293,8 +315,8 @@ export const routerAnswers: SchemaTable<RouterApi> = {
 };
 
 export const agentAnswers: SchemaTable<AgentApi> = {
-  listLetters: z.object({
-    dead_letters: z.array(z.object({
+  listLetters: z.looseObject({
+    dead_letters: z.array(z.looseObject({
       id: z.string(),
       at: z.number(),
       agent: z.union([z.string(), z.null()]),
@@ -306,7 +328,7 @@ export const agentAnswers: SchemaTable<AgentApi> = {
     })),
     next: z.union([z.string(), z.null()]),
   }),
-  showLetter: z.object({
+  showLetter: z.looseObject({
     id: z.string(),
     at: z.number(),
     agent: z.union([z.string(), z.null()]),
@@ -317,8 +339,8 @@ export const agentAnswers: SchemaTable<AgentApi> = {
     bytes: z.number(),
     original: z.string(),
   }),
-  redriveLetters: z.object({
-    results: z.array(z.object({
+  redriveLetters: z.looseObject({
+    results: z.array(z.looseObject({
       id: z.string(),
       at: z.number(),
       agent: z.union([z.string(), z.null()]),
@@ -331,8 +353,8 @@ export const agentAnswers: SchemaTable<AgentApi> = {
     })),
     next: z.union([z.string(), z.null()]),
   }),
-  discardLetters: z.object({
-    results: z.array(z.object({
+  discardLetters: z.looseObject({
+    results: z.array(z.looseObject({
       id: z.string(),
       at: z.number(),
       agent: z.union([z.string(), z.null()]),
@@ -345,8 +367,8 @@ export const agentAnswers: SchemaTable<AgentApi> = {
     })),
     next: z.union([z.string(), z.null()]),
   }),
-  replay: z.object({
-    preview: z.object({
+  replay: z.looseObject({
+    preview: z.looseObject({
       query_id: z.string(),
       count: z.number(),
       is_count_partial: z.boolean(),
@@ -355,7 +377,7 @@ export const agentAnswers: SchemaTable<AgentApi> = {
       kept_since: z.union([z.number(), z.null()]),
       warnings: z.array(z.string()),
     }).optional(),
-    replay: z.object({
+    replay: z.looseObject({
       id: z.string(),
       query_id: z.string(),
       state: z.string(),
@@ -379,9 +401,9 @@ export const agentAnswers: SchemaTable<AgentApi> = {
       warnings: z.array(z.string()),
     }).optional(),
   }),
-  replays: z.object({
+  replays: z.looseObject({
     now: z.number(),
-    replays: z.array(z.object({
+    replays: z.array(z.looseObject({
       id: z.string(),
       query_id: z.string(),
       state: z.string(),
@@ -405,8 +427,8 @@ export const agentAnswers: SchemaTable<AgentApi> = {
       warnings: z.array(z.string()),
     })),
   }),
-  cancelReplay: z.object({
-    replay: z.object({
+  cancelReplay: z.looseObject({
+    replay: z.looseObject({
       id: z.string(),
       query_id: z.string(),
       state: z.string(),
@@ -430,7 +452,7 @@ export const agentAnswers: SchemaTable<AgentApi> = {
       warnings: z.array(z.string()),
     }),
   }),
-  status: z.object({
+  status: z.looseObject({
     agent: z.string(),
     router_id: z.string(),
     topic_name: z.string(),
@@ -439,47 +461,47 @@ export const agentAnswers: SchemaTable<AgentApi> = {
     waiting: z.number(),
     paused: z.boolean(),
     running: z.number(),
-    spend: z.object({
-      used: z.object({
+    spend: z.looseObject({
+      used: z.looseObject({
         tokens: z.number().optional(),
         cost: z.number().optional(),
       }),
-      left: z.object({
+      left: z.looseObject({
         tokens: z.number().optional(),
         cost: z.number().optional(),
       }),
     }).optional(),
-    waits: z.number(),
-    approvals: z.number(),
+    waits: z.number().default(0),
+    approvals: z.number().default(0),
     counts: z.record(z.string(), z.number()),
     oldest_at: z.union([z.number(), z.null()]),
     wakes_left: z.number(),
     dead_letters: z.number(),
-    gaps: z.object({
+    gaps: z.looseObject({
       count: z.number(),
       missed: z.number(),
-      latest: z.array(z.object({
+      latest: z.array(z.looseObject({
         query_id: z.string(),
         missed: z.number(),
         since: z.number(),
         until: z.number(),
-        previous: z.union([z.object({
+        previous: z.union([z.looseObject({
           sequence: z.string(),
           source_time_ms: z.string(),
         }), z.null()]),
-        next: z.object({
+        next: z.looseObject({
           sequence: z.string(),
           source_time_ms: z.string(),
         }),
         reported_at: z.number(),
         id: z.number().optional(),
-        replay: z.object({
+        replay: z.looseObject({
           query_id: z.string(),
           gap: z.number(),
         }).optional(),
       })),
-    }),
-    subscriptions: z.array(z.object({
+    }).default({"count":0,"missed":0,"latest":[]}),
+    subscriptions: z.array(z.looseObject({
       query_id: z.string(),
       operations: z.array(z.string()),
       status: z.string(),
@@ -491,19 +513,19 @@ export const agentAnswers: SchemaTable<AgentApi> = {
       model_where: z.union([z.string(), z.null()]).optional(),
       expires_at: z.number().optional(),
     })),
-    lanes: z.array(z.object({
+    lanes: z.array(z.looseObject({
       query_id: z.string(),
       state: z.string(),
       cause: z.string().optional(),
       since: z.number().optional(),
       until: z.number().optional(),
       limit: z.string().optional(),
-      spend: z.object({
-        used: z.object({
+      spend: z.looseObject({
+        used: z.looseObject({
           tokens: z.number().optional(),
           cost: z.number().optional(),
         }),
-        left: z.object({
+        left: z.looseObject({
           tokens: z.number().optional(),
           cost: z.number().optional(),
         }),
@@ -511,14 +533,14 @@ export const agentAnswers: SchemaTable<AgentApi> = {
       capped_keys: z.number(),
       capped_groups: z.number().optional(),
       loaded_rows: z.number().optional(),
-    })),
+    })).default([]),
   }),
-  explain: z.object({
+  explain: z.looseObject({
     query_id: z.string(),
     agent: z.string(),
     reason: z.string(),
     detail: z.string(),
-    changes: z.array(z.object({
+    changes: z.array(z.looseObject({
       at: z.number(),
       event_id: z.string(),
       reason: z.string(),
@@ -526,29 +548,29 @@ export const agentAnswers: SchemaTable<AgentApi> = {
       is_replay: z.boolean().optional(),
     })),
     unknown_before: z.number(),
-    gaps: z.array(z.object({
+    gaps: z.array(z.looseObject({
       query_id: z.string(),
       missed: z.number(),
       since: z.number(),
       until: z.number(),
-      previous: z.union([z.object({
+      previous: z.union([z.looseObject({
         sequence: z.string(),
         source_time_ms: z.string(),
       }), z.null()]),
-      next: z.object({
+      next: z.looseObject({
         sequence: z.string(),
         source_time_ms: z.string(),
       }),
       reported_at: z.number(),
       id: z.number().optional(),
-      replay: z.object({
+      replay: z.looseObject({
         query_id: z.string(),
         gap: z.number(),
       }).optional(),
-    })),
+    })).default([]),
   }),
-  wakes: z.object({
-    live: z.array(z.object({
+  wakes: z.looseObject({
+    live: z.array(z.looseObject({
       key: z.string(),
       query_id: z.string(),
       state: z.string(),
@@ -556,27 +578,27 @@ export const agentAnswers: SchemaTable<AgentApi> = {
       attempts: z.number(),
       arrived_at: z.union([z.number(), z.null()]),
       next_at: z.union([z.number(), z.null()]),
-      reserved: z.union([z.object({
+      reserved: z.union([z.looseObject({
         tokens: z.number().optional(),
         cost: z.number().optional(),
       }), z.null()]),
     })),
     live_count: z.number(),
-    attempts: z.array(z.object({
+    attempts: z.array(z.looseObject({
       at: z.number(),
       key: z.string(),
       query_id: z.string(),
       result: z.string(),
       changes: z.number(),
       duration_ms: z.union([z.number(), z.null()]),
-      spend: z.union([z.object({
+      spend: z.union([z.looseObject({
         tokens: z.number().optional(),
         cost: z.number().optional(),
       }), z.null()]),
     })),
   }),
-  activity: z.object({
-    buckets: z.array(z.object({
+  activity: z.looseObject({
+    buckets: z.array(z.looseObject({
       at: z.number(),
       wakes: z.number(),
       failed: z.number(),
@@ -584,8 +606,8 @@ export const agentAnswers: SchemaTable<AgentApi> = {
       cost: z.number(),
     })),
   }),
-  subscriptions: z.object({
-    pacing: z.object({
+  subscriptions: z.looseObject({
+    pacing: z.looseObject({
       concurrency: z.number(),
       batchSize: z.number(),
       batchWaitMs: z.number(),
@@ -594,26 +616,26 @@ export const agentAnswers: SchemaTable<AgentApi> = {
       wakesPeriodMs: z.number(),
       overBudget: z.string(),
     }),
-    spend: z.union([z.object({
+    spend: z.union([z.looseObject({
       tokensMax: z.number().optional(),
       costMax: z.number().optional(),
       periodMs: z.number().optional(),
-      reserve: z.object({
+      reserve: z.looseObject({
         tokens: z.number().optional(),
         cost: z.number().optional(),
       }).optional(),
     }), z.null()]),
-    subscriptions: z.array(z.object({
+    subscriptions: z.array(z.looseObject({
       query_id: z.string(),
       made_by: z.string(),
       instructions: z.union([z.string(), z.null()]),
       options: z.union([z.record(z.string(), z.unknown()), z.null()]),
     })),
   }),
-  settings: z.object({
+  settings: z.looseObject({
     query_id: z.string(),
     subscription: z.record(z.string(), z.unknown()),
-    pacing: z.object({
+    pacing: z.looseObject({
       concurrency: z.number(),
       batchSize: z.number(),
       batchWaitMs: z.number(),
@@ -622,11 +644,11 @@ export const agentAnswers: SchemaTable<AgentApi> = {
       wakesPeriodMs: z.number(),
       overBudget: z.string(),
     }),
-    spend: z.union([z.object({
+    spend: z.union([z.looseObject({
       tokensMax: z.number().optional(),
       costMax: z.number().optional(),
       periodMs: z.number().optional(),
-      reserve: z.object({
+      reserve: z.looseObject({
         tokens: z.number().optional(),
         cost: z.number().optional(),
       }).optional(),
@@ -634,15 +656,15 @@ export const agentAnswers: SchemaTable<AgentApi> = {
     model_where: z.union([z.string(), z.null()]),
     functions: z.array(z.string()),
     other_subscriptions: z.number(),
-    recent: z.object({
+    recent: z.looseObject({
       wakes: z.number(),
       duration_ms: z.union([z.number(), z.null()]),
       tokens: z.union([z.number(), z.null()]),
       cost: z.union([z.number(), z.null()]),
     }),
   }),
-  approvals: z.object({
-    approvals: z.array(z.object({
+  approvals: z.looseObject({
+    approvals: z.array(z.looseObject({
       id: z.string(),
       query_id: z.string(),
       action: z.string(),
@@ -653,29 +675,33 @@ export const agentAnswers: SchemaTable<AgentApi> = {
     })),
     has_more: z.boolean(),
   }),
-  decide: z.object({
+  decide: z.looseObject({
     id: z.string(),
     outcome: z.string(),
   }),
-  pause: z.object({
+  pause: z.looseObject({
     paused: z.boolean(),
   }),
-  resume: z.object({
+  resume: z.looseObject({
     paused: z.boolean(),
   }),
-  resubscribe: z.object({
-    results: z.array(z.object({
+  resubscribe: z.looseObject({
+    results: z.array(z.looseObject({
       query_id: z.string(),
       result: z.string(),
       detail: z.string().optional(),
     })),
   }),
-  resync: z.object({
+  resync: z.looseObject({
     query_id: z.string(),
   }),
-  exportIntents: z.record(z.string(), z.unknown()),
-  importIntents: z.object({
-    results: z.array(z.object({
+  exportIntents: z.looseObject({
+    format_version: z.number(),
+    scope: z.record(z.string(), z.unknown()),
+    intents: z.record(z.string(), z.unknown()),
+  }),
+  importIntents: z.looseObject({
+    results: z.array(z.looseObject({
       query_id: z.string(),
       result: z.string(),
       detail: z.string().optional(),

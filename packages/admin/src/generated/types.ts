@@ -152,8 +152,8 @@ export type Subscriber = {
 
 export type StoredRule = {
   readonly query_id: QueryId;
-  readonly subscriber: Subscriber;
   readonly operations: ReadonlyArray<Operation>;
+  readonly subscriber: Subscriber;
   readonly subscription_incarnation: string;
   readonly topic_name: string;
 };
@@ -236,10 +236,12 @@ export type RouterQuery = {
   readonly rules: Count;
   readonly last_event_at: Time | null;
   readonly sql: SqlStatus | null;
-  readonly history?: {
+  /** Whether it has a source of current rows. */
+  readonly has_rows: boolean;
+  readonly history: {
     readonly keep_ms: Count;
     readonly bytes_max: Count;
-  } | null | undefined;
+  } | null;
 };
 
 export type Listener = {
@@ -271,18 +273,38 @@ export type RoutedChange = {
 };
 
 export type RouterExplanation = {
-  readonly query_id: QueryId;
   readonly agent: AgentName;
+  readonly query_id: QueryId;
   readonly reason: RouterReason;
   readonly detail: string;
+  /** The latest 20, oldest first. */
   readonly changes: ReadonlyArray<RoutedChange>;
   readonly unknown_before: Time;
   readonly dropped_events: Count;
   readonly gaps: Count;
   readonly query_error?: SqlError | undefined;
   readonly is_replica: boolean;
+  readonly has_history: boolean;
   readonly is_retired: boolean;
   readonly operations_now: ReadonlyArray<Operation>;
+};
+
+/** Its own reasons are the furthest that each change got with any agent's rule. */
+export type ExplanationForAll = {
+  readonly query_id: QueryId;
+  readonly reason: RouterReason;
+  readonly detail: string;
+  /** The latest 20, oldest first. */
+  readonly changes: ReadonlyArray<RoutedChange>;
+  readonly unknown_before: Time;
+  readonly dropped_events: Count;
+  readonly gaps: Count;
+  readonly query_error?: SqlError | undefined;
+  readonly is_replica: boolean;
+  readonly has_history: boolean;
+  /** The first 1,000, by name. */
+  readonly agents: ReadonlyArray<RouterExplanation>;
+  readonly agent_count: Count;
 };
 
 /** Part of a query's result, in no useful order. */
@@ -451,7 +473,7 @@ export type SubscriptionOptions = Readonly<Record<string, unknown>>;
 
 export type SubscriptionTerms = {
   readonly query_id: QueryId;
-  /** Declared in `createAgent`, made by a call of `subscribe`, or made or last changed by a model's tool call. */
+  /** Declared in `createAgent`, made by a call of `subscribe`, or made by a model's tool call. */
   readonly made_by: "code" | "runtime" | "model";
   /** Null without the admin token. */
   readonly instructions: string | null;
@@ -604,7 +626,7 @@ export type ForecastOutcome = {
 };
 
 export type Forecast = {
-  readonly queryId: QueryId;
+  readonly queryId: QueryId | null;
   readonly changes: Count;
   readonly firstAt: Time | null;
   readonly lastAt: Time | null;
@@ -692,10 +714,12 @@ export type QuerySummary = {
   readonly rules: Count;
   readonly last_event_at: Time | null;
   readonly sql: SqlStatus | null;
-  readonly history?: {
+  /** Whether it has a source of current rows. */
+  readonly has_rows: boolean;
+  readonly history: {
     readonly keep_ms: Count;
     readonly bytes_max: Count;
-  } | null | undefined;
+  } | null;
   readonly health: Health;
 };
 
@@ -966,6 +990,8 @@ export type RouterApi = {
     request: {
       readonly agent?: AgentName | undefined;
       readonly query_id?: QueryId | undefined;
+      /** Only the letters that name no agent, no query, or neither. */
+      readonly lacks?: "agent" | "query" | "both" | undefined;
       readonly reason?: string | undefined;
       readonly since?: Time | undefined;
       readonly until?: Time | undefined;
@@ -984,6 +1010,8 @@ export type RouterApi = {
     request: {
       readonly agent?: AgentName | undefined;
       readonly query_id?: QueryId | undefined;
+      /** Only the letters that name no agent, no query, or neither. */
+      readonly lacks?: "agent" | "query" | "both" | undefined;
       readonly reason?: string | undefined;
       readonly since?: Time | undefined;
       readonly until?: Time | undefined;
@@ -998,6 +1026,8 @@ export type RouterApi = {
     request: {
       readonly agent?: AgentName | undefined;
       readonly query_id?: QueryId | undefined;
+      /** Only the letters that name no agent, no query, or neither. */
+      readonly lacks?: "agent" | "query" | "both" | undefined;
       readonly reason?: string | undefined;
       readonly since?: Time | undefined;
       readonly until?: Time | undefined;
@@ -1039,6 +1069,7 @@ export type RouterApi = {
   /** Every agent that the router knows of, by name. */
   inboxes: {
     request: {
+      readonly agent?: AgentName | undefined;
       readonly after?: string | undefined;
       readonly limit?: Count | undefined;
     };
@@ -1104,16 +1135,14 @@ export type RouterApi = {
     };
     answer: RouterExplanation;
   };
+  /** For every agent that has or had a rule, or else for those in `agents`. */
   explainForAll: {
     request: {
       readonly query_id: QueryId;
       readonly key: RowKey;
+      readonly agents?: ReadonlyArray<AgentName> | undefined;
     };
-    answer: {
-      readonly reason: RouterReason;
-      readonly detail: string;
-      readonly agents: ReadonlyArray<RouterExplanation>;
-    };
+    answer: ExplanationForAll;
   };
   /** A page of a query's current rows, or with `key` that one row. 409 `no_rows` if it has no source of them. */
   rows: {
@@ -1203,6 +1232,8 @@ export type AgentApi = {
     request: {
       readonly agent?: AgentName | undefined;
       readonly query_id?: QueryId | undefined;
+      /** Only the letters that name no agent, no query, or neither. */
+      readonly lacks?: "agent" | "query" | "both" | undefined;
       readonly reason?: string | undefined;
       readonly since?: Time | undefined;
       readonly until?: Time | undefined;
@@ -1221,6 +1252,8 @@ export type AgentApi = {
     request: {
       readonly agent?: AgentName | undefined;
       readonly query_id?: QueryId | undefined;
+      /** Only the letters that name no agent, no query, or neither. */
+      readonly lacks?: "agent" | "query" | "both" | undefined;
       readonly reason?: string | undefined;
       readonly since?: Time | undefined;
       readonly until?: Time | undefined;
@@ -1235,6 +1268,8 @@ export type AgentApi = {
     request: {
       readonly agent?: AgentName | undefined;
       readonly query_id?: QueryId | undefined;
+      /** Only the letters that name no agent, no query, or neither. */
+      readonly lacks?: "agent" | "query" | "both" | undefined;
       readonly reason?: string | undefined;
       readonly since?: Time | undefined;
       readonly until?: Time | undefined;
@@ -1244,6 +1279,7 @@ export type AgentApi = {
     };
     answer: SettledPage;
   };
+  /** A dry run needs the token too, since its count can probe rows. */
   replay: {
     request: {
       readonly query_id: QueryId;
@@ -1359,7 +1395,11 @@ export type AgentApi = {
   /** The Python agent's document. */
   exportIntents: {
     request: Record<string, never>;
-    answer: Readonly<Record<string, unknown>>;
+    answer: {
+      readonly format_version: Count;
+      readonly scope: Readonly<Record<string, unknown>>;
+      readonly intents: Readonly<Record<string, unknown>>;
+    };
   };
   importIntents: {
     request: {

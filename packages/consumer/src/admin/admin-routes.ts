@@ -1,3 +1,4 @@
+import { agentRoute, type Gap as GapAnswer, type Imported } from "@drasi-agent-router/admin";
 import {
   type AdminRoute,
   argumentsOf,
@@ -21,11 +22,12 @@ import { approvalRoutes } from "./approval-routes.ts";
 import type { Approvals } from "./approvals.ts";
 import type { Explanation, Question } from "./explain.ts";
 import { type ReplayTarget, replayRoutes } from "./replay-routes.ts";
-import { importIntents, resubscribe } from "./restoring.ts";
+import { importIntents, type Restored, resubscribe } from "./restoring.ts";
 import type { Overview } from "./status.ts";
+import { type WatchSources, watchRoutes } from "./watch-routes.ts";
 
 /** What an operator's routes can ask of an agent. */
-export interface AdminTarget extends SettingsSources {
+export interface AdminTarget extends SettingsSources, Omit<WatchSources, "settings"> {
   readonly context: AgentContext;
   readonly intents: IntentStore;
   readonly seen: SeenStore;
@@ -57,6 +59,7 @@ export function adminRoutes(target: AdminTarget, token: string | undefined): Rou
   const looking = lookingRoutes(target, { showsWhere: token !== undefined });
   const routes = [
     ...looking,
+    ...watchRoutes(target, { showsText: token !== undefined }),
     settingsRoute(target),
     ...changingRoutes(target),
     ...deadLetterRoutes(target.deadLetters),
@@ -77,76 +80,59 @@ function lookingRoutes(target: AdminTarget, { showsWhere }: { showsWhere: boolea
   const { context } = target;
   const agent = nameOf(context);
   return [
-    {
-      method: "GET",
-      path: "/admin/status",
-      isOpen: true,
-      async answer() {
-        const { now, status, oldestAt = null, intents } = await target.overview();
-        const { wakesLeft, deadLetters, lanes, gaps, ...rest } = status;
-        const subscriptions = intents.map(
-          ({ queryId, operations, status, isFixed, handling, narrowing, expiresAt }) => {
-            const { key = null, changed = null, where: own } = { ...target.queries.get(queryId), ...defined(handling) };
-            const added = narrowing?.where;
-            const where = own !== undefined && added !== undefined ? `(${own}) && (${added})` : (own ?? added ?? null);
-            // A where may quote a row's values.
-            const filters = { key, changed, has_where: where !== null, where: showsWhere ? where : null };
-            const fromModel = added !== undefined && { model_where: showsWhere ? added : null };
-            const ends = expiresAt !== null && { expires_at: expiresAt };
-            return { query_id: queryId, operations, status, fixed: isFixed, ...filters, ...fromModel, ...ends };
-          },
-        );
-        const names = { agent, router_id: context.routerId, topic_name: context.inbox };
-        return {
-          ...names,
-          now,
-          ...rest,
-          oldest_at: oldestAt,
-          wakes_left: wakesLeft,
-          dead_letters: deadLetters.count,
-          gaps: { ...gaps, latest: gaps.latest.map(gapJson) },
-          subscriptions,
-          lanes: lanes.map(({ queryId, cappedKeys, cappedGroups, loadedRows, ...lane }) => ({
-            query_id: queryId,
-            ...lane,
-            capped_keys: cappedKeys,
-            capped_groups: cappedGroups,
-            loaded_rows: loadedRows,
-          })),
-        };
-      },
-    },
-    {
-      method: "POST",
-      path: "/admin/explain",
-      isOpen: true,
-      async answer(request) {
-        const { query_id, key, event_ids: eventIds } = argumentsOf(request, explaining);
-        const { changes, unknownBefore, gaps, ...why } = await target.explain({ queryId: query_id, key, eventIds });
-        const listed = changes.map(({ eventId, isReplay, ...change }) => ({
-          ...change,
-          event_id: eventId,
-          is_replay: isReplay,
-        }));
-        return { query_id, agent, ...why, changes: listed, unknown_before: unknownBefore, gaps: gaps.map(gapJson) };
-      },
-    },
-    {
-      method: "GET",
-      path: "/admin/export",
-      isOpen: false,
-      async answer(_request, audit) {
-        const intents = await target.whileRunning(() => target.intents.fresh());
-        audit({ count: intents.size });
-        return pythonDocument(context, [...intents.values()]);
-      },
-    },
+    agentRoute("status", async () => {
+      const { now, status, oldestAt = null, intents } = await target.overview();
+      const { wakesLeft, deadLetters, lanes, gaps, ...rest } = status;
+      const subscriptions = intents.map(({ queryId, operations, status, isFixed, handling, narrowing, expiresAt }) => {
+        const { key = null, changed = null, where: own } = { ...target.queries.get(queryId), ...defined(handling) };
+        const added = narrowing?.where;
+        const where = own !== undefined && added !== undefined ? `(${own}) && (${added})` : (own ?? added ?? null);
+        // A where may quote a row's values.
+        const filters = { key, changed, has_where: where !== null, where: showsWhere ? where : null };
+        const fromModel = added !== undefined && { model_where: showsWhere ? added : null };
+        const ends = expiresAt !== null && { expires_at: expiresAt };
+        return { query_id: queryId, operations, status, fixed: isFixed, ...filters, ...fromModel, ...ends };
+      });
+      const names = { agent, router_id: context.routerId, topic_name: context.inbox };
+      return {
+        ...names,
+        now,
+        ...rest,
+        oldest_at: oldestAt,
+        wakes_left: wakesLeft,
+        dead_letters: deadLetters.count,
+        gaps: { ...gaps, latest: gaps.latest.map(gapJson) },
+        subscriptions,
+        lanes: lanes.map(({ queryId, cappedKeys, cappedGroups, loadedRows, ...lane }) => ({
+          query_id: queryId,
+          ...lane,
+          capped_keys: cappedKeys,
+          capped_groups: cappedGroups,
+          loaded_rows: loadedRows,
+        })),
+      };
+    }),
+    agentRoute("explain", async (request) => {
+      const { query_id, key, event_ids: eventIds } = argumentsOf(request, explaining);
+      const { changes, unknownBefore, gaps, ...why } = await target.explain({ queryId: query_id, key, eventIds });
+      const listed = changes.map(({ eventId, isReplay, ...change }) => ({
+        ...change,
+        event_id: eventId,
+        is_replay: isReplay,
+      }));
+      return { query_id, agent, ...why, changes: listed, unknown_before: unknownBefore, gaps: gaps.map(gapJson) };
+    }),
+    agentRoute("exportIntents", async (_request, audit) => {
+      const intents = await target.whileRunning(() => target.intents.fresh());
+      audit({ count: intents.size });
+      return pythonDocument(context, [...intents.values()]);
+    }),
   ];
 }
 
 /** A position's numbers are strings, since they may pass 2^53. */
-function gapJson({ queryId, previous, next, reportedAt, replay, ...rest }: Gap): object {
-  const position = ({ sequence, sourceTimeMs }: Gap["next"]): object => ({
+function gapJson({ queryId, previous, next, reportedAt, replay, ...rest }: Gap): GapAnswer {
+  const position = ({ sequence, sourceTimeMs }: Gap["next"]): GapAnswer["next"] => ({
     sequence: String(sequence),
     source_time_ms: String(sourceTimeMs),
   });
@@ -161,44 +147,33 @@ function gapJson({ queryId, previous, next, reportedAt, replay, ...rest }: Gap):
 }
 
 function changingRoutes(target: AdminTarget): AdminRoute[] {
-  const changing = { method: "POST", isOpen: false } as const;
-  const pausing =
-    (paused: boolean): AdminRoute["answer"] =>
-    async (_request, audit) => {
+  const pausing = (name: "pause" | "resume"): AdminRoute =>
+    agentRoute(name, async (_request, audit) => {
+      const paused = name === "pause";
       await target.setPaused(paused);
       audit({ paused });
       return { paused };
-    };
-  const listed = (results: { queryId: string }[]): object => ({
+    });
+  const listed = (results: readonly Restored[]): { results: Imported[] } => ({
     results: results.map(({ queryId, ...result }) => ({ query_id: queryId, ...result })),
   });
   return [
-    { ...changing, path: "/admin/pause", answer: pausing(true) },
-    { ...changing, path: "/admin/resume", answer: pausing(false) },
-    {
-      ...changing,
-      path: "/admin/resubscribe",
-      async answer(_request, audit) {
-        const results = await target.whileRunning(() => resubscribe(target));
-        audit({ count: results.length });
-        return listed(results);
-      },
-    },
-    {
-      ...changing,
-      path: "/admin/resync",
-      async answer(request, audit) {
-        const { query_id } = argumentsOf(request, resyncing);
-        await target.resync(query_id);
-        audit({ queryId: query_id });
-        return { query_id };
-      },
-    },
-    {
-      ...changing,
-      path: "/admin/import",
-      bodyBytesMax: 16 * 1024 * 1024,
-      async answer(request, audit) {
+    pausing("pause"),
+    pausing("resume"),
+    agentRoute("resubscribe", async (_request, audit) => {
+      const results = await target.whileRunning(() => resubscribe(target));
+      audit({ count: results.length });
+      return listed(results);
+    }),
+    agentRoute("resync", async (request, audit) => {
+      const { query_id } = argumentsOf(request, resyncing);
+      await target.resync(query_id);
+      audit({ queryId: query_id });
+      return { query_id };
+    }),
+    agentRoute(
+      "importIntents",
+      async (request, audit) => {
         const { document, dry_run } = argumentsOf(request, importing);
         const wanted = readPythonIntents(target.context, document);
         if (!dry_run) await target.whileRunning(() => target.seen.expectNothingEarlier());
@@ -206,6 +181,7 @@ function changingRoutes(target: AdminTarget): AdminRoute[] {
         if (!dry_run) audit({ count: results.filter(({ result }) => /^(created|updated)$/.test(result)).length });
         return listed(results);
       },
-    },
+      { bodyBytesMax: 16 * 1024 * 1024 },
+    ),
   ];
 }

@@ -1,3 +1,4 @@
+import { agentRoute } from "@drasi-agent-router/admin";
 import { encodeJson } from "@drasi-agent-router/contracts";
 import { type AdminRoute, argumentsOf } from "@drasi-agent-router/runtime";
 import { z } from "zod";
@@ -13,35 +14,25 @@ const deciding = z.strictObject({ id: z.string(), ...decisionFields });
 export function approvalRoutes(approvals: Approvals): AdminRoute[] {
   const textOf = (value: unknown): string | null => (value === undefined ? null : encodeJson(value));
   return [
-    {
-      method: "GET",
-      path: "/admin/approvals",
-      isOpen: false,
-      async answer(request) {
-        const { limit, id: onlyId } = argumentsOf(request, listing);
-        const open = await approvals.list(limit + 1, onlyId);
-        const listed = open.slice(0, limit).map(({ id, queryId, action, note, change, askedAt, expiresAt }) => ({
-          id,
-          query_id: queryId,
-          action: textOf(action),
-          note: textOf(note),
-          change: textOf(change),
-          asked_at: askedAt,
-          expires_at: expiresAt,
-        }));
-        return { approvals: listed, has_more: open.length > limit };
-      },
-    },
-    {
-      method: "POST",
-      path: "/admin/approvals/decide",
-      isOpen: false,
-      async answer(request, audit) {
-        const { id, ...decision } = argumentsOf(request, deciding);
-        await approvals.decide(id, decision);
-        audit({ id, ...decision });
-        return { id, outcome: decision.approved ? "approved" : "rejected" };
-      },
-    },
+    agentRoute("approvals", async (request) => {
+      const { limit, id: onlyId } = argumentsOf(request, listing);
+      const open = await approvals.list(limit + 1, onlyId);
+      const listed = open.slice(0, limit).map(({ id, queryId, action, note, change, askedAt, expiresAt }) => ({
+        id,
+        query_id: queryId,
+        action: encodeJson(action),
+        note: textOf(note),
+        change: textOf(change),
+        asked_at: askedAt,
+        expires_at: expiresAt,
+      }));
+      return { approvals: listed, has_more: open.length > limit };
+    }),
+    agentRoute("decide", async (request, audit) => {
+      const { id, ...decision } = argumentsOf(request, deciding);
+      await approvals.decide(id, decision);
+      audit({ id, ...decision });
+      return { id, outcome: decision.approved ? "approved" : "rejected" };
+    }),
   ];
 }

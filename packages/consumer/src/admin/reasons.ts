@@ -1,3 +1,4 @@
+import type { AgentReason } from "@drasi-agent-router/admin";
 import type { Operation } from "@drasi-agent-router/contracts";
 import { type Fate, type Outcome, outcomes } from "../journal/outcomes.ts";
 import { isReplaying } from "../journal/replays.ts";
@@ -8,30 +9,7 @@ import { replayStateOf } from "../schedule/replay-terms.ts";
 import { type Intent, standingOf } from "../subscriptions/intent.ts";
 import type { Policy } from "../subscriptions/policy.ts";
 
-export type Reason =
-  | "never_received"
-  | "stale_incarnation"
-  | "operation_not_subscribed"
-  | "filtered"
-  | "duplicate"
-  | "merged"
-  | "stale"
-  | "followed"
-  | "waits_only"
-  | "open_wait"
-  | "open_approval"
-  | "waiting_for_budget"
-  | "paused"
-  | "suspended"
-  | "outage"
-  | "waiting"
-  | "running"
-  | "expired"
-  | "dropped"
-  | "replay_cancelled"
-  | "handler_failed"
-  | "dead_letter"
-  | "done";
+export type Reason = AgentReason;
 
 export interface Why {
   readonly reason: Reason;

@@ -1,3 +1,8 @@
+import {
+  agentRoute,
+  type Replay as ReplayAnswer,
+  type ReplayPreview as PreviewAnswer,
+} from "@drasi-agent-router/admin";
 import { type AdminRoute, argumentsOf } from "@drasi-agent-router/runtime";
 import { z } from "zod";
 import type { Replay, ReplayPreview } from "./replay-view.ts";
@@ -26,49 +31,39 @@ export function replayRoutes(
   { showsFilters, now }: { showsFilters: boolean; now: () => number },
 ): AdminRoute[] {
   return [
-    {
-      method: "POST",
-      path: "/admin/replay",
-      // A dry run too, since its count can probe rows.
-      isOpen: false,
-      async answer(request, audit) {
-        const { query_id: queryId, dry_run: dryRun, ...span } = argumentsOf(request, starting);
-        const result = await replays.request({ queryId, dryRun, ...span });
-        const { since, until, gap } = span;
-        audit({ queryId, since, until, gap, dryRun, replayId: "id" in result ? result.id : undefined });
-        return "id" in result ? { replay: replayJson(result, true) } : { preview: previewJson(result) };
-      },
-    },
-    {
-      method: "GET",
-      path: "/admin/replays",
-      isOpen: true,
-      async answer() {
-        return { now: now(), replays: (await replays.list()).map((replay) => replayJson(replay, showsFilters)) };
-      },
-    },
-    {
-      method: "POST",
-      path: "/admin/replays/cancel",
-      isOpen: false,
-      async answer(request, audit) {
-        const replay = await replays.cancel(argumentsOf(request, cancelling).id);
-        audit({ queryId: replay.queryId, replayId: replay.id });
-        return { replay: replayJson(replay, true) };
-      },
-    },
+    agentRoute("replay", async (request, audit) => {
+      const { query_id: queryId, dry_run: dryRun, ...span } = argumentsOf(request, starting);
+      const result = await replays.request({ queryId, dryRun, ...span });
+      const { since, until, gap } = span;
+      audit({ queryId, since, until, gap, dryRun, replayId: "id" in result ? result.id : undefined });
+      return "id" in result ? { replay: replayJson(result, true) } : { preview: previewJson(result) };
+    }),
+    agentRoute("replays", async () => {
+      return { now: now(), replays: (await replays.list()).map((replay) => replayJson(replay, showsFilters)) };
+    }),
+    agentRoute("cancelReplay", async (request, audit) => {
+      const replay = await replays.cancel(argumentsOf(request, cancelling).id);
+      audit({ queryId: replay.queryId, replayId: replay.id });
+      return { replay: replayJson(replay, true) };
+    }),
   ];
 }
 
-function findingsJson({ count, skipped, isTruncated, keptSince, warnings }: Replay | ReplayPreview): object {
+function findingsJson({
+  count,
+  skipped,
+  isTruncated,
+  keptSince,
+  warnings,
+}: Replay | ReplayPreview): Omit<PreviewAnswer, "query_id" | "is_count_partial"> {
   return { count, skipped, is_truncated: isTruncated, kept_since: keptSince, warnings };
 }
 
-function previewJson(preview: ReplayPreview): object {
+function previewJson(preview: ReplayPreview): PreviewAnswer {
   return { query_id: preview.queryId, is_count_partial: preview.isCountPartial, ...findingsJson(preview) };
 }
 
-function replayJson(replay: Replay, showsFilters: boolean): object {
+function replayJson(replay: Replay, showsFilters: boolean): ReplayAnswer {
   const { id, state, since, until, gap = null, where = null, key = null, waiting, handled } = replay;
   return {
     id,

@@ -53,4 +53,20 @@ export class Audit {
   async *list(): AsyncGenerator<AuditRecord> {
     for await (const { text } of this.#log.list()) yield parseStoredItem("agent's audit", text);
   }
+
+  /** How often the store has been found to have gone back, as of a fresh read. */
+  async rollbacks(): Promise<number> {
+    await this.#log.queue.refresh();
+    return this.#log.queue.rollbacks;
+  }
+
+  /** Every record made since the time comes after this ID, as do some older ones. */
+  idBefore(at: number): Promise<number> {
+    return this.#log.idBefore(at);
+  }
+
+  async *after(afterId: number): AsyncGenerator<{ id: number; record: AuditRecord }> {
+    for await (const { id, text } of this.#log.list(afterId))
+      yield { id, record: parseStoredItem("agent's audit", text) };
+  }
 }

@@ -40,6 +40,7 @@ const format: DocumentFormat<StoredIntents> = {
         isFixed: z.boolean(),
         expiresAt: z.number().nullable(),
         narrowing: z.object({ where: z.string().optional(), expiresAtMax: z.number().nullable() }).optional(),
+        isByModel: z.boolean().optional(),
         followsRows: z.boolean().default(false),
         startsFromCurrent: z.boolean().default(false),
         incarnation: z.string().min(1),

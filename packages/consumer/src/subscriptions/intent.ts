@@ -46,6 +46,8 @@ export interface DesiredSubscription {
   readonly isFixed: boolean;
   readonly expiresAt: number | null;
   readonly narrowing?: Narrowing | undefined;
+  /** A model's tool call made it. */
+  readonly isByModel?: boolean | undefined;
   /** Its rule asks for every operation, since a later change of a row can refresh or end what waits. */
   readonly followsRows: boolean;
   /** It was made with `from: "current"`, and still has that. */

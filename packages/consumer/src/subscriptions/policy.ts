@@ -39,6 +39,8 @@ export interface Declared {
   readonly spend?: SpendOptions | undefined;
   readonly subscriptions: ReadonlyMap<string, CheckedSubscribeOptions>;
   readonly queries: ReadonlyMap<string, QueryOptions>;
+  /** The agent's code is in another process, and is taken to have what each subscription needs. */
+  readonly isDetached?: boolean;
 }
 
 /** Throws a `SubscriptionError` if the options cannot work together. */
@@ -164,13 +166,15 @@ export class Policies {
   }
 
   async #policyOf({ queryId, handling, hasCode, isFixed, narrowing }: Intent): Promise<Policy | undefined> {
+    const { isDetached } = this.#settings;
     // Another version of the agent's code declared it, and only that version knows what to do with it.
-    if (isFixed && !this.#settings.subscriptions.has(queryId)) return undefined;
+    if (isFixed && !isDetached && !this.#settings.subscriptions.has(queryId)) return undefined;
     const source = JSON.stringify([handling, hasCode, narrowing?.where]);
     const known = this.#compiled.get(queryId);
     if (known?.source === source) return known.policy;
-    const code = hasCode ? this.#code.get(queryId) : {};
-    if (!code || (hasCode && Object.keys(code).length === 0)) return undefined;
+    const needsCode = hasCode && !isDetached;
+    const code = needsCode ? this.#code.get(queryId) : {};
+    if (!code || (needsCode && Object.keys(code).length === 0)) return undefined;
     try {
       const policy = await withModelWhere(await this.#compile(queryId, { ...handling, ...code }), narrowing?.where);
       this.#compiled.set(queryId, { source, policy });

@@ -1,3 +1,4 @@
+import type { AgentApi } from "@drasi-agent-router/admin";
 import { ContractError, Operation, parseCatalog } from "@drasi-agent-router/contracts";
 import { AdminError, describeError, readKey, type StateStore, StorageError } from "@drasi-agent-router/runtime";
 import { z } from "zod";
@@ -35,7 +36,7 @@ const scopeOf = ({ routerId, subscriber }: AgentContext): Record<string, string>
 });
 
 /** The intents as the Python agent stores them. It has no place for their other options. */
-export function pythonDocument(context: AgentContext, intents: readonly Intent[]): object {
+export function pythonDocument(context: AgentContext, intents: readonly Intent[]): AgentApi["exportIntents"]["answer"] {
   const describe = ({
     queryId,
     operations,

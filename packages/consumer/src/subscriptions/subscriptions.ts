@@ -130,7 +130,7 @@ export class Subscriptions {
         const { operations, instructions } = desired;
         const kept = current && keepsHandling && { ...current, ...rowNeedsOf(current, this.#declared) };
         const next = kept ? { ...kept, operations, instructions } : desired;
-        return narrowing ? narrowed(next, narrowing) : next;
+        return narrowing ? narrowed(current ? next : { ...next, isByModel: true }, narrowing) : next;
       },
       { ...mode, code: keepsHandling ? undefined : options },
     );

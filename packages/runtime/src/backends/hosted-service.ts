@@ -106,6 +106,7 @@ export class HostedService {
       isVacant: () => this.phase === "stopped",
       endpoint: {
         bodyBytesMax,
+        checksSite: route.checksSite,
         handle: (request) =>
           this.phase === "started" ? this.#track(() => route.handle(request), failed) : Promise.resolve(notReady),
         oversize: () => jsonResponse(413, { code: "too_large", message: `The body is over ${bodyBytesMax} bytes.` }),

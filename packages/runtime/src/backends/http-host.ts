@@ -92,20 +92,20 @@ export class HttpHost {
   }
 
   async #serve(server: Server, request: IncomingMessage, response: ServerResponse): Promise<void> {
-    const { status, headers = {}, body } = server.listening ? await this.#answer(request) : closing;
+    const { status, headers = {}, body, bytes } = server.listening ? await this.#answer(request) : closing;
     response.statusCode = status;
     response.setHeader("content-type", "application/json; charset=utf-8");
     for (const [name, value] of Object.entries(headers)) response.setHeader(name, value);
     if (!server.listening) response.setHeader("connection", "close");
-    response.end(body);
+    response.end(bytes ?? body);
   }
 
   async #answer(request: IncomingMessage): Promise<HttpResponse> {
     const { method = "GET", url = "/", headers } = request;
     const path = decodedPath(url);
-    const refusal = refuseForeignOrigin(headers) ?? this.#options.guard?.(path, headers);
-    if (refusal) return refusal;
     const endpoint = this.#options.routes.find(method, path);
+    const refusal = !endpoint.checksSite && (refuseForeignOrigin(headers) ?? this.#options.guard?.(path, headers));
+    if (refusal) return refusal;
     const streamed = endpoint.handleStream?.(headers, request);
     if (streamed) return streamed;
     const body = await readBody(request, endpoint.bodyBytesMax);

@@ -4,6 +4,8 @@ import { type HttpRequest, type HttpResponse, jsonResponse } from "../ports/http
 
 export interface Endpoint {
   readonly bodyBytesMax: number;
+  /** As in `Route`. */
+  readonly checksSite?: boolean | undefined;
   /** Never rejects. */
   handle(request: HttpRequest): Promise<HttpResponse>;
   /** Reads the body as it arrives, with no limit but its own. Gives nothing, having read nothing, to leave it to `handle`. */

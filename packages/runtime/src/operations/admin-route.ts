@@ -31,6 +31,7 @@ const statuses: Readonly<Record<string, number>> = {
   not_found: 404,
   forbidden: 403,
   no_history: 409,
+  no_rows: 409,
   state_unavailable: 503,
 };
 

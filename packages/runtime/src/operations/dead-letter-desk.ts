@@ -26,6 +26,8 @@ export interface LetterFilter {
   readonly ids?: readonly string[] | undefined;
   readonly agent?: string | undefined;
   readonly queryId?: string | undefined;
+  /** Only the letters that name no agent, no query, or neither. */
+  readonly lacks?: "agent" | "query" | "both" | undefined;
   readonly reason?: string | undefined;
   /** Both in milliseconds since the epoch, and inclusive. */
   readonly since?: number | undefined;
@@ -59,15 +61,18 @@ export class DeadLetterDesk {
   async *find(filter: LetterFilter): AsyncGenerator<FoundLetter> {
     const { agent, queryId, reason, since = 0, until = Number.POSITIVE_INFINITY } = filter;
     const [afterName, afterId] = filter.after === undefined ? ["", -1] : placeOf(filter.after);
+    const { lacks } = filter;
     const places = filter.ids?.map(placeOf);
     for (const box of (await this.#boxes()).sort((a, b) => (a.name < b.name ? -1 : 1))) {
       if (box.name < afterName || (agent !== undefined && box.agent !== agent)) continue;
+      if ((lacks === "agent" || lacks === "both") && box.agent !== undefined) continue;
       const wanted = places?.filter(([name]) => name === box.name).map(([, id]) => id);
       if (wanted?.length === 0) continue;
       const from = Math.max(box.name === afterName ? afterId : -1, Math.min(...(wanted ?? [0])) - 1);
       const to = Math.max(...(wanted ?? [Number.POSITIVE_INFINITY]));
       for await (const letter of box.letters.list(from)) {
         if (letter.ref.id > to) break;
+        if ((lacks === "query" || lacks === "both") && letter.queryId !== undefined) continue;
         const isNamed = (queryId ?? letter.queryId) === letter.queryId && (reason ?? letter.reason) === letter.reason;
         if (isNamed && letter.at >= since && letter.at <= until && (wanted?.includes(letter.ref.id) ?? true)) {
           yield { id: `${box.name}-${letter.ref.id}`, box, letter };

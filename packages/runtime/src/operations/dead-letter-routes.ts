@@ -13,7 +13,8 @@ const pageBytesMax = 32 * 1024 * 1024;
 
 const text = z.string().min(1).optional();
 const time = z.coerce.number().optional();
-const filters = { agent: text, query_id: text, reason: text, since: time, until: time, after: text };
+const lacks = z.enum(["agent", "query", "both"]).optional();
+const filters = { agent: text, query_id: text, lacks, reason: text, since: time, until: time, after: text };
 const listing = z.strictObject({ ...filters, limit: z.coerce.number().int().min(1).max(pageLettersMax).default(100) });
 const choosing = z.strictObject({
   ...filters,

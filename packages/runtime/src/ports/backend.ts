@@ -2,7 +2,7 @@ import type { MetricSource } from "../operations/metrics.ts";
 import type { Clock, Random } from "./clock.ts";
 import type { HttpResponse, Route } from "./http.ts";
 import type { Publisher, Subscription } from "./messaging.ts";
-import type { StateStore } from "./state.ts";
+import type { StateIndex, StateStore } from "./state.ts";
 import type { Topics } from "./topics.ts";
 
 /** An MCP tool's result, unchecked. */
@@ -75,6 +75,7 @@ export interface LossRisk {
 /** Time, randomness and all I/O. Domain code reaches the world through this alone. */
 export interface Backend {
   readonly state: StateStore;
+  readonly stateIndex?: StateIndex | undefined;
   readonly publisher: Publisher;
   readonly topics?: Topics | undefined;
   readonly clock: Clock;

@@ -13,6 +13,8 @@ export interface HttpResponse {
   /** `content-type` is `application/json` unless set here. */
   readonly headers?: Readonly<Record<string, string>>;
   readonly body: string;
+  /** Sent in place of `body`. */
+  readonly bytes?: Uint8Array;
 }
 
 export interface Route {
@@ -21,6 +23,8 @@ export interface Route {
   readonly path: string;
   /** A longer body gets 413. The default is 1 MiB. */
   readonly bodyBytesMax?: number;
+  /** It checks Origin and Host itself, so the server lets through what it would otherwise refuse. */
+  readonly checksSite?: boolean;
   /** A throw gives a 500 that says nothing of the error. */
   handle(request: HttpRequest): Promise<HttpResponse>;
 }

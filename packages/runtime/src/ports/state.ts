@@ -4,6 +4,14 @@ export interface StoredValue {
   readonly version: string;
 }
 
+/** Looks across keys, which only some stores can. Versions are those that `get` gives. */
+export interface StateIndex {
+  /** The keys that begin with the prefix. */
+  list(prefix: string): Promise<[key: string, version: string][]>;
+  /** In the order of the keys, with null for one that is missing. No value is read. */
+  versions(keys: readonly string[]): Promise<(string | null)[]>;
+}
+
 /** The three single-key operations that every store has. Each call settles within the backend's own timeout. */
 export interface StateStore {
   /**

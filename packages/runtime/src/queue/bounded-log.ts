@@ -56,6 +56,17 @@ export class BoundedLog {
     return this.queue.commit({ finish: items, change: (_, finished) => finished.length });
   }
 
+  /** Every item appended since the time comes after this ID. It looks back from the end, twice as far at each step. */
+  async idBefore(at: number): Promise<number> {
+    const { open } = await this.queue.refresh();
+    for (let segments = 0; segments < open.number; segments = 2 * segments || 1) {
+      const id = (open.number - segments) * segmentSlots - 1;
+      const [first] = await this.queue.scan(id, { itemsMax: 1, bytesMax: 1 });
+      if (first && first.at < at) return id;
+    }
+    return -1;
+  }
+
   async #evict(): Promise<void> {
     for (;;) {
       const { items, bytes } = this.queue.latest;

@@ -11,7 +11,7 @@ import { postInProcess, postOverHttp } from "../router-request.ts";
 import { ServiceHost } from "../service-host.ts";
 import { EmbeddedBroker } from "./broker.ts";
 import { DatabaseFile } from "./database.ts";
-import { embeddedState } from "./state.ts";
+import { embeddedState, embeddedStateIndex } from "./state.ts";
 
 export interface EmbeddedOptions {
   /** The SQLite file, made if it is missing. A router and its agents share one, on a local disk. */
@@ -64,6 +64,7 @@ export function embedded(options: EmbeddedOptions): Backend {
     port === undefined ? undefined : new HttpHost({ host: address, port: checkedPort("port", port, 0), routes, guard });
   return {
     state: embeddedState(file),
+    stateIndex: embeddedStateIndex(file),
     publisher: broker,
     topics: broker,
     clock: systemClock,
