@@ -12,7 +12,7 @@ export interface RecordedChange {
   readonly op: Operation;
   /** The router asked for its event to be sent again. */
   readonly isDeferred: boolean;
-  listener(agent: string): Listener | undefined;
+  readonly listener: (agent: string) => Listener | undefined;
 }
 
 /** What the router knows of one row, from its memory or from the query's history. It holds none of the row's values. */

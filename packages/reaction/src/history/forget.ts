@@ -30,7 +30,10 @@ export async function forgetRow(tree: Tree, key: TypedKey): Promise<number> {
 
   async function eraseParts(parts: readonly string[]): Promise<void> {
     const [first = ""] = parts;
-    if (parts.length === 1) return void (await tree.rewrite(partFormat, first, (part) => eraseIn(part, first)));
+    if (parts.length === 1) {
+      await tree.rewrite(partFormat, first, (part) => eraseIn(part, first));
+      return;
+    }
     const row = { text: (await tree.textOf({ parts })) ?? "" };
     eraseIn(row, first);
     // It is also empty if an earlier call stopped halfway.

@@ -13,6 +13,8 @@ export interface Mark {
   readonly at: number;
   /** The size of everything before this point. */
   readonly bytes: number;
+  /** A gap of unknown length has begun, and no change has been kept since. */
+  readonly isInGap?: true | undefined;
 }
 
 /** Short text is held in place. Longer text is in documents of its own, which `parts` names in order. */
@@ -108,7 +110,7 @@ export function namesOf({ prefix, count }: Staged): string[] {
   return Array.from({ length: count }, (_, index) => `${prefix}-${index}`);
 }
 
-const mark = z.object({ offset: z.int(), at: z.number(), bytes: z.number() });
+const mark = z.object({ offset: z.int(), at: z.number(), bytes: z.number(), isInGap: z.literal(true).optional() });
 const body = z.union([z.object({ text: z.string() }), z.object({ parts: z.array(z.string()) })]);
 const range = z.tuple([z.number(), z.number()]).optional();
 const keys = z.object({ columns: z.array(z.string()), bits: z.string() }).optional();

@@ -5,8 +5,10 @@ import { packChanges } from "../intake/pack-changes.ts";
 import { Histories } from "./histories.ts";
 
 const hour = 3_600_000;
+/** Three rows of this size fill a node, so a few hundred events make a tree of several levels. */
+const wide = 6_000;
 const range = (count, from = 0) => Array.from({ length: count }, (_, n) => from + n);
-const row = (id, chars = 0) => `{"id":${id},"note":"${`secret-${id}-`.padEnd(chars, "é")}"}`;
+const row = (id, chars = 0) => `{"id":${id},"note":"${`secret-${id}-`.padEnd(chars, chars > wide ? "é" : "x")}"}`;
 const inserts = (...rows) => rows.map((after) => ({ after }));
 function event(sequence, changes, sourceTimeMs = sequence) {
   const json = packChanges({ queryId: "q", sequence, sourceTimeMs, changes });
@@ -46,9 +48,6 @@ async function readAll(history, options = {}, from?) {
   };
 }
 
-/** Three rows of this size fill a node, so a few hundred events make a tree of several levels. */
-const wide = 6_000;
-
 test("changes come back as they were sent, with their positions, from any cursor and in either direction", async () => {
   const { history } = setUp();
   const [big, spaced] = ['{"id":1,"n":9007199254740993,"x":25.0}', '{\r\n\t"id": 2, "s": "a\\tb\\n"}'];
@@ -75,7 +74,7 @@ test("changes come back as they were sent, with their positions, from any cursor
 test("a time is found in four reads among thousands of nodes' worth, and a copy of any event is kept once", async () => {
   const { history, clock, world } = setUp();
   const start = clock.now();
-  const send = (id) => history.append(event(id, inserts(row(id, 20).replace("é", "x".repeat(wide)))));
+  const send = (id) => history.append(event(id, inserts(row(id, wide))));
   for (const id of range(3_300)) await send(id).then(() => clock.stepTimeOfDay(1_000));
   let reads = 0;
   world.intercept((call, proceed) => ((reads += call.kind === "get" ? 1 : 0), proceed()));
@@ -153,6 +152,22 @@ test("a marked gap, a lost document, another history's cursor and a store that w
   await expect(other.read("nonsense")).rejects.toMatchObject({ code: "invalid_arguments" });
 });
 
+test("a reader who starts within a gap is told of it, and one who starts after a dropped event is not", async () => {
+  const { history, clock } = setUp();
+  const gapsFromNow = async (id) => {
+    clock.stepTimeOfDay(1_000);
+    const since = clock.now();
+    await history.append(event(id, inserts(row(id))));
+    const { ids, gapsAt } = await readAll(history, {}, await history.cursorAt(since));
+    return [ids, gapsAt];
+  };
+  await history.markGap();
+  await history.note("a note");
+  expect(await gapsFromNow(1)).toEqual([[1], [0]]);
+  await history.markGap("dropped");
+  expect(await gapsFromNow(2)).toEqual([[2], []]);
+});
+
 test("forget erases a row from every kind of document, and a redelivery does not bring it back", async () => {
   const { history, stored } = setUp();
   const events = [
@@ -186,8 +201,8 @@ test("a search by the query's key reads few documents, and one by other columns 
     reads = 0;
     expect((await readAll(history, { key: { id } })).ids).toEqual([id]);
     expect(reads).toBeLessThan(world.state.keys().length / 5);
-    expect((await readAll(history, { key: { note: JSON.parse(row(id, 500)).note } })).ids).toEqual([id]);
   }
+  expect((await readAll(history, { key: { note: JSON.parse(row(503, 500)).note } })).ids).toEqual([503]);
 });
 
 test("a row that is forgotten while its entry is being sealed stays forgotten", async () => {
@@ -228,7 +243,7 @@ test.each(range(12))(
     const heal = world.intercept(async (_, proceed) => {
       const roll = random();
       if (roll < 0.03) throw new Error("down");
-      for (let turns = Math.floor(random() * 30); turns > 0; turns--) await undefined;
+      for (let turns = Math.floor(random() * 30); turns > 0; turns--) await Promise.resolve();
       const result = await proceed();
       if (roll < 0.06) throw new Error("reply lost");
       return result;

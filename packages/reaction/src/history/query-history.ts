@@ -58,7 +58,10 @@ export class QueryHistory {
     await this.#writer.appendEvent(event, options);
   }
 
-  /** A reader who passes this point is told of a gap. `cause` is for the owner, and must hold no row. */
+  /**
+   * A reader who passes this point is told of a gap. Without a `cause` the gap lasts until the next change, so a reader
+   * who starts before then is told too. A `cause` is for the owner, and must hold no row.
+   */
   async markGap(cause = ""): Promise<void> {
     await this.#options.register();
     await this.#writer.appendText("gap", cause);

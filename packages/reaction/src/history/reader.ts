@@ -53,7 +53,13 @@ const scannedBytesMax = 16 * 1024 * 1024;
 export async function cursorAt(tree: Tree, head: Head, at: number): Promise<string> {
   const { id, floor } = head;
   if (floor.offset > 0 && floor.at >= at) return encodeCursor(id, { offset: 0, at: floor.at });
-  return encodeCursor(id, await markAt(tree, head, at));
+  const mark = await markAt(tree, head, at);
+  if (!mark.isInGap) return encodeCursor(id, mark);
+  const isWanted = ({ end }: Item, start: Mark): boolean => start.offset < mark.offset && end.offset > floor.offset;
+  for await (const { start, entry } of tree.walk(head, { isWanted, isNewestFirst: true })) {
+    if (entry.kind === "gap") return encodeCursor(id, start);
+  }
+  return encodeCursor(id, { offset: 0, at: floor.at });
 }
 
 async function markAt(tree: Tree, head: Head, at: number): Promise<Mark> {

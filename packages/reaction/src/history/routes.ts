@@ -73,7 +73,7 @@ export async function answerHistory(histories: Histories, request: HistoryReques
 
 export interface HistoryRouteParts {
   readonly histories: Histories;
-  hasQuery(queryId: string): boolean;
+  readonly hasQuery: (queryId: string) => boolean;
 }
 
 export function historyAdminRoutes({ histories, hasQuery }: HistoryRouteParts): AdminRoute[] {

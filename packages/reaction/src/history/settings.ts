@@ -16,7 +16,8 @@ const keepMsMin = 60_000;
 const keepMsMax = 3_650 * 86_400_000;
 
 /** NaN unless it is a number of bytes, or a number and a unit such as `MB` or `MiB`. */
-function sizeInBytes(size: string): number {
+function sizeInBytes(size: unknown): number {
+  if (typeof size !== "string") return typeof size === "number" && Number.isFinite(size) ? size : Number.NaN;
   const [, amount, prefix = "", binary] = /^(\d+(?:\.\d+)?) *(?:([kmgt])(i)?)?b?$/i.exec(size.trim()) ?? [];
   return Math.floor(Number(amount) * (binary ? 1024 : 1000) ** ["", "k", "m", "g", "t"].indexOf(prefix.toLowerCase()));
 }
@@ -36,7 +37,7 @@ function faultOf(value: unknown): string | undefined {
   const keepMs = typeof keep === "string" ? durationMs(keep) : Number.NaN;
   if (Number.isNaN(keepMs)) return "must say how long to keep changes, such as 7d or { keep: 7d, bytes: 64MiB }";
   if (keepMs < keepMsMin || keepMs > keepMsMax) return "must be from 1m to 3650d";
-  const isSizeGood = bytes === undefined || sizeInBytes(String(bytes)) >= bytesMin;
+  const isSizeGood = bytes === undefined || sizeInBytes(bytes) >= bytesMin;
   return isSizeGood ? undefined : "needs bytes to be a size from 64KiB up, such as 64MiB or 2GB";
 }
 
@@ -49,7 +50,7 @@ export const historySetting: z.ZodOptional<z.ZodType<HistorySetting>> = z
 export function historySettingsOf(setting: HistorySetting | undefined): HistorySettings | undefined {
   if (!setting || isOff(setting)) return undefined;
   const { keep, bytes = bytesMaxDefault } = fieldsOf(setting);
-  return { keepMs: durationMs(String(keep)), bytesMax: sizeInBytes(String(bytes)) };
+  return { keepMs: durationMs(String(keep)), bytesMax: sizeInBytes(bytes) };
 }
 
 /** The setting for queries that have none of their own. Throws a `ConfigError`. */

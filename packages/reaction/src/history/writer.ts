@@ -8,6 +8,7 @@ import {
   endOf,
   type Head,
   type Item,
+  type Mark,
   namesOf,
   partFormat,
   type Range,
@@ -187,7 +188,9 @@ function push(
   { count, at, bytes }: { count: number; at: number; bytes: number },
 ): void {
   const start = endOf(head);
-  const end = {
+  const beginsGap = fields.kind === "gap" && "text" in fields.body && fields.body.text === "";
+  const end: Mark = {
+    ...((beginsGap || (start.isInGap && fields.kind !== "changes")) && { isInGap: true }),
     offset: start.offset + count,
     at: Math.max(start.at, Math.floor(at)),
     bytes: start.bytes + bytes + entryOverheadBytes,
