@@ -1,7 +1,7 @@
 import { createServer } from "node:http";
 import { createAgent } from "drasi-agent-router/consumer";
 import { describe, expect, test } from "vitest";
-import "../../packages/consumer/src/subscriptions/model-where.ts";
+import "../../packages/consumer/src/subscriptions/where.ts";
 import { testScope } from "../support/index.ts";
 import { range, rig, routerId, subscriber } from "../support/rig.ts";
 

@@ -5,7 +5,6 @@ export const limits = {
   deliveryBytesMax: (40 * MiB) as number,
   instructionsBytesMax: (16 * KiB) as number,
   whereLengthMax: 2_000,
-  whereLevelsMax: 16,
   routerCallTimeoutMs: 10_000,
   /** How long a delivery is held for a pending intent to settle, before the answer is `retry`. */
   pendingHoldMs: 5_000,

@@ -83,7 +83,7 @@ async function compile(options: QueryOptions, agent: Pick<Declared, "onWake" | "
 
 async function withModelWhere(policy: Policy, text: string | undefined): Promise<Policy> {
   if (text === undefined) return policy;
-  const { joinModelWhere } = await import("./model-where.ts");
+  const { joinModelWhere } = await import("./where.ts");
   return { ...policy, where: joinModelWhere(policy.where, text) };
 }
 

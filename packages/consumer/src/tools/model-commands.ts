@@ -107,7 +107,7 @@ export class ModelCommands {
   }
 
   async #checkWhere(queryId: string, where: string): Promise<void> {
-    const named = (await import("../subscriptions/model-where.ts")).columnsOfModelWhere(where);
+    const named = (await import("../subscriptions/where.ts")).columnsOfModelWhere(where);
     expectColumns(named, (await this.#host.columns()).get(queryId));
   }
 

@@ -10,7 +10,7 @@ const isOperator = (name: string): boolean => !/^[a-z]/i.test(name);
 
 type Reads = Record<Side, Set<string>>;
 
-/** Throws a `SubscriptionError` that says what to write instead. */
+/** Throws a `WhereError` that says what to write instead. */
 export function columnsOfModelWhere(text: string): string[] {
   const { before, after } = compile(text).reads;
   return [...new Set([...after, ...before])];
