@@ -17,7 +17,7 @@ describe.each(clientKinds)("the official client, %s", (kind) => {
     const { rig, client, subscribe } = await start();
     rig.define("late", { title: "Late parcels", description: "Past their day." });
     const mimeType = "application/json";
-    expect(client.getServerCapabilities()).toEqual({ resources: { subscribe: true, listChanged: true } });
+    expect(client.getServerCapabilities()).toEqual({ resources: { subscribe: true, listChanged: true }, tools: {} });
     expect((await client.listResources()).resources).toEqual([
       { uri, name: "parcels", title: "parcels", mimeType },
       { uri: "drasi://query/late", name: "late", title: "Late parcels", description: "Past their day.", mimeType },

@@ -1,6 +1,7 @@
 import { once } from "node:events";
 import { type IncomingMessage, type OutgoingHttpHeaders, request } from "node:http";
 import { json } from "node:stream/consumers";
+import { MemoryStore } from "@drasi-agent-router/runtime";
 import { manualClock, recordingLogger, seededRandom } from "@drasi-agent-router/runtime/testing";
 import * as v2 from "@modelcontextprotocol/client";
 import { Client } from "@modelcontextprotocol/sdk/client/index.js";
@@ -30,8 +31,16 @@ export class GatewayRig {
 
   constructor(scope: Scope, settings: Partial<GatewaySettings> = {}) {
     const { clock, log, queries } = this;
-    const feed = { queries, read: () => this.read(), listen: (listener: FeedListener) => (this.listener = listener) };
-    this.gateway = createGateway({ feed, settings: { port: 0, ...settings }, clock, random: seededRandom(1), log });
+    const feed = {
+      queries,
+      read: () => this.read(),
+      changes(): never {
+        throw new Error("This feed has no history. Use a whole reaction.");
+      },
+      listen: (listener: FeedListener) => (this.listener = listener),
+    };
+    const [state, random] = [new MemoryStore(), seededRandom(1)];
+    this.gateway = createGateway({ feed, settings: { port: 0, ...settings }, state, clock, random, log });
     scope.defer(() => this.gateway.stop());
     this.define("parcels");
   }

@@ -1,3 +1,5 @@
+import type { ChangeLog } from "./changes/change-log.ts";
+
 /** A query as clients see it. */
 export interface LiveQuery {
   readonly id: string;
@@ -38,6 +40,8 @@ export interface FeedListener {
   /** Changes of the query were missed, or could not be rendered. */
   onGap(queryId: string): void;
   onQueriesChanged(): void;
+  /** A row's past has been erased, so the query's changes that are held for clients must not be sent. */
+  onForget(queryId: string): void;
 }
 
 /** Queries, their rows and their changes, with no word of MCP. */
@@ -46,5 +50,7 @@ export interface Feed {
   readonly queries: ReadonlyMap<string, LiveQuery>;
   /** Rejects with a `ReadError` unless it has the whole result. */
   read(queryId: string): Promise<Rows>;
+  /** The query's past changes. Always the same object for a query. */
+  changes(queryId: string): ChangeLog;
   listen(listener: FeedListener): void;
 }

@@ -1,5 +1,7 @@
 import {
   checkSqlSettings,
+  type HistorySetting,
+  historySetting,
   type LoadedQueries,
   loadQuerySource,
   nameSetting as name,
@@ -25,6 +27,7 @@ export interface QueryConfig extends SqlSettings {
   /** A tag for each column that needs one. */
   readonly provenance?: Readonly<Record<string, string>> | undefined;
   readonly allow?: readonly string[] | undefined;
+  readonly history?: HistorySetting | undefined;
 }
 
 const template = text.superRefine((source, context) => {
@@ -48,6 +51,7 @@ const queryConfig = z
     provenance: z.record(z.string(), name, { error: 'must hold indented "column: tag" lines' }).optional(),
     allow: names.optional(),
     key: names.optional(),
+    history: historySetting,
     ...sqlSettings,
     // This has no effect here. It lets the router and the reaction share a folder.
     usage: text.optional(),

@@ -11,7 +11,8 @@ const change = (sequence, ...changes) => read(packChanges({ queryId: "q", sequen
 function setUp(config, source = {}) {
   const [told, log, clock] = [[], recordingLogger(), manualClock()];
   const { configs } = loadQueries({ queries: { q: config } });
-  const feed = new QueryFeed({ configs, source, isFedByDrasi: true, clock, random: () => 0, log });
+  const histories = { toRead() {}, toWrite() {} };
+  const feed = new QueryFeed({ configs, source, histories, isFedByDrasi: true, clock, random: () => 0, log });
   feed.listen({
     onNotices: async ({ changes }) =>
       void told.push(...Array.from(changes, ({ operation, data }) => `${operation} ${data}`)),

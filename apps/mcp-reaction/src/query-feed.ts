@@ -1,12 +1,13 @@
 import { isDeepStrictEqual } from "node:util";
 import {
+  type Arrival,
   type ChangeEvent,
   type EventRecord,
   fingerprintOf,
   newEventRecord,
   type Outcome,
-  operations,
   type PackedEvent,
+  type QueryHistory,
   ReadError,
   type Refusal,
   type RowSource,
@@ -24,14 +25,18 @@ import {
   sleep,
   startSpan,
 } from "@drasi-agent-router/runtime";
-import { type Feed, type FeedListener, type LiveQuery, type Notice, type Rows } from "./feed.ts";
+import { ChangeLog } from "./changes/change-log.ts";
+import type { ReactionHistories } from "./changes/reaction-histories.ts";
+import { type Feed, type FeedListener, type LiveQuery, type Rows } from "./feed.ts";
 import type { ReactionMetrics } from "./metrics.ts";
+import { noticesOf, rowsOf } from "./notices.ts";
 import { Presenter } from "./presenter.ts";
 import type { QueryConfig } from "./query-config.ts";
 
 export interface QueryFeedOptions {
   readonly configs: ReadonlyMap<string, QueryConfig>;
   readonly source: RowSource;
+  readonly histories: Pick<ReactionHistories, "toRead" | "toWrite">;
   /** See `McpReactionOptions`. */
   readonly isFedByDrasi: boolean;
   readonly clock: Clock;
@@ -43,16 +48,22 @@ export interface QueryFeedOptions {
 /** One query's way through the feed. It outlives the query's file. */
 interface Lane {
   readonly read: () => Promise<Rows>;
+  readonly changes: ChangeLog;
   /** Of the events that this process has told of. */
   readonly told: EventRecord;
   /** By `monotonicMs`. A read that is under way counts as the latest possible. */
   lastReadMs?: number;
 }
 
-const operationNames = { i: "added", u: "updated", d: "deleted" } as const;
+/** How an event stands to those before it. `step` is how far its sequence is past the last. */
+interface Placed {
+  readonly arrival: Arrival;
+  readonly step: bigint;
+}
+
 const storeBackoff = { initialMs: 50, maxMs: 5_000 };
 
-/** Takes each query's events in turn: first to the source of rows, then to the listeners. */
+/** Takes each query's events in turn: first to the source of rows, then to its history, then to the listeners. */
 export class QueryFeed implements Feed {
   readonly queries: Map<string, LiveQuery> = new Map();
   readonly #options: QueryFeedOptions;
@@ -80,6 +91,7 @@ export class QueryFeed implements Feed {
       this.#shown.set(id, { config, presenter: new Presenter(id, config, this.#options.log) });
       this.queries.set(id, { id, title: config.title ?? id, description: config.description, allow: config.allow });
     }
+    for (const { changes } of this.#lanes.values()) changes.invalidate();
     for (const listener of this.#listeners) listener.onQueriesChanged();
     for (const [id, { config }] of earlier) {
       const now = this.#shown.get(id)?.config;
@@ -101,6 +113,16 @@ export class QueryFeed implements Feed {
     }
   }
 
+  changes(queryId: string): ChangeLog {
+    return this.#lane(queryId).changes;
+  }
+
+  /** Call once a row has been erased from the query's history. */
+  onForget(queryId: string): void {
+    this.#lanes.get(queryId)?.changes.invalidate();
+    for (const listener of this.#listeners) listener.onForget(queryId);
+  }
+
   onEvent(event: PackedEvent): Promise<Outcome> {
     const { source, metrics } = this.#options;
     const { queryId, sequence, trace } = event;
@@ -110,8 +132,8 @@ export class QueryFeed implements Feed {
       "drasi.sequence": sequence,
     });
     const take = async (): Promise<Outcome> => {
-      const outcome = await this.#store(queryId, () => source.take?.(event));
-      if (outcome.kind === "handled") await this.#tell(event, lane.told);
+      let outcome = await this.#store(queryId, () => source.take?.(event));
+      if (outcome.kind === "handled") outcome = await this.#pass(event, lane.told);
       // A refusal comes back to `onRefusal`, and is counted there.
       if (outcome.kind !== "refused") metrics?.countEvent(queryId, outcome.kind);
       return outcome;
@@ -125,7 +147,13 @@ export class QueryFeed implements Feed {
     log.warn({ queryId, reason, detail, sequence }, "Dropped a packed event.");
     if (queryId === undefined) return;
     await this.#turns.run(queryId, () => this.#store(queryId, () => source.miss?.(queryId)));
+    await this.onLoss(queryId);
+  }
+
+  /** Changes of the query were missed, so its history has a gap too. Never rejects. */
+  async onLoss(queryId: string): Promise<void> {
     this.gap(queryId);
+    await this.#turns.run(queryId, () => this.#write(queryId, (history) => history.markGap()));
   }
 
   /** Gives back to the broker any event that is waiting for the store. */
@@ -148,13 +176,35 @@ export class QueryFeed implements Feed {
     return { kind: "deferred", reason: "stopping" };
   }
 
-  async #tell(event: PackedEvent, told: EventRecord): Promise<void> {
-    const { isFedByDrasi, log } = this.#options;
+  /** Writes to the query's history, if it has one now. */
+  async #write(queryId: string, write: (history: QueryHistory) => Promise<void>): Promise<Outcome> {
+    const history = this.#options.histories.toWrite(queryId);
+    if (!history) return { kind: "handled" };
+    const outcome = await this.#store(queryId, () => write(history));
+    this.#lane(queryId).changes.onAppended();
+    return outcome;
+  }
+
+  /** Passes an event on, unless it is a repeat. */
+  async #pass(event: PackedEvent, told: EventRecord): Promise<Outcome> {
+    const { isFedByDrasi } = this.#options;
     const { queryId, sequence } = event;
     const step = isFedByDrasi && told.sequence !== undefined ? BigInt(sequence) - BigInt(told.sequence) : 1n;
     const arrival = recordEvent(told, event, fingerprintOf(event, rowsOf(event)), isFedByDrasi);
+    if (arrival === "repeat") return { kind: "handled" };
+    const outcome = await this.#write(queryId, async (history) => {
+      if (step > 1n || arrival === "restart") await history.markGap();
+      await history.append(event);
+    });
+    if (outcome.kind === "handled") await this.#tell(event, { arrival, step });
+    return outcome;
+  }
+
+  async #tell(event: PackedEvent, { arrival, step }: Placed): Promise<void> {
+    const { log } = this.#options;
+    const { queryId, sequence } = event;
     const presenter = this.#shown.get(queryId)?.presenter;
-    if (arrival === "repeat" || !presenter) return;
+    if (!presenter) return;
     if (step > 1n || arrival === "restart" || (event.kind === "control" && event.signal === "bootstrapCompleted"))
       this.gap(queryId);
     const failures: string[] = [];
@@ -193,9 +243,7 @@ export class QueryFeed implements Feed {
   }
 
   #presenter(queryId: string): Presenter {
-    const shown = this.#shown.get(queryId);
-    if (!shown) throw new ReadError("unavailable", "Query not found");
-    return shown.presenter;
+    return this.#shown.get(queryId)?.presenter ?? notFound();
   }
 
   /** Tells the query's subscribers to read again. */
@@ -210,8 +258,15 @@ export class QueryFeed implements Feed {
   }
 
   #lane(queryId: string): Lane {
+    const { clock, histories, log } = this.#options;
     const lane = this.#lanes.get(queryId) ?? {
       read: freshReads(() => this.#readOnce(queryId)),
+      changes: new ChangeLog({
+        clock,
+        history: () => histories.toRead(queryId) ?? notFound(),
+        present: (row) => this.#presenter(queryId).row(row),
+        onReadFailure: (cause) => log.warn({ queryId, cause }, "Could not read a query's history."),
+      }),
       told: newEventRecord("whole"),
     };
     this.#lanes.set(queryId, lane);
@@ -219,34 +274,6 @@ export class QueryFeed implements Feed {
   }
 }
 
-function* rowsOf(event: PackedEvent): Generator<{
-  operation: Notice["operation"];
-  position: number;
-  before: string | undefined;
-  after: string | undefined;
-}> {
-  if (event.kind !== "change") return;
-  for (const operation of operations) {
-    const changes = event.changes[operation];
-    for (let position = 0; position < changes.length; position++) {
-      yield {
-        operation: operationNames[operation],
-        position,
-        before: changes.before(position),
-        after: changes.after(position),
-      };
-    }
-  }
-}
-
-function* noticesOf(event: ChangeEvent, presenter: Presenter, failures: string[]): Generator<Notice> {
-  for (const { operation, position, before, after } of rowsOf(event)) {
-    let data: string | undefined;
-    try {
-      data = presenter.data(operation, before, after);
-    } catch (error) {
-      failures.push(`For ${operation} row ${position}, the template ${describeError(error)}.`);
-    }
-    if (data !== undefined) yield { operation, data };
-  }
+function notFound(): never {
+  throw new ReadError("unavailable", "Query not found");
 }

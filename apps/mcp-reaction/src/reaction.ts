@@ -2,6 +2,7 @@ import {
   Attachment,
   type AttachmentOptions,
   defaultReadLimits,
+  type HistorySetting,
   KeptRows,
   type QuerySource,
   querySubscription,
@@ -15,7 +16,17 @@ import {
   viewService,
   warnOfExtensions,
 } from "@drasi-agent-router/reaction";
-import { type Backend, ConfigError, type Logger, type Subscription, silentLogger } from "@drasi-agent-router/runtime";
+import {
+  type Backend,
+  ConfigError,
+  guarded,
+  type Logger,
+  MemoryStore,
+  type Subscription,
+  silentLogger,
+} from "@drasi-agent-router/runtime";
+import { historyRoutes, historySettingsFor } from "./changes/history-wiring.ts";
+import { ReactionHistories } from "./changes/reaction-histories.ts";
 import { createGateway } from "./gateway/gateway.ts";
 import type { GatewaySettings } from "./gateway/settings.ts";
 import { ReactionMetrics } from "./metrics.ts";
@@ -40,6 +51,12 @@ export type McpReactionOptions = QuerySource<QueryConfig> & {
   readonly isFedByDrasi?: boolean | undefined;
   readonly readBytesMax?: number | undefined;
   readonly readTimeoutMs?: number | undefined;
+  /** The history of each query that does not set its own. */
+  readonly history?: HistorySetting | undefined;
+  /** Guards the routes under `/admin`, which are beside the events' routes. */
+  readonly adminToken?: string | undefined;
+  /** False if the backend's store must never be called. Webhook subscriptions are then kept in memory. */
+  readonly hasStore?: boolean | undefined;
   readonly log?: Logger | undefined;
 };
 
@@ -55,7 +72,7 @@ const intakeOptions = { allowNullBefore: true };
 
 /** Throws a `ConfigError` for a bad query or setting. */
 export function createMcpReaction(options: McpReactionOptions): McpReaction {
-  const { backend, isFedByDrasi = false, log = silentLogger } = options;
+  const { backend, isFedByDrasi = false, hasStore = true, log = silentLogger } = options;
   const { clock, random } = backend;
   const { configs, watch } = loadQueries(options);
   const metrics = new ReactionMetrics();
@@ -67,11 +84,16 @@ export function createMcpReaction(options: McpReactionOptions): McpReaction {
     storage: backend,
     storageKey: (queryHash) => `drasi-mcp-reaction:sql:${queryHash}`,
     taker,
-    onRowsReplaced: (queryId) => taker.onGap(queryId),
+    onRowsReplaced: (queryId) => feed.gap(queryId),
   });
   const source = withSqlRows(rowSourceOf(options), sql, options.readBytesMax ?? defaultReadLimits.bytesMax);
-  const feed: QueryFeed = new QueryFeed({ configs, source, isFedByDrasi, clock, random, log, metrics });
-  const gateway = createGateway({ feed, settings: options.gateway ?? {}, clock, random, log });
+  const state = hasStore ? backend.state : new MemoryStore();
+  const hasQuery = (queryId: string): boolean => configs.has(queryId);
+  const settingsOf = historySettingsFor({ configs, fallback: options.history, hasStore, log });
+  const histories = new ReactionHistories({ storage: { state, clock, random }, log, hasQuery, settingsOf });
+  const feed: QueryFeed = new QueryFeed({ configs, source, histories, isFedByDrasi, clock, random, log, metrics });
+  const gateway = createGateway({ feed, settings: options.gateway ?? {}, state, clock, random, log });
+  const adminRoutes = historyRoutes({ histories, hasQuery, onForget: (queryId) => feed.onForget(queryId) });
   metrics.mirror(gateway.counters);
   const attachment = attachmentOf(options, { ...sources, taker }, feed);
   const subscriptionTo = (queryId: string): Subscription =>
@@ -85,7 +107,10 @@ export function createMcpReaction(options: McpReactionOptions): McpReaction {
     });
   const tenancy = backend.register({
     subscriptions: Array.from(configs.keys(), subscriptionTo),
-    routes: [unknownQueryRoute((refusal) => feed.onRefusal(undefined, refusal))],
+    routes: [
+      unknownQueryRoute((refusal) => feed.onRefusal(undefined, refusal)),
+      ...guarded(adminRoutes, { token: options.adminToken, isLocal: backend.isLocal, log }),
+    ],
     metrics: metrics.registry,
     async prepare() {
       for (const queryId of configs.keys()) await source.open?.(queryId);
@@ -98,10 +123,12 @@ export function createMcpReaction(options: McpReactionOptions): McpReaction {
     },
     async start() {
       await tenancy.start();
+      histories.start();
       await gateway.start();
       const subscribe = (queryId: string): boolean => tenancy.subscribe(subscriptionTo(queryId));
       const onChange = (): void => {
         feed.followConfigs();
+        histories.follow();
         attachment?.follow();
         sql.follow();
       };
@@ -121,7 +148,7 @@ export function createMcpReaction(options: McpReactionOptions): McpReaction {
       watch?.stop();
       feed.stop();
       await Promise.all([attachment?.stop(), sql.stop()]);
-      await tenancy.stop(() => gateway.stop());
+      await tenancy.stop(async () => void (await Promise.all([gateway.stop(), histories.stop()])));
     },
   };
 }
@@ -137,7 +164,7 @@ function resultTaker({ backend, log = silentLogger }: McpReactionOptions, feed: 
       return event.kind === "refused" ? event : feed().onEvent(event);
     },
     onRefusal: (queryId, refusal) => feed().onRefusal(queryId, refusal),
-    onGap: (queryId) => feed().gap(queryId),
+    onGap: (queryId) => void feed().onLoss(queryId),
   };
 }
 

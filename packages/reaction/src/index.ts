@@ -35,7 +35,7 @@ export {
 export { eventRoute, type Outcome, querySubscription, unknownQueryRoute } from "./sources/dapr/query-subscription.ts";
 export { intakeLimits, type Refusal, type RefusalReason, unknownQuery } from "./intake/refusal.ts";
 export { SequenceWatch } from "./intake/sequence-watch.ts";
-export { type EventRecord, fingerprintOf, newEventRecord, recordEvent } from "./rows/event-record.ts";
+export { type Arrival, type EventRecord, fingerprintOf, newEventRecord, recordEvent } from "./rows/event-record.ts";
 export { KeptRows } from "./rows/kept-rows.ts";
 export { keyHashOfRow } from "./rows/key-index.ts";
 export { TimeSlice } from "./rows/time-slice.ts";

@@ -57,6 +57,7 @@ export { type Span, startSpan, traceparentOf } from "./operations/tracing.ts";
 export { secretMatcher } from "./secret.ts";
 export { isLoopback, refuseOtherSite } from "./backends/browser-guard.ts";
 export { type RouteServer, routeServer } from "./backends/route-server.ts";
+export { MemoryStore } from "./backends/memory/store.ts";
 export { readBody } from "./backends/request-body.ts";
 export { freshReads } from "./storage/fresh-reads.ts";
 export {

@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import type { Clock } from "@drasi-agent-router/runtime";
-import { getOAuthProtectedResourceMetadataUrl } from "@modelcontextprotocol/server";
+import { type AuthInfo, getOAuthProtectedResourceMetadataUrl } from "@modelcontextprotocol/server";
 import { createRemoteJWKSet, errors, type JWTPayload, type JWTVerifyGetKey, jwtVerify } from "jose";
 import type { LiveQuery } from "../feed.ts";
 import { Refusal } from "./refusal.ts";
@@ -18,18 +18,27 @@ export interface Principal {
 export interface Auth {
   /** Rejects with a `Refusal`. */
   identify(authorization: string | undefined): Promise<Principal>;
+  /** A digest of what vouches for a name: its token, or the issuer of JWTs. Nothing if nobody can have that name. */
+  credentialOf(name: string): string | undefined;
   /** Protected-resource metadata (RFC 9728), and where clients find it. */
   readonly metadata?: { readonly url: string; document(queries: Iterable<LiveQuery>): object };
 }
 
 const scopePrefix = "scope:";
 
-export function maySee(principal: Principal, query: LiveQuery | undefined): query is LiveQuery {
+export function maySee(principal: Pick<Principal, "grants">, query: LiveQuery | undefined): query is LiveQuery {
   return query !== undefined && (query.allow?.some((entry) => principal.grants.includes(entry)) ?? true);
 }
 
+/** How a principal's name reaches the SDK's handlers. The token stays with us. */
+export function authInfoOf(name: string | undefined): AuthInfo | undefined {
+  return name === undefined ? undefined : { token: "", clientId: name, scopes: [] };
+}
+
 export function createAuth(settings: AuthSettings | undefined, clock: Clock): Auth {
-  if (settings === undefined) return { identify: async () => ({ name: undefined, grants: [] }) };
+  if (settings === undefined) {
+    return { identify: async () => ({ name: undefined, grants: [] }), credentialOf: () => undefined };
+  }
   return "jwt" in settings ? jwtAuth(settings.jwt, clock) : tokenAuth(settings.tokens);
 }
 
@@ -41,11 +50,13 @@ function bearerOf(authorization = ""): string {
 
 const badToken = (): Refusal => new Refusal("bad_token", "The token is not valid for this server.");
 
+const digest = (text: string): string => createHash("sha256").update(text).digest("hex");
+
 /** Tokens are looked up by digest, so the time that it takes says nothing of them. */
 function tokenAuth(tokens: Readonly<Record<string, string>>): Auth {
-  const digest = (token: string): string => createHash("sha256").update(token).digest("hex");
   const names = new Map(Object.entries(tokens).map(([name, token]) => [digest(token), name]));
   return {
+    credentialOf: (name) => (Object.hasOwn(tokens, name) ? digest(JSON.stringify([name, tokens[name]])) : undefined),
     async identify(authorization) {
       const name = names.get(digest(bearerOf(authorization)));
       if (name === undefined) throw badToken();
@@ -63,6 +74,7 @@ function jwtAuth({ issuer, audience, jwksUrl, resourceUrl = audience, scopes }: 
       throw new Refusal("keys_unavailable", "The issuer's keys could not be fetched. Try again.");
     });
   return {
+    credentialOf: () => digest(JSON.stringify({ issuer, audience })),
     metadata: {
       url: getOAuthProtectedResourceMetadataUrl(new URL(resourceUrl)),
       document(queries) {

@@ -29,10 +29,7 @@ export class Backlog {
     this.waitingBytes -= frames.weight;
     this.#sentBytes += frames.weight;
     // The last one stays whatever its size, so a client that missed nothing can always resume.
-    while (this.#sentBytes > this.#replayBytesMax && this.#oldest < this.#next - 1) {
-      this.#sentBytes -= (this.#frames[this.#oldest] as Frames).weight;
-      this.#frames[this.#oldest++] = undefined;
-    }
+    while (this.#sentBytes > this.#replayBytesMax && this.#oldest < this.#next - 1) this.#dropOldest();
     if (this.#oldest > 64 && this.#oldest * 2 > this.#frames.length) {
       this.#frames = this.#frames.slice(this.#oldest);
       this.#next -= this.#oldest;
@@ -49,6 +46,12 @@ export class Backlog {
     return waiting.filter(matches);
   }
 
+  /** Lets go of the latest sent frames that match and of all before them, so that a resume from there gets gaps. */
+  dropSent(matches: (frames: Frames) => boolean): void {
+    const latest = this.#frames.findLastIndex((frames, at) => at < this.#next && frames && matches(frames));
+    while (this.#oldest <= latest) this.#dropOldest();
+  }
+
   /** Finds the latest sent frames for which `find` gives something, and makes all that followed them wait again. */
   rewind<T>(find: (frames: Frames) => T | undefined): T | undefined {
     for (let at = this.#next - 1, bytes = 0; at >= this.#oldest; at--) {
@@ -63,5 +66,10 @@ export class Backlog {
       bytes += frames.weight;
     }
     return undefined;
+  }
+
+  #dropOldest(): void {
+    this.#sentBytes -= (this.#frames[this.#oldest] as Frames).weight;
+    this.#frames[this.#oldest++] = undefined;
   }
 }

@@ -15,6 +15,7 @@ export function readGatewaySettings(environment: Environment): GatewaySettings {
     twins: (text("MCP_TWINS")?.toLowerCase() ?? "sse") as GatewaySettings["twins"],
     allowedHosts: listOf(text("MCP_ALLOWED_HOSTS")),
     allowedOrigins: listOf(text("MCP_ALLOWED_ORIGINS")),
+    webhookTrustedOrigins: listOf(text("MCP_WEBHOOK_TRUSTED_ORIGINS")),
     tls: readTls(environment),
     auth: readAuth(environment),
   });

@@ -10,7 +10,7 @@ import { RateLimit } from "./rate-limit.ts";
 import type { Counters } from "./refusal.ts";
 import { completeSettings, type GatewaySettings } from "./settings.ts";
 
-export interface GatewayOptions extends Omit<HubOptions, "settings"> {
+export interface GatewayOptions extends Omit<HubOptions, "settings" | "auth"> {
   readonly settings?: Partial<GatewaySettings> | undefined;
 }
 
@@ -33,8 +33,9 @@ const keepAliveMs = 75_000;
 export function createGateway(options: GatewayOptions): Gateway {
   const { feed, clock, log } = options;
   const settings = completeSettings(options.settings ?? {});
-  const hub = new Hub({ ...options, settings });
-  const guards = { hub, auth: createAuth(settings.auth, clock), rateLimit: new RateLimit(clock, settings) };
+  const auth = createAuth(settings.auth, clock);
+  const hub = new Hub({ ...options, settings, auth });
+  const guards = { hub, auth, rateLimit: new RateLimit(clock, settings) };
   const server = serverFor(settings, (request, response) => void guard(guards, request, response));
   server.keepAliveTimeout = keepAliveMs;
   feed.listen(hub);
@@ -50,8 +51,10 @@ export function createGateway(options: GatewayOptions): Gateway {
   async function listen(): Promise<void> {
     const { host, port } = settings;
     hub.onQueriesChanged();
-    await once(server.listen({ host, port, backlog: pendingConnectionsMax }), "listening").catch((error) => {
+    await hub.events.start();
+    await once(server.listen({ host, port, backlog: pendingConnectionsMax }), "listening").catch(async (error) => {
       listening = undefined;
+      await hub.events.stop();
       const cause = error.code === "EADDRINUSE" ? "the port is in use" : error.code;
       throw new ConfigError(`Cannot listen for MCP on ${host} port ${port}: ${cause}.`);
     });
@@ -82,7 +85,7 @@ export function createGateway(options: GatewayOptions): Gateway {
       const closed = new Promise((resolve) => server.close(resolve));
       hub.closeAll();
       server.closeAllConnections();
-      await closed;
+      await Promise.all([closed, hub.events.stop()]);
     },
   };
 }

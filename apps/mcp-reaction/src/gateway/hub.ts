@@ -1,7 +1,8 @@
-import type { Clock, Logger, Random } from "@drasi-agent-router/runtime";
+import type { Clock, Logger, Random, StateStore } from "@drasi-agent-router/runtime";
 import type { Feed, FeedListener, LiveQuery, Notices } from "../feed.ts";
-import { maySee, type Principal } from "./auth.ts";
+import { type Auth, maySee, type Principal } from "./auth.ts";
 import { Channel } from "./channel.ts";
+import { EventService } from "./events/event-service.ts";
 import { type Counters, Refusal } from "./refusal.ts";
 import { Session, type SessionHost, type Transport } from "./session.ts";
 import type { GatewaySettings } from "./settings.ts";
@@ -10,6 +11,9 @@ import { SharedResults } from "./shared-results.ts";
 export interface HubOptions {
   readonly feed: Feed;
   readonly settings: GatewaySettings;
+  readonly auth: Auth;
+  /** For webhook subscriptions. */
+  readonly state: StateStore;
   readonly clock: Clock;
   readonly random: Random;
   readonly log: Logger;
@@ -23,6 +27,7 @@ export class Hub implements FeedListener, SessionHost {
   readonly clock: Clock;
   readonly log: Logger;
   readonly results: SharedResults;
+  readonly events: EventService;
   readonly #random: Random;
   readonly #sessions = new Map<string, Session>();
   readonly #sessionCounts = new Map<string | undefined, number>();
@@ -30,12 +35,14 @@ export class Hub implements FeedListener, SessionHost {
   #knownQueries: ReadonlyMap<string, LiveQuery> = new Map();
   #opened = 0;
 
-  constructor({ feed, settings, clock, random, log }: HubOptions) {
+  constructor({ feed, settings, auth, state, clock, random, log }: HubOptions) {
     this.feed = feed;
     this.settings = settings;
     this.clock = clock;
     this.log = log;
     this.results = new SharedResults(clock, settings.readBufferBytesMax);
+    const storage = { state, clock, random };
+    this.events = new EventService({ feed, settings, auth, storage, log, counters: this.counters });
     this.#random = random;
   }
 
@@ -103,6 +110,10 @@ export class Hub implements FeedListener, SessionHost {
     this.#channels.get(queryId)?.gap();
   }
 
+  onForget(queryId: string): void {
+    for (const session of this.#sessions.values()) session.discard(queryId);
+  }
+
   /** A session is told only if its own list differs. */
   onQueriesChanged(): void {
     const [before, now] = [this.#knownQueries, new Map(this.feed.queries)];
@@ -117,9 +128,14 @@ export class Hub implements FeedListener, SessionHost {
       if (changed.some((id) => shown(before.get(id)) !== shown(now.get(id)))) session.tellListChanged();
     }
     for (const id of changed) if (!now.has(id)) this.#channels.delete(id);
+    this.events.followQueries();
   }
 
   #revoke(session: Session): void {
+    const { transport } = session;
+    if (transport.kind === "events" && !maySee(session.principal, this.feed.queries.get(transport.queryId))) {
+      session.close("revoked");
+    }
     for (const id of session.channels.keys()) {
       if (!maySee(session.principal, this.feed.queries.get(id))) session.unsubscribe(id, true);
     }

@@ -6,14 +6,13 @@ import {
   ProtocolError,
   type ReadResourceResult,
   ResourceNotFoundError,
-  Server,
+  type Server,
 } from "@modelcontextprotocol/server";
-import manifest from "../../../../package.json" with { type: "json" };
+import { checkAccess } from "./access.ts";
 import type { Answer } from "./answer.ts";
 import { maySee, type Principal } from "./auth.ts";
 import { uriPrefix } from "./frames.ts";
 import type { Hub } from "./hub.ts";
-import { countRefusal } from "./refusal.ts";
 import type { Session } from "./session.ts";
 
 /** One POST, as its handlers see it. */
@@ -33,19 +32,14 @@ function queryIdOf({ feed }: Hub, principal: Principal, uri: string): string {
 /** Returns the query's ID. A query that the principal may not see gets the very answer that a missing one does. */
 export function findQuery(hub: Hub, principal: Principal, uri: string): string {
   const id = queryIdOf(hub, principal, uri);
-  const exists = hub.feed.queries.has(id);
-  if (maySee(principal, hub.feed.queries.get(id))) return id;
-  const reason = exists ? "denied_query" : "unknown_query";
-  countRefusal(hub.counters, reason);
-  hub.log.info({ audit: "refuse", reason, principal: principal.name, queryId: exists ? id : undefined }, "MCP audit");
+  if (checkAccess(hub, principal, id)) return id;
   throw new ResourceNotFoundError(uri, "Query not found");
 }
 
-/** A server for one HTTP request. All that outlasts the request is in the session. */
-export function resourceServer(asked: Asked, session?: Session): Server {
+/** All that outlasts the request is in the session. */
+export function serveResources(server: Server, asked: Asked, session?: Session): void {
   const { hub, principal } = asked;
-  const capabilities = { resources: { subscribe: true, listChanged: true } };
-  const server = new Server({ name: manifest.name, version: manifest.version }, { capabilities });
+  server.registerCapabilities({ resources: { subscribe: true, listChanged: true } });
   server.setRequestHandler("resources/list", () => {
     hub.log.info({ audit: "list", principal: principal.name }, "MCP audit");
     const resources = [...hub.feed.queries.values()]
@@ -55,7 +49,7 @@ export function resourceServer(asked: Asked, session?: Session): Server {
   });
   server.setRequestHandler("resources/templates/list", () => ({ resourceTemplates: [] }));
   server.setRequestHandler("resources/read", ({ params }) => read(asked, params.uri));
-  if (!session) return server;
+  if (!session) return;
   server.setRequestHandler("resources/subscribe", ({ params }) => {
     hub.subscribe(session, findQuery(hub, principal, params.uri));
     return {};
@@ -64,7 +58,6 @@ export function resourceServer(asked: Asked, session?: Session): Server {
     session.unsubscribe(queryIdOf(hub, principal, params.uri));
     return {};
   });
-  return server;
 }
 
 async function read({ hub, principal, answer }: Asked, uri: string): Promise<ReadResourceResult> {

@@ -10,9 +10,13 @@ import { after, answerFrame, type Frames, gapFrame, listChangedFrame, type Shape
 import type { Counters } from "./refusal.ts";
 import type { GatewaySettings } from "./settings.ts";
 
-/** Only a `streamable` session outlives its stream. A `listen` is one `subscriptions/listen` request. */
+/**
+ * Only a `streamable` session outlives its stream. A `listen` is one `subscriptions/listen` request, and an `events` is
+ * one `events/stream` request, whose frames the SDK makes.
+ */
 export type Transport =
   | { readonly kind: "streamable" | "sse" }
+  | { readonly kind: "events"; readonly queryId: string; onClose(): void }
   | { readonly kind: "listen"; readonly id: string | number; readonly wantsListChanged: boolean };
 
 export interface SessionHost {
@@ -103,12 +107,31 @@ export class Session implements Subscriber {
     );
   }
 
+  /** For an `events` session. Gives false if the caller should wait for the response to drain. */
+  write(frame: Uint8Array): boolean {
+    this.#stream?.write(frame);
+    return this.#stream?.blockedSinceMs === undefined;
+  }
+
+  /** Gives up the query's changes that wait or are kept for a resume. */
+  discard(queryId: string): void {
+    const { transport } = this;
+    // What waits for a slow client is the SDK's to hold. The client comes back with its cursor, and loses nothing.
+    if (transport.kind === "events" && transport.queryId === queryId && this.#stream?.blockedSinceMs !== undefined) {
+      return this.close("forget");
+    }
+    const isChange = (frames: Frames): boolean => frames.kind === "changes" && frames.queryId === queryId;
+    this.#backlog.dropSent(isChange);
+    if (this.#backlog.drop(isChange).length > 0) this.tellGap(queryId);
+  }
+
   tellGap(queryId: string): void {
     this.send(this.#gap(queryId));
   }
 
   tellListChanged(): void {
-    if (this.transport.kind === "listen" && !this.transport.wantsListChanged) return;
+    const { transport } = this;
+    if (transport.kind === "events" || (transport.kind === "listen" && !transport.wantsListChanged)) return;
     this.send(listChangedFrame(this.#eventId()));
   }
 
@@ -153,6 +176,7 @@ export class Session implements Subscriber {
     for (const channel of this.channels.values()) channel.subscribers.delete(this);
     this.channels.clear();
     for (const answer of this.#unwritten) answer.release();
+    if (this.transport.kind === "events") this.transport.onClose();
     this.#host.forget(this);
     this.audit("close", { reason });
   }

@@ -23,7 +23,9 @@ type Limit =
   | "bodyBytesMax"
   | "bufferBytesMax"
   | "readBufferBytesMax"
-  | "replayBytesMax";
+  | "replayBytesMax"
+  | "eventSubscriptionsMax"
+  | "webhookTtlMs";
 
 export const limits: Readonly<Record<Limit, readonly [variable: string, fallback: number]>> = {
   heartbeatMs: ["MCP_HEARTBEAT_MS", 15_000],
@@ -36,6 +38,8 @@ export const limits: Readonly<Record<Limit, readonly [variable: string, fallback
   bufferBytesMax: ["MCP_BUFFER_BYTES_MAX", 33_554_432],
   readBufferBytesMax: ["MCP_READ_BUFFER_BYTES_MAX", 67_108_864],
   replayBytesMax: ["MCP_REPLAY_BYTES_MAX", 2_097_152],
+  eventSubscriptionsMax: ["MCP_EVENT_SUBSCRIPTIONS_MAX", 4_000],
+  webhookTtlMs: ["MCP_WEBHOOK_TTL_MS", 3_600_000],
 };
 
 const twinChoices = ["sse", "always", "never"] as const;
@@ -47,6 +51,8 @@ export interface GatewaySettings extends Readonly<Record<Limit, number>> {
   readonly allowedHosts: readonly string[];
   /** Origins of web pages that may call, such as `https://app.example`. */
   readonly allowedOrigins: readonly string[];
+  /** Origins to which a webhook may go although they are private addresses, or have no TLS. */
+  readonly webhookTrustedOrigins: readonly string[];
   /** PEM text. */
   readonly tls: { readonly cert: string; readonly key: string } | undefined;
   readonly auth: AuthSettings | undefined;
@@ -80,7 +86,16 @@ export function completeSettings(given: Partial<GatewaySettings>): GatewaySettin
     allowedOrigins: allowedOrigins.map(
       (origin) => urlOf("MCP_ALLOWED_ORIGINS", origin, "http or https origins").origin,
     ),
+    webhookTrustedOrigins: (given.webhookTrustedOrigins ?? []).map(trustedOrigin),
   };
+}
+
+/** A path or a wildcard is refused, since the whole origin would be trusted, or none. */
+function trustedOrigin(text: string): string {
+  const [variable, wanted] = ["MCP_WEBHOOK_TRUSTED_ORIGINS", "whole origins, such as http://127.0.0.1:9000"];
+  const { origin, href } = urlOf(variable, text, wanted);
+  if (href === `${origin}/` && !origin.includes("*")) return origin;
+  throw new ConfigError(`${variable} must hold ${wanted}.`);
 }
 
 function checkAuth(auth: AuthSettings): void {

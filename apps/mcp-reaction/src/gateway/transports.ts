@@ -1,20 +1,25 @@
+import { once } from "node:events";
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { pipeline } from "node:stream/promises";
 import {
   createMcpHandler,
   isInitializeRequest,
   isLegacyRequest,
+  type McpServer,
   ProtocolError,
+  Server,
   type SubscriptionFilter,
   WebStandardStreamableHTTPServerTransport,
 } from "@modelcontextprotocol/server";
 import { Answer } from "./answer.ts";
-import type { Principal } from "./auth.ts";
+import { authInfoOf, type Principal } from "./auth.ts";
 import { type Hub, unknownSession } from "./hub.ts";
 import { Refusal } from "./refusal.ts";
-import { findQuery, resourceServer } from "./resources.ts";
+import { findQuery, serveResources } from "./resources.ts";
 import { byteLengthOf } from "./result-text.ts";
+import { serverInfo } from "./server-info.ts";
 import type { Session } from "./session.ts";
+import { serveTools } from "./tools/tools.ts";
 
 /** A request that has passed the guards. */
 export interface Exchange {
@@ -96,20 +101,66 @@ async function serveStreamable(post: Post): Promise<void> {
 }
 
 async function replyLegacy(post: Post, session?: Session): Promise<Response> {
-  const server = resourceServer(post, session);
+  const server = new Server(serverInfo);
+  serveResources(server, post, session);
+  serveTools(server, post);
   const transport = new WebStandardStreamableHTTPServerTransport({ enableJsonResponse: true });
   await server.connect(transport);
   return transport.handleRequest(webRequest(post), { parsedBody: post.body }).finally(() => void server.close());
 }
 
-/** 2026-07-28. The SDK checks a `subscriptions/listen` and words its acknowledgement, and then the stream is ours. */
+/** 2026-07-28, the only version that has MCP Events. */
 async function serveModern(post: Post): Promise<void> {
-  const { hub, principal, response, body: parsedBody } = post;
-  const handler = createMcpHandler(() => resourceServer(post), { legacy: "reject" });
-  const reply = await handler.fetch(webRequest(post), { parsedBody });
-  const isStream = reply.headers.get("content-type")?.startsWith("text/event-stream");
-  if (!isStream || (parsedBody as { method: string }).method !== "subscriptions/listen") return relay(reply, post);
+  const method = (post.body as { method?: unknown } | null)?.method;
+  if (method === "events/stream") return serveEventStream(post);
+  const reply = await replyModern(post);
+  return method === "subscriptions/listen" && isStream(reply) ? serveListen(post, reply) : relay(reply, post);
+}
 
+function replyModern(post: Post): Promise<Response> {
+  const { hub, principal, body: parsedBody } = post;
+  function newServer(): McpServer {
+    const mcp = hub.events.serverFor(principal);
+    serveResources(mcp.server, post);
+    serveTools(mcp.server, post);
+    return mcp;
+  }
+  const handler = createMcpHandler(newServer, { legacy: "reject" });
+  return handler.fetch(webRequest(post), { parsedBody, authInfo: authInfoOf(principal.name) });
+}
+
+function isStream({ headers }: Response): boolean {
+  return headers.get("content-type")?.startsWith("text/event-stream") ?? false;
+}
+
+/** The SDK makes the frames. The session counts against the limits, and ends with its token or its access. */
+async function serveEventStream(post: Post): Promise<void> {
+  const { hub, principal, response } = post;
+  const name = (post.body as { params?: { name?: unknown } | null }).params?.name;
+  const closed = new AbortController();
+  const { signal } = closed;
+  const queryId = typeof name === "string" ? name : "";
+  const session = hub.open(principal, { kind: "events", queryId, onClose: () => closed.abort() });
+  try {
+    const reply = await replyModern(post);
+    if (!isStream(reply)) return await relay(reply, post);
+    if (signal.aborted) response.destroy();
+    else session.attach(response, {});
+    const client = new WritableStream<Uint8Array>({
+      async write(frame) {
+        if (!session.write(frame)) await once(response, "drain", { signal });
+      },
+    });
+    // It rejects when the session closes, or the SDK gives up on a client that does not read.
+    await reply.body?.pipeTo(client, { signal }).catch(() => {});
+  } finally {
+    session.close("ended");
+  }
+}
+
+/** The SDK has checked the request and worded its acknowledgement, and now the stream is ours. */
+async function serveListen(post: Post, reply: Response): Promise<void> {
+  const { hub, principal, response, body: parsedBody } = post;
   const { id, params } = parsedBody as { id: string | number; params: { notifications: SubscriptionFilter } };
   const { resourceSubscriptions: uris = [], resourcesListChanged: wantsListChanged = false } = params.notifications;
   if (uris.length === 0 && !wantsListChanged) return relay(reply, post);

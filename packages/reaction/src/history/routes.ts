@@ -1,6 +1,7 @@
 import { type AdminRoute, argumentsOf, CodedError } from "@drasi-agent-router/runtime";
 import { z } from "zod";
 import type { Histories } from "./histories.ts";
+import type { QueryHistory } from "./query-history.ts";
 
 const keyColumnsMax = 64;
 const changesPerPageMax = 1_000;
@@ -54,7 +55,7 @@ export interface HistoryAnswer {
 }
 
 /** One page. The caller has checked that the reader may see the query's rows. */
-export async function answerHistory(histories: Histories, request: HistoryRequest): Promise<HistoryAnswer> {
+export async function answerHistory(histories: Pick<Histories, "of">, request: HistoryRequest): Promise<HistoryAnswer> {
   const { since, until, newest_first: isNewestFirst } = request;
   const history = histories.of(request.query_id);
   if (!history) throw noHistory();
@@ -72,7 +73,9 @@ export async function answerHistory(histories: Histories, request: HistoryReques
 }
 
 export interface HistoryRouteParts {
-  readonly histories: Histories;
+  readonly histories: Pick<Histories, "of"> & {
+    stored(queryId: string): Promise<Pick<QueryHistory, "forget"> | undefined>;
+  };
   readonly hasQuery: (queryId: string) => boolean;
 }
 
