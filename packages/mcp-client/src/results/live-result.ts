@@ -2,10 +2,26 @@ import { decodeJson, type JsonValue } from "@drasi-agent-router/contracts";
 import type { Change } from "../change.ts";
 import type { Position } from "../connection/notification.ts";
 import type { Read } from "../connection/session.ts";
+import { afterDoubt, afterRead, type Doubt, doubtMsOf, type Freshness } from "./freshness.ts";
 import { type HeldRow, hold, holdChange, type RowChange, RowSet } from "./row-set.ts";
 
 /** A read that lags more changes than this is made again. */
 const recentChangesMax = 10_000;
+
+type Cache =
+  | { readonly status: "unread" } // Left by the first read.
+  | { readonly status: "read"; readonly rows: RowSet; readonly sequence: bigint | undefined };
+
+/** Where the notifications have got to. */
+type Stream =
+  | { readonly status: "unplaced" } // Left by a notification that has a position.
+  | { readonly status: "following"; readonly position: Position } // Left by a gap, or a notification with none.
+  | { readonly status: "broken"; readonly sequence: bigint }; // Left by the next notification.
+
+/** Whether handlers have had every change. While they have not, what reads show is news to them. */
+type Handlers =
+  | { readonly status: "told" } // Left by a gap, or a templated change that was dropped.
+  | { readonly status: "missed"; readonly sinceMs: number }; // Left by a read a whole lag later that is not too old.
 
 /**
  * One query's rows, from reads and untemplated notifications. A read's sequence places it among the recent changes,
@@ -15,20 +31,12 @@ export class LiveResult {
   readonly #queryId: string;
   readonly #columns: readonly string[];
   readonly #readLagMs: number;
-  #rows: RowSet | undefined;
-  #isBehind = true;
-  /** The latest cause to doubt the rows. A read that begins a whole lag later settles it. */
-  #doubtMs: number | undefined;
-  /** When handlers last missed changes. Until a read is a whole lag later, what reads show is news to them. */
-  #gapMs: number | undefined;
+  #cache: Cache = { status: "unread" };
+  #freshness: Freshness = { status: "new" };
+  #stream: Stream = { status: "unplaced" };
+  #handlers: Handlers = { status: "told" };
   /** Since the last gap, with none left out, and with sequences that never fall. */
   #recent: { readonly sequence: bigint; readonly change: RowChange }[] = [];
-  /** Of the latest notification. A gap clears the first, and leaves the second. */
-  #position: Position | undefined;
-  #heardSequence: bigint | undefined;
-  #readSequence: bigint | undefined;
-  /** A notification came that the rows could not take, and no read is known to reflect it. */
-  #hasUnapplied = false;
   /** By key, rows that handlers may have a wrong idea of although the cache is right. */
   readonly #untold = new Map<string, { readonly row: HeldRow; readonly existed: boolean }>();
   /** Changes that a read already held, and that take handlers back in time until the last of them has come. */
@@ -42,103 +50,125 @@ export class LiveResult {
 
   /** Changes are known to be missing from the rows. */
   get isBehind(): boolean {
-    return this.#isBehind || this.#hasUnapplied;
+    return this.#freshness.status !== "confirmed" && this.#freshness.status !== "doubted";
   }
 
   /** From when a read would settle the doubt, if there is one. */
   get confirmAtMs(): number | undefined {
-    return this.#doubtMs === undefined ? undefined : this.#doubtMs + this.#readLagMs;
+    const doubtMs = doubtMsOf(this.#freshness);
+    return doubtMs === undefined ? undefined : doubtMs + this.#readLagMs;
   }
 
   rows(): JsonValue[] | undefined {
-    return this.#rows?.rows();
+    return this.#cache.status === "read" ? this.#cache.rows.rows() : undefined;
   }
 
   follows({ stream, index }: Position): boolean {
-    return !this.#position || (this.#position.stream === stream && this.#position.index + 1 === index);
+    if (this.#stream.status !== "following") return true;
+    const { position } = this.#stream;
+    return position.stream === stream && position.index + 1 === index;
   }
 
   gap(nowMs: number): void {
-    this.#isBehind = true;
-    this.#doubtMs = nowMs;
-    if (this.#rows) this.#gapMs = nowMs;
+    this.#doubt("behind", nowMs);
+    if (this.#cache.status === "read") this.#handlers = { status: "missed", sinceMs: nowMs };
+    const stream = this.#stream;
+    if (stream.status === "following") this.#stream = { status: "broken", sequence: stream.position.sequence };
     this.#recent = [];
-    this.#position = undefined;
     this.#giveUpRetold();
   }
 
   /** The handlers never got this change. */
   dropped(change: Change, nowMs: number): void {
-    if (!change.templated) this.#markUntold(holdChange(change, this.#columns));
-    else this.#doubtMs = this.#gapMs = nowMs;
+    if (!change.templated) return this.#markUntold(holdChange(change, this.#columns));
+    this.#doubt("doubted", nowMs);
+    this.#handlers = { status: "missed", sinceMs: nowMs };
   }
 
   notified(change: Change, position: Position | undefined, nowMs: number): void {
-    const previous = this.#position;
-    const heard = this.#heardSequence;
-    this.#position = position;
-    this.#heardSequence = position?.sequence;
+    const previous = this.#stream.status === "following" ? this.#stream.position : undefined;
+    const heard = this.#heardSequence();
+    this.#stream = position ? { status: "following", position } : { status: "unplaced" };
     if (change.templated || !position) {
-      this.#hasUnapplied = true;
       this.#recent = [];
-      this.#doubtMs = nowMs;
-      return;
+      return this.#doubt("unapplied", nowMs);
     }
     const { sequence } = position;
     if (heard !== undefined && (sequence < heard || (sequence === heard && previous?.last))) {
       // The sequence was reused or began again, so it no longer says which of two changes is older.
       this.#recent = [];
-      this.#doubtMs = nowMs;
+      this.#doubt("doubted", nowMs);
     }
     // Nothing shows what came just before the first change: one may have been lost, or have had the same sequence.
-    if (!previous) this.#doubtMs = nowMs;
+    if (!previous) this.#doubt("doubted", nowMs);
     const rowChange = holdChange(change, this.#columns);
     if (this.#recent.push({ sequence, change: rowChange }) > recentChangesMax)
       this.#recent.splice(0, recentChangesMax / 2);
-    if (this.#readSequence === undefined || sequence > this.#readSequence) {
-      const fits = this.#rows?.apply(rowChange);
-      // Handlers take a deletion to end its key, though a missed change may have left another row under it.
-      const { before, after } = rowChange;
-      if (before && before.key !== after?.key && before.key !== before.identity && this.#rows?.withKey(before.key))
-        this.#markUntold({ before });
-      if (!fits || this.#readSequence === undefined) this.#doubtMs = nowMs;
+
+    const cache = this.#cache;
+    if (cache.status === "unread") return this.#doubt("doubted", nowMs);
+    if (cache.sequence === undefined || sequence > cache.sequence) {
+      const fits = this.#apply(cache.rows, rowChange);
+      if (!fits || cache.sequence === undefined) this.#doubt("doubted", nowMs);
       return;
     }
     // The read seems to hold this change already. That is sure only if the sequences lead up to it one by one.
     const step = previous && sequence - previous.sequence;
-    if (step !== 0n && step !== 1n) this.#doubtMs = nowMs;
-    const isInStep = sequence === this.#readSequence && position.last && this.#doubtMs === undefined;
+    if (step !== 0n && step !== 1n) this.#doubt("doubted", nowMs);
+    const isInStep = sequence === cache.sequence && position.last && this.#freshness.status === "confirmed";
     if (isInStep) this.#retold = [];
     else this.#retold.push(rowChange);
   }
 
   /** Gives the changes that handlers have missed, or "lagging" if the read is too old to use. */
   adopt({ rows, sequence }: Read, startedMs: number): Change[] | "lagging" {
+    const [cache, handlers, heard] = [this.#cache, this.#handlers, this.#heardSequence()];
+    const hasDoubt = this.confirmAtMs !== undefined;
     const isConfirming = startedMs >= (this.confirmAtMs ?? startedMs);
-    const floor = this.#recent[0]?.sequence ?? this.#heardSequence;
+    const floor = this.#recent[0]?.sequence ?? heard;
     const isOlder = sequence !== undefined && floor !== undefined && sequence < floor;
     // With no change since the gap to go by, a read that stays older may be of a sequence that began again.
-    if (isOlder && this.#rows && (this.#recent.length > 0 || !isConfirming)) return "lagging";
+    if (isOlder && cache.status === "read" && (this.#recent.length > 0 || !isConfirming)) return "lagging";
 
     const target = new RowSet(rows.map((row) => hold(row, this.#columns)));
     const later = this.#recent.filter((each) => sequence !== undefined && each.sequence > sequence);
     const fits = later.map(({ change }) => target.apply(change)).every(Boolean);
     // Otherwise a difference may just be a change that was notified and could not be placed.
-    const isPlaced = !this.#hasUnapplied && (sequence !== undefined || this.#recent.length === 0);
-    const isNews = isPlaced || this.#gapMs !== undefined || this.#doubtMs === undefined;
-    const differences = isNews && this.#columns.length > 0 ? [...(this.#rows?.changesTo(target) ?? [])] : [];
-    if (isConfirming && this.#doubtMs !== undefined) this.#giveUpRetold();
+    const isPlaced = this.#freshness.status !== "unapplied" && (sequence !== undefined || this.#recent.length === 0);
+    const isNews = isPlaced || handlers.status === "missed" || !hasDoubt;
+    const canCompare = cache.status === "read" && this.#columns.length > 0;
+    const differences = isNews && canCompare ? [...cache.rows.changesTo(target)] : [];
+    if (isConfirming && hasDoubt) this.#giveUpRetold();
     const changes = [...differences, ...this.#restated(target, differences)];
 
-    this.#rows = target;
-    this.#readSequence = sequence;
-    this.#isBehind = isOlder && !isConfirming;
-    const holdsLatest = sequence !== undefined && sequence === this.#heardSequence;
-    if (holdsLatest || isConfirming) this.#hasUnapplied = false;
-    if (isOlder || !fits) this.#doubtMs ??= startedMs;
-    else if (isConfirming) this.#doubtMs = undefined;
-    if (!isOlder && startedMs >= (this.#gapMs ?? 0) + this.#readLagMs) this.#gapMs = undefined;
+    const holdsLatest = sequence !== undefined && sequence === heard;
+    this.#cache = { status: "read", rows: target, sequence };
+    this.#freshness = afterRead(this.#freshness, { startedMs, isConfirming, isOlder, holdsLatest, fits });
+    if (handlers.status === "missed" && !isOlder && startedMs >= handlers.sinceMs + this.#readLagMs) {
+      this.#handlers = { status: "told" };
+    }
     return changes.map((change) => this.#reconstructed(change));
+  }
+
+  #doubt(doubt: Doubt, nowMs: number): void {
+    this.#freshness = afterDoubt(this.#freshness, doubt, nowMs);
+  }
+
+  /** Of the latest notification, even if a gap has followed it. */
+  #heardSequence(): bigint | undefined {
+    const stream = this.#stream;
+    if (stream.status === "unplaced") return undefined;
+    return stream.status === "following" ? stream.position.sequence : stream.sequence;
+  }
+
+  /** Gives false if the row to take out was not there. */
+  #apply(rows: RowSet, change: RowChange): boolean {
+    const fits = rows.apply(change);
+    // Handlers take a deletion to end its key, though a missed change may have left another row under it.
+    const { before, after } = change;
+    if (before && before.key !== after?.key && before.key !== before.identity && rows.withKey(before.key))
+      this.#markUntold({ before });
+    return fits;
   }
 
   #giveUpRetold(): void {

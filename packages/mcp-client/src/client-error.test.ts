@@ -1,7 +1,7 @@
-import { createLiveClient } from "drasi-agent-router/mcp-client";
-import { ConfigError } from "drasi-agent-router/runtime";
+import { ConfigError } from "@drasi-agent-router/runtime";
 import { expect, test, vi } from "vitest";
-import { liveRig } from "../support/scripted-reaction.ts";
+import { liveRig } from "../../../tests/support/scripted-reaction.ts";
+import { createLiveClient } from "./live-client.ts";
 
 test("the server's words for a failed read reach the caller and onError, and no log or model", async () => {
   const onError = vi.fn();

@@ -1,7 +1,7 @@
+import { sleep } from "@drasi-agent-router/runtime";
+import { seededRandom } from "@drasi-agent-router/runtime/testing";
 import { expect, test } from "vitest";
-import { sleep } from "../../packages/runtime/src/index.ts";
-import { seededRandom } from "../../packages/runtime/src/testing/index.ts";
-import { liveRig } from "../support/scripted-reaction.ts";
+import { liveRig } from "../../../../tests/support/scripted-reaction.ts";
 
 const sorted = (rows) => rows.map((row) => JSON.stringify(row)).sort();
 const kinds = ["keyed", "equal rows", "templated", "reads without a sequence"];

@@ -1,11 +1,11 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { JsonNumber } from "drasi-agent-router/contracts";
-import { createLiveClient } from "drasi-agent-router/mcp-client";
+import { JsonNumber } from "@drasi-agent-router/contracts";
 import { describe, expect, test, vi } from "vitest";
 import { z } from "zod";
-import { testScope } from "../support/index.ts";
-import { liveRig, ScriptedReaction } from "../support/scripted-reaction.ts";
+import { testScope } from "../../../tests/support/index.ts";
+import { liveRig, ScriptedReaction } from "../../../tests/support/scripted-reaction.ts";
+import { createLiveClient } from "./live-client.ts";
 
 const never = () => new Promise(() => {});
 const keyed = { queries: { parcels: { key: "id" } } };
