@@ -20,6 +20,7 @@ const sections: Record<string, () => Promise<{ run: Section }>> = {
   forecast: () => import("./forecast/forecast.ts"),
   console: () => import("./console/screens.ts"),
   mcp: () => import("./mcp/live.ts"),
+  "mcp-events": () => import("./mcp/events.ts"),
   sql: () => import("./sql/source.ts"),
   history: () => import("./history/history.ts"),
 };

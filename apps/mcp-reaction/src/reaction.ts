@@ -89,8 +89,9 @@ export function createMcpReaction(options: McpReactionOptions): McpReaction {
   const source = withSqlRows(rowSourceOf(options), sql, options.readBytesMax ?? defaultReadLimits.bytesMax);
   const state = hasStore ? backend.state : new MemoryStore();
   const hasQuery = (queryId: string): boolean => configs.has(queryId);
+  const keyOf = (queryId: string): readonly string[] | undefined => configs.get(queryId)?.key;
   const settingsOf = historySettingsFor({ configs, fallback: options.history, hasStore, log });
-  const histories = new ReactionHistories({ storage: { state, clock, random }, log, hasQuery, settingsOf });
+  const histories = new ReactionHistories({ storage: { state, clock, random }, log, hasQuery, keyOf, settingsOf });
   const feed: QueryFeed = new QueryFeed({ configs, source, histories, isFedByDrasi, clock, random, log, metrics });
   const gateway = createGateway({ feed, settings: options.gateway ?? {}, state, clock, random, log });
   const adminRoutes = historyRoutes({ histories, hasQuery, onForget: (queryId) => feed.onForget(queryId) });

@@ -100,6 +100,7 @@ function mcpReactionCommand(program: Command): Command {
     .option("--embedded <file>", "keep the rows in this SQLite file, and need no Dapr")
     .option("--drasi-server <url>", "with --embedded, take changes and rows from this Drasi Server")
     .addOption(databaseOption())
+    .option("--history <span>", "keep each query's changes this long, such as 7d (default: $HISTORY, then in memory)")
     .option("--queries <folder>", "one file per query, named by its ID (default: $QueryConfigPath)")
     .addHelpText(
       "after",

@@ -4,9 +4,10 @@ import { type Logger, MemoryStore, type Storage, type TypedKey } from "@drasi-ag
 export interface ReactionHistoriesOptions {
   readonly storage: Storage;
   readonly log: Logger;
-  hasQuery(queryId: string): boolean;
+  readonly hasQuery: (queryId: string) => boolean;
+  readonly keyOf: (queryId: string) => readonly string[] | undefined;
   /** Nothing for a query that keeps no history in the store. */
-  settingsOf(queryId: string): HistorySettings | undefined;
+  readonly settingsOf: (queryId: string) => HistorySettings | undefined;
 }
 
 const owner = "mcp-reaction";
@@ -21,8 +22,8 @@ export class ReactionHistories {
   readonly #inMemory: Histories;
   readonly #askedFor = new Set<string>();
 
-  constructor({ storage, log, hasQuery, settingsOf }: ReactionHistoriesOptions) {
-    this.#stored = new Histories({ storage, log, owner, settingsOf });
+  constructor({ storage, log, hasQuery, keyOf, settingsOf }: ReactionHistoriesOptions) {
+    this.#stored = new Histories({ storage, log, owner, keyOf, settingsOf });
     this.#inMemory = new Histories({
       storage: { state: new MemoryStore(), clock: storage.clock, random: storage.random },
       log,
