@@ -26,7 +26,7 @@ test("a subscription goes on after a restart with no word from its client, and s
   const sent = live.endpoint.bodies.map(({ type, data }) => type ?? data.after.id);
   expect([sent.slice(0, 3), sent.slice(3).sort(), heard.gaps]).toEqual([["verification", 1, 2], [2, 3], 0]);
 
-  await heard.subscription.cancel();
+  await live.call("events/unsubscribe", { name: "q", delivery: { url: `${live.endpoint.origin}/hook` } });
   expect(await storedNames(live)).toEqual([]);
 });
 

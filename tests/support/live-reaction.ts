@@ -4,7 +4,7 @@ import { createMcpReaction } from "@drasi-agent-router/mcp-reaction";
 import { eventRoute, packChanges, wrapPackedEvent } from "@drasi-agent-router/reaction";
 import { embedded } from "@drasi-agent-router/runtime/backends";
 import { recordingLogger } from "@drasi-agent-router/runtime/testing";
-import { eventually, freePort, testScope } from "./index.ts";
+import { eventually, testScope } from "./index.ts";
 import { connectEvents, Endpoint } from "./mcp-events.ts";
 import { RawClient } from "./mcp-gateway.ts";
 
@@ -18,8 +18,8 @@ export class LiveReaction {
 
   static async start(queries, options = {}) {
     const [scope, live] = [testScope(), new LiveReaction()];
-    const [folder, drafts, port] = [scope.directory(), scope.directory(), await freePort()];
-    Object.assign(live, { scope, folder, drafts, port, options, endpoint: await Endpoint.start(scope) });
+    const [folder, drafts] = [scope.directory(), scope.directory()];
+    Object.assign(live, { scope, folder, drafts, options, endpoint: await Endpoint.start(scope) });
     for (const [id, config] of Object.entries(queries)) live.#write(id, config);
     scope.defer(() => live.reaction?.stop());
     await live.restart();
@@ -30,10 +30,11 @@ export class LiveReaction {
     return this.reaction.url;
   }
 
+  /** It gets a new port, so no earlier client can reach it. */
   async restart(options = this.options) {
     await this.reaction?.stop();
     const webhookTrustedOrigins = [this.endpoint.origin];
-    const gateway = { port: this.port, auth: { tokens }, webhookTrustedOrigins, ...options.gateway };
+    const gateway = { port: 0, auth: { tokens }, webhookTrustedOrigins, ...options.gateway };
     this.backend = embedded({ path: join(this.drafts, "live.db"), port: 0 });
     const { backend, folder, log } = this;
     this.reaction = createMcpReaction({ backend, queryConfigPath: folder, adminToken, log, ...options, gateway });
