@@ -91,7 +91,28 @@ const hasADayOfHistory = {
   prints: "1 wakes, not 2",
 };
 
+/** A reaction is sent changes until the page's client prints one. */
+const servesEvents = {
+  before: `import { createMcpReaction } from "@drasi-agent-router/mcp-reaction";
+    import { eventRoute, packChanges, wrapPackedEvent } from "@drasi-agent-router/reaction";
+    import { memoryWorld } from "@drasi-agent-router/runtime/testing";
+    const [backend, queryId] = [memoryWorld().backend(), "late-parcels"];
+    const reaction = createMcpReaction({ backend, queries: { [queryId]: {} }, gateway: { port: 0 } });
+    await reaction.start();
+    process.env.MCP_URL = reaction.url;
+    const changes = [{ after: '{"parcelId":7}' }, { after: '{"parcelId":104}' }];
+    let sequence = 0;
+    setInterval(() => {
+      const json = packChanges({ queryId, sequence: ++sequence, sourceTimeMs: 1, changes });
+      backend.request({ method: "POST", url: eventRoute(queryId), body: wrapPackedEvent({ id: "1", queryId, json }) });
+    }, 100);
+    const { log } = console;
+    console.log = (...words) => (log(...words), process.exit());`,
+  prints: "i { parcelId: 104 }",
+};
+
 const pages = {
+  "docs/guides/wake-an-mcp-host.md": servesEvents,
   ...guideRuns,
   "docs/guides/wake-a-webhook.md": postsAWake,
   "docs/guides/notice-lost-changes.md": meetsAGap,

@@ -9,6 +9,7 @@ import { manualClock, memoryWorld, recordingLogger } from "@drasi-agent-router/r
 import { createLiveClient } from "drasi-agent-router/mcp-client";
 import { embedded } from "drasi-agent-router/runtime";
 import { expect, onTestFinished, test, vi } from "vitest";
+import { WebhookStore } from "../../apps/mcp-reaction/src/gateway/events/webhook-store.ts";
 import { decodeDocument } from "../../packages/runtime/src/storage/document-format.ts";
 import { mockViewService, readRows, rowsClient } from "../support/current-rows.ts";
 import { added, mockDrasiServer } from "../support/drasi-server.ts";
@@ -21,6 +22,7 @@ vi.mock("../../packages/runtime/src/storage/document-format.ts", { spy: true });
 
 const sample = (name) => join(import.meta.dirname, "0.1.0", name);
 const sqlSample = "../sql-source/router.json";
+const webhookSample = "../webhooks/mcp-reaction.json";
 const gapSample = "../gaps/router-and-agent.json";
 const attachSample = "../drasi-server/router.json";
 const rowsSample = "../current-rows/router.json";
@@ -250,6 +252,16 @@ function formatsInSource() {
   return [...named, ...logs].flatMap(withEarlier).sort();
 }
 
+/** It is only loaded, since a reaction would call the sample's URL. */
+async function webhookKeepsAll() {
+  const store = new WebhookStore((await worldOf(webhookSample)).world.backend(), recordingLogger());
+  await store.load();
+  const record = { principal: "sample", name: "parcels", arguments: { where: "after.id > 1" } };
+  expect([...store.all.values()]).toMatchObject([{ record, grants: ["sample"], cursor: expect.any(String) }]);
+}
+
+test("a webhook subscription keeps its principal, arguments and cursor", webhookKeepsAll);
+
 async function historyKeepsAll() {
   const { clock, world } = await worldOf(historySample);
   const backend = world.backend();
@@ -273,6 +285,7 @@ test("every format in the source is read from a sample", async () => {
     agentKeepsAll,
     liveResultsKeepAll,
     sqlSourceKeepsAll,
+    webhookKeepsAll,
     gapsKeepAll,
     attachmentKeepsAll,
     currentRowsKeepAll,
@@ -283,7 +296,7 @@ test("every format in the source is read from a sample", async () => {
   // Its packs are read once the lease of the process that wrote it has run out.
   await clock.advance(11_000);
   // What today's code wrote and then read back does not count. A dead letter's heading is a line inside a document.
-  const later = [gapSample, attachSample, sqlSample, rowsSample, historySample];
+  const later = [gapSample, attachSample, sqlSample, rowsSample, historySample, webhookSample];
   const stored = ["router-and-agent.json", "mcp-reaction.json", ...later].flatMap((name) =>
     Object.values(JSON.parse(readFileSync(sample(name), "utf8")).documents),
   );
