@@ -99,7 +99,10 @@ async function measure(scope: Scope, program: string, each: Case): Promise<{ pea
   // While the result changes, some answers begin only once others have been taken.
   if (each.readers !== changing) await Promise.all(reads);
   const sizes = await Promise.all(reads.map((read) => read.then(sizeOf).catch(() => 0)));
-  return { peak: peakMiB(server), whole: sizes.filter((bytes) => bytes > resultBytes).length };
+  // An answer holds the rows as a JSON string, and a redacted one is shorter by its column.
+  const shown = each.isRedacted ? result.map((text) => text.replace(/"weightKg":[^,]*,/, "")) : result;
+  const wholeBytes = JSON.stringify(shown.join()).length;
+  return { peak: peakMiB(server), whole: sizes.filter((bytes) => bytes > wholeBytes).length };
 }
 
 async function sizeOf(answer: Answer): Promise<number> {

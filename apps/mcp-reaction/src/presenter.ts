@@ -31,8 +31,13 @@ export class Presenter {
     return this.#templates.size > 0;
   }
 
+  /** Whether `row` makes new text of each row. */
+  get rewritesRows(): boolean {
+    return this.#redacted.size > 0 || this.#provenance !== undefined;
+  }
+
   row(text: string): string {
-    if (this.#redacted.size > 0 || this.#provenance) return encodeJson(this.#shown(text));
+    if (this.rewritesRows) return encodeJson(this.#shown(text));
     // In JSON a line can end only between tokens.
     return text.replace(/[\r\n]/g, "");
   }

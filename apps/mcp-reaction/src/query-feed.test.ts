@@ -1,6 +1,7 @@
 import { packChanges, readPackedEvent, wrapPackedEvent } from "@drasi-agent-router/reaction";
 import { manualClock, recordingLogger } from "@drasi-agent-router/runtime/testing";
-import { expect, test, vi } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { Presenter } from "./presenter.ts";
 import { loadQueries } from "./query-config.ts";
 import { QueryFeed } from "./query-feed.ts";
 
@@ -127,4 +128,25 @@ test.each([
   [{ provenance: ["note"] }, /provenance must hold/],
 ])("%j is refused", (config, cause) => {
   expect(() => setUp(config)).toThrow(cause);
+});
+
+test("reads of redacted rows share their text for 10 s, and a new redact applies at once", async () => {
+  const rows = ['{"id":1,"pin":5}', '{"id":2,"pin":6}'];
+  const source = { read: async () => ({ rows: [...rows], sequence: `${rows.length}` }) };
+  const { feed, clock, configs } = setUp({ redact: ["pin"] }, source);
+  const rewrite = vi.spyOn(Presenter.prototype, "row");
+  onTestFinished(() => rewrite.mockRestore());
+  const first = await feed.read("q");
+  await clock.advance(9_999);
+  expect(await feed.read("q")).toBe(first);
+  rows.unshift('{"id":0,"pin":4}');
+  expect(await feed.read("q")).toEqual({ texts: ['{"id":0}', '{"id":1}', '{"id":2}'], sequence: "3" });
+  expect(rewrite).toHaveBeenCalledTimes(3);
+  await clock.advance(10_000);
+  await feed.read("q");
+  expect(rewrite).toHaveBeenCalledTimes(6);
+
+  configs.set("q", { redact: ["id"] });
+  feed.followConfigs();
+  expect((await feed.read("q")).texts).toEqual(['{"pin":4}', '{"pin":5}', '{"pin":6}']);
 });

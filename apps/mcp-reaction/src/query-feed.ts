@@ -32,6 +32,7 @@ import type { ReactionMetrics } from "./metrics.ts";
 import { noticesOf, rowsOf } from "./notices.ts";
 import { Presenter } from "./presenter.ts";
 import type { QueryConfig } from "./query-config.ts";
+import { ShownRows } from "./shown-rows.ts";
 
 export interface QueryFeedOptions {
   readonly configs: ReadonlyMap<string, QueryConfig>;
@@ -48,6 +49,7 @@ export interface QueryFeedOptions {
 /** One query's way through the feed. It outlives the query's file. */
 interface Lane {
   readonly read: () => Promise<Rows>;
+  readonly shownRows: ShownRows;
   readonly changes: ChangeLog;
   /** Of the events that this process has told of. */
   readonly told: EventRecord;
@@ -159,6 +161,7 @@ export class QueryFeed implements Feed {
   /** Gives back to the broker any event that is waiting for the store. */
   stop(): void {
     this.#stopping.abort();
+    for (const { shownRows } of this.#lanes.values()) shownRows.clear();
   }
 
   /** Holds the event until it is stored. Told to retry, a sidecar may drop it, or let later ones pass it. */
@@ -228,10 +231,9 @@ export class QueryFeed implements Feed {
     const lane = this.#lane(queryId);
     lane.lastReadMs = Number.POSITIVE_INFINITY;
     try {
-      const { rows, sequence } = await this.#options.source.read(queryId);
+      const rows = await this.#options.source.read(queryId);
       // Taken after the wait, so that a column redacted meanwhile stays out.
-      const presenter = this.#presenter(queryId);
-      return { texts: rows.map((row) => presenter.row(row)), sequence };
+      return lane.shownRows.of(rows, this.#presenter(queryId));
     } catch (error) {
       this.#options.log.warn({ queryId, cause: describeError(error) }, "Could not read a query's rows.");
       throw error instanceof ReadError
@@ -261,6 +263,7 @@ export class QueryFeed implements Feed {
     const { clock, histories, log } = this.#options;
     const lane = this.#lanes.get(queryId) ?? {
       read: freshReads(() => this.#readOnce(queryId)),
+      shownRows: new ShownRows(clock),
       changes: new ChangeLog({
         clock,
         history: () => histories.toRead(queryId) ?? notFound(),
