@@ -282,10 +282,10 @@ docs/reference/limits.md:
 
 docs/reference/mcp-client.md:
   "`bufferedMax`, `bufferedPerQueryMax`":
-    - [tests/local/mcp-client-behaviour.test.ts, "1,000 wait in all"]
-    - [tests/local/mcp-client-behaviour.test.ts, "past 200 waiting"]
+    - [packages/mcp-client/src/live-client.test.ts, "1,000 wait in all"]
+    - [packages/mcp-client/src/live-client.test.ts, "past 200 waiting"]
   "`notificationCharactersMax`":
-    - [tests/local/mcp-client-behaviour.test.ts, "a notification within the limit arrives"]
+    - [packages/mcp-client/src/live-client.test.ts, "a notification within the limit arrives"]
 
 docs/reference/mcp-reaction.md:
   "`READ_BYTES_MAX`":
@@ -335,7 +335,7 @@ other:
   "Router. Tries of a message with `--embedded`: 10":
     - [packages/runtime/src/backends/embedded/embedded.test.ts, "the tenth retry is dead-lettered"]
   "Agent. The search for why `where` failed: 40 operations deep":
-    - [packages/consumer/src/subscriptions/where.test.ts, "the search for the cause stops 40 operations deep"]
+    - [packages/agent-kit/src/filters/where.test.ts, "the search for the cause stops 40 operations deep"]
   "Agent. Wakes of one of several subscriptions: Nine tenths of the budget":
     - [tests/local/consumer-lanes.test.ts, "with subscriptions %o and overBudget %s, a flood gets"]
   "Queues. Segments kept in memory: 8 MiB; 128 KiB for dead letters and records":

@@ -120,7 +120,7 @@ test("each command's arguments and flags", async () => {
     demo:
     emit: --after= --before= --file= --query= --sequence= --url=
     serve: --database= --drasi-server= --embedded= --host= --port= --queries= --rows-from=
-    mcp-reaction: --database= --drasi-server= --embedded= --events-port= --host= --port= --queries=
+    mcp-reaction: --database= --drasi-server= --embedded= --events-port= --history= --host= --port= --queries=
     status: --agent-url= --agent= --json --limit= --url=
     queries: --json --url=
     tail: --json --url= -f|--follow -n|--limit=
@@ -214,7 +214,9 @@ test("each HTTP route", async () => {
     "GET /healthz
     GET /metrics
     POST /_drasi/events/*
-    POST /_drasi/events/parcels"
+    POST /_drasi/events/parcels
+    POST /admin/history
+    POST /admin/history/forget"
   `);
 
   const admin = await listen(r.create().adminHandler());
