@@ -58,7 +58,10 @@ test("a page has 100 rows or changes unless told, and ends once it passes 256 Ki
   const counts = async (query_id, changes, limit) => {
     const { cursor } = await call("read_changes", { query_id });
     await live.emit(query_id, changes);
-    const pages = [await call("read_query", { query_id, limit }), await call("read_changes", { query_id, cursor, limit })];
+    const pages = [
+      await call("read_query", { query_id, limit }),
+      await call("read_changes", { query_id, cursor, limit }),
+    ];
     return pages.map(({ count }) => count);
   };
   const rows = (count, note) => range(count).map((id) => ({ after: { id, note } }));
@@ -73,7 +76,11 @@ test("a failure is a result that the model can read, and a hidden query is a mis
   expect((await call("list_queries", {})).queries).toEqual([{ query_id: "q", title: "q" }]);
   for (const tool of ["read_query", "read_changes"]) {
     for (const query_id of ["wages", "missing"]) {
-      expect(await call(tool, { query_id })).toEqual({ isError: true, code: "unknown_query", message: "Query not found" });
+      expect(await call(tool, { query_id })).toEqual({
+        isError: true,
+        code: "unknown_query",
+        message: "Query not found",
+      });
     }
     for (const given of [{ cursor: "next" }, { limit: 1_001 }, { limit: 0 }, { offset: 1 }, { where: "id" }]) {
       expect(await call(tool, { query_id: "q", ...given })).toMatchObject({ isError: true, code: "invalid_arguments" });
@@ -89,7 +96,10 @@ test("read_changes says when changes were lost, and when its filter could not ju
   const { call } = await toolsOf(live);
   const after = await call("read_changes", { query_id: "q", cursor });
   await live.insert("q", 1);
-  expect([after, await call("read_changes", { query_id: "q", cursor: after.cursor, where: "after.ID > 5" })]).toMatchObject([
+  expect([
+    after,
+    await call("read_changes", { query_id: "q", cursor: after.cursor, where: "after.ID > 5" }),
+  ]).toMatchObject([
     { truncated: true, count: 0 },
     { truncated: false, count: 1, warning: expect.stringContaining("could not judge 1") },
   ]);

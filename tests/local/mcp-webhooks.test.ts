@@ -1,13 +1,25 @@
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { exportJWK, generateKeyPair, SignJWT } from "jose";
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 import { readGatewaySettings } from "../../apps/mcp-reaction/src/gateway/environment.ts";
 import { eventually, testScope } from "../support/index.ts";
 import { idsOf, LiveReaction, tokens } from "../support/live-reaction.ts";
 
 const webhook = { name: "q", delivery: "webhook" };
 const kept = { q: { history: "1d" } };
+const secret = `whsec_${"A".repeat(32)}`;
+
+/** For a request by hand. The endpoint answers its challenge. */
+function subscriptionOf({ endpoint }) {
+  const { handler } = endpoint;
+  endpoint.handler = async (request) => {
+    const { challenge } = await request.clone().json();
+    return challenge ? Response.json({ challenge }) : handler(request);
+  };
+  return { name: "q", delivery: { mode: "webhook", url: `${endpoint.origin}/by-hand`, secret } };
+}
+
 const storedNames = async ({ backend }) =>
   JSON.parse((await backend.state.get("drasi-mcp-reaction:webhooks")).value).content.names;
 
@@ -56,6 +68,34 @@ test("a retry leaves out a row that has been forgotten since, and tells of a gap
   expect(live.endpoint.bodies.slice(3).map(({ type, data }) => type ?? data.after.id)).toEqual([8, "gap"]);
 });
 
+test("a subscription that is not refreshed ends, and a restart does not lengthen its life", async () => {
+  const live = await LiveReaction.start(kept, { gateway: { webhookTtlMs: 3_000 } });
+  expect(await live.call("events/subscribe", subscriptionOf(live))).toMatchObject({ truncated: false });
+  live.endpoint.statusFor = () => 200;
+  await live.restart({});
+  await eventually(async () => {
+    // Each change makes the subscription look at its record.
+    await live.insert("q", 1);
+    return (await storedNames(live)).length === 0;
+  });
+  expect(live.log.lines.filter(({ fields }) => fields.audit === "expire")).toHaveLength(1);
+});
+
+test("while the store is down a subscribe fails in plain words, and after it events go on", async () => {
+  const live = await LiveReaction.start(kept);
+  const heard = await (await live.connect()).follow(webhook);
+  const failing = vi.spyOn(live.backend.state, "put").mockRejectedValue(new Error("Down."));
+  const refused = await live.call("events/subscribe", subscriptionOf(live));
+  expect(refused.message).toBe("The subscription could not be stored. Try again.");
+  const inserting = live.insert("q", 1);
+  await eventually(() => live.log.lines.some(({ message }) => message.includes("Trying again")));
+  expect(heard.events).toEqual([]);
+  failing.mockRestore();
+  await inserting;
+  await eventually(() => heard.events.length === 1);
+  expect([await storedNames(live), heard.gaps]).toEqual([[expect.any(String)], 0]);
+});
+
 test("a subscription does not outlive its token", async () => {
   const live = await LiveReaction.start(kept);
   await (await live.connect()).follow(webhook);
@@ -85,9 +125,8 @@ test("with JWTs, a subscription keeps its scopes across a restart, and is grante
 
 test("a webhook needs a principal", async () => {
   const live = await LiveReaction.start(kept, { gateway: { auth: undefined } });
-  const delivery = { mode: "webhook", url: live.endpoint.origin, secret: `whsec_${"A".repeat(32)}` };
   expect((await live.call("events/list", {})).events[0].delivery).toEqual(["poll", "push"]);
-  expect(await live.call("events/subscribe", { name: "q", delivery })).toMatchObject({ code: -32024 });
+  expect(await live.call("events/subscribe", subscriptionOf(live))).toMatchObject({ code: -32024 });
   expect(live.endpoint.connections).toBe(0);
 });
 
@@ -102,7 +141,10 @@ test("an endpoint on loopback is not called unless its origin is trusted", async
 
 test("trusted origins are whole origins", () => {
   const read = (text) => readGatewaySettings({ MCP_WEBHOOK_TRUSTED_ORIGINS: text }).webhookTrustedOrigins;
-  expect(read("HTTP://127.0.0.1:9000/, https://hooks.test:443")).toEqual(["http://127.0.0.1:9000", "https://hooks.test"]);
+  expect(read("HTTP://127.0.0.1:9000/, https://hooks.test:443")).toEqual([
+    "http://127.0.0.1:9000",
+    "https://hooks.test",
+  ]);
   for (const text of ["*", "127.0.0.1:9000", "https://*.test", "https://hooks.test/one"]) {
     expect(() => read(text)).toThrow("MCP_WEBHOOK_TRUSTED_ORIGINS must hold whole origins");
   }

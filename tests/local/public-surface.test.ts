@@ -120,7 +120,8 @@ test("each command's arguments and flags", async () => {
     demo:
     emit: --after= --before= --file= --query= --sequence= --url=
     serve: --database= --drasi-server= --embedded= --host= --port= --queries= --rows-from=
-    mcp-reaction: --database= --drasi-server= --embedded= --events-port= --history= --host= --port= --queries=
+    mcp-reaction: --database= --drasi-server= --embedded= --events-port= --history= --host= --port=
+        --queries=
     status: --agent-url= --agent= --json --limit= --url=
     queries: --json --url=
     tail: --json --url= -f|--follow -n|--limit=

@@ -39,7 +39,9 @@ test("across kill -9, the official client gets every event by poll, stream and w
   for (let kill = 0; kill < kills; kill++) {
     const count = written.length;
     // Each is killed in the middle of delivering.
-    await eventually(() => [kept[1], kept[2]].every((heard) => idsOf(heard).includes(100 + count)), { withinMs: 60_000 });
+    await eventually(() => [kept[1], kept[2]].every((heard) => idsOf(heard).includes(100 + count)), {
+      withinMs: 60_000,
+    });
     await reaction.child.kill("SIGKILL");
     reaction = await launch();
   }

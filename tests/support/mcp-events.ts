@@ -61,7 +61,7 @@ export interface Followed {
 export interface EventsClient {
   readonly client: Client;
   readonly events: EventsClientExtension;
-  follow(options: SubscribeOptions, onEvent?: (event: HeardEvent) => void): Promise<Followed>;
+  readonly follow: (options: SubscribeOptions, onEvent?: (event: HeardEvent) => void) => Promise<Followed>;
 }
 
 /** The official client with the Events extension. `webhookUrl` defaults to the endpoint's own. */

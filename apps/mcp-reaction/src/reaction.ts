@@ -149,7 +149,9 @@ export function createMcpReaction(options: McpReactionOptions): McpReaction {
       watch?.stop();
       feed.stop();
       await Promise.all([attachment?.stop(), sql.stop()]);
-      await tenancy.stop(async () => void (await Promise.all([gateway.stop(), histories.stop()])));
+      await tenancy.stop(async () => {
+        await Promise.all([gateway.stop(), histories.stop()]);
+      });
     },
   };
 }

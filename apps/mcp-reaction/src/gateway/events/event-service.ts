@@ -17,7 +17,7 @@ import { serverInfo } from "../server-info.ts";
 import type { GatewaySettings } from "../settings.ts";
 import { type ChangeEvents, eventsOf, payloadSchema } from "./payload.ts";
 import { resumeWebhook } from "./resume.ts";
-import { queryNotFound, Webhooks } from "./webhooks.ts";
+import { failurePauseMs, queryNotFound, Webhooks } from "./webhooks.ts";
 
 export interface EventServiceOptions extends AccessHost {
   readonly settings: GatewaySettings;
@@ -29,8 +29,6 @@ export interface EventServiceOptions extends AccessHost {
 const inputSchema = z.strictObject(selectionFields);
 const nextPollMs = 2_000;
 const eventsPerCheck = 100;
-/** The SDK asks again straight after a failure. */
-const failurePauseMs = 1_000;
 
 /** Serves each query as an MCP event type of the same name, from the query's history. */
 export class EventService {
@@ -115,7 +113,9 @@ export class EventService {
       return result;
     });
     server.use("events/subscribe", (request, context, next) =>
-      this.#webhooks.subscribing(principal, queryOf(request), () => next(this.#endingWith(principal, request), context)),
+      this.#webhooks.subscribing(principal, queryOf(request), () =>
+        next(this.#endingWith(principal, request), context),
+      ),
     );
     for (const method of ["events/stream", "events/unsubscribe"]) {
       server.use(method, (request, context, next) => {

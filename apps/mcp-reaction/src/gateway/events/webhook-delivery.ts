@@ -13,9 +13,9 @@ export interface WebhookDeliveryOptions {
   /** An earlier process did not get to tell the endpoint of a gap. */
   readonly isGapOwed: boolean;
   readonly sender: WebhookSender;
-  hasAccess(): boolean;
+  readonly hasAccess: () => boolean;
   /** Never rejects. `isUrgent` unless nothing was sent, so that a crash would only read the same changes again. */
-  onProgress(progress: Progress, isUrgent: boolean): Promise<void>;
+  readonly onProgress: (progress: Progress, isUrgent: boolean) => Promise<void>;
 }
 
 /** The events that the SDK is sending. */

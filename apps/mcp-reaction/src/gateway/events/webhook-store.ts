@@ -107,7 +107,9 @@ export class WebhookStore {
     return this.#turns.run(id, async () => {
       const name = nameOf(webhook.record);
       const { cursor, isGapOwed } = this.#webhooks.get(id) ?? webhook;
-      await this.#index.update(({ names }) => void (names.includes(name) || names.push(name)));
+      await this.#index.update(({ names }) => {
+        if (!names.includes(name)) names.push(name);
+      });
       await this.#write({ ...webhook, cursor, isGapOwed });
     });
   }
@@ -126,6 +128,14 @@ export class WebhookStore {
       if (webhook) await this.#erase(nameOf(webhook.record));
       return this.#webhooks.delete(id);
     });
+  }
+
+  /** Drops an expired subscription at once. If the store fails, its document stays until the next start. */
+  expire(record: WebhookSubscriptionRecord): void {
+    this.#webhooks.delete(record.id);
+    this.#turns
+      .run(record.id, () => this.#erase(nameOf(record)))
+      .catch((error: unknown) => this.#log.warn({ cause: describeError(error) }, "Could not erase an expired webhook."));
   }
 
   /** Waits for the writes under way. */

@@ -1,4 +1,4 @@
-import { type Clock, describeError, monotonicMs, type Storage } from "@drasi-agent-router/runtime";
+import { type Clock, describeError, monotonicMs, type Storage, sleep } from "@drasi-agent-router/runtime";
 import {
   type EventContext,
   EventsError,
@@ -24,6 +24,12 @@ export interface WebhooksOptions extends Pick<AccessHost, "feed" | "log"> {
 /** How often to store a cursor that has passed only changes that the filter left out. */
 const idleSaveEveryMs = 30_000;
 
+/** The SDK asks again straight after a failure. */
+export const failurePauseMs = 1_000;
+
+/** The SDK sets this time by the system's clock. */
+const hasExpired = ({ expiresAt }: WebhookSubscriptionRecord): boolean => expiresAt <= Date.now();
+
 export const queryNotFound = (): EventsError => new EventsError("notFound", "Query not found", { kind: "event" });
 
 /** The store and the sender that the SDK is given, and what each subscription needs to outlive the process. */
@@ -43,16 +49,14 @@ export class Webhooks implements WebhookSubscriptionStore {
 
   /** Loads the stored subscriptions. `resume` has the SDK take one up, and gives false if it would not. */
   async start(resume: (webhook: StoredWebhook) => Promise<boolean>): Promise<void> {
-    const { auth, log } = this.#options;
     await this.#store.load();
     this.#isRunning = true;
     for (const webhook of Array.from(this.#store.all.values())) {
-      const { id, principal, name: queryId, expiresAt } = webhook.record;
-      // The SDK set this time, by the system's clock.
-      const isValid = expiresAt > Date.now() && webhook.credential === auth.credentialOf(principal);
+      const { record, credential } = webhook;
+      const isValid = !hasExpired(record) && credential === this.#options.auth.credentialOf(record.principal);
       if (isValid && (await resume(webhook))) continue;
-      await this.#store.delete(id);
-      log.info({ audit: "revoke", principal, transport: "webhook", queryId }, "MCP audit");
+      await this.#store.delete(record.id);
+      this.#audit(hasExpired(record) ? "expire" : "revoke", record);
     }
   }
 
@@ -86,7 +90,12 @@ export class Webhooks implements WebhookSubscriptionStore {
   };
 
   async get(id: string): Promise<WebhookSubscriptionRecord | undefined> {
-    return this.#isRunning ? this.#store.all.get(id)?.record : undefined;
+    const record = this.#isRunning ? this.#store.all.get(id)?.record : undefined;
+    if (!record || !hasExpired(record)) return record;
+    // Left to the SDK, it would queue a delete at each check for as long as the store is down.
+    this.#store.expire(record);
+    this.#audit("expire", record);
+    return undefined;
   }
 
   async put(record: WebhookSubscriptionRecord): Promise<void> {
@@ -150,6 +159,10 @@ export class Webhooks implements WebhookSubscriptionStore {
     };
   }
 
+  #audit(event: string, { principal, name }: WebhookSubscriptionRecord): void {
+    this.#options.log.info({ audit: event, principal, transport: "webhook", queryId: name }, "MCP audit");
+  }
+
   #hasAccess({ subscriptionId, principal, name }: EventContext): boolean {
     const grants = this.#store.all.get(subscriptionId)?.grants ?? this.#requestedGrants(principal, name);
     return grants !== undefined && maySee({ grants }, this.#options.feed.queries.get(name));
@@ -162,8 +175,9 @@ export class Webhooks implements WebhookSubscriptionStore {
 
   /** The SDK sends an error's message to the client, and a store's may name its keys. */
   #forClient<Result>(write: Promise<Result>): Promise<Result> {
-    return write.catch((error: unknown) => {
+    return write.catch(async (error: unknown) => {
       this.#options.log.error({ cause: describeError(error) }, "Could not store a webhook subscription.");
+      await sleep(this.#options.storage.clock, failurePauseMs);
       throw new Error("The subscription could not be stored. Try again.");
     });
   }

@@ -2,7 +2,13 @@ import { markAsData, type SourceChange } from "@drasi-agent-router/agent-kit";
 import { decodeJson } from "@drasi-agent-router/contracts";
 import { InvalidCursorError, ReadError } from "@drasi-agent-router/reaction";
 import { type Clock, CodedError, describeError, describeIssue } from "@drasi-agent-router/runtime";
-import { type CallToolResult, INVALID_PARAMS, ProtocolError, type Server, type Tool } from "@modelcontextprotocol/server";
+import {
+  type CallToolResult,
+  INVALID_PARAMS,
+  ProtocolError,
+  type Server,
+  type Tool,
+} from "@modelcontextprotocol/server";
 import { z } from "zod";
 import { selectionFields } from "../../changes/selection.ts";
 import { type AccessHost, checkAccess } from "../access.ts";
