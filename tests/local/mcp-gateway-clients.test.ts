@@ -17,7 +17,11 @@ describe.each(clientKinds)("the official client, %s", (kind) => {
     const { rig, client, subscribe } = await start();
     rig.define("late", { title: "Late parcels", description: "Past their day." });
     const mimeType = "application/json";
-    expect(client.getServerCapabilities()).toEqual({ resources: { subscribe: true, listChanged: true }, tools: {} });
+    expect(client.getServerCapabilities()).toEqual({
+      resources: { subscribe: true, listChanged: true },
+      tools: {},
+      ...(kind === "v2 2026-07-28" && { extensions: { "io.modelcontextprotocol/events": {} } }),
+    });
     expect((await client.listResources()).resources).toEqual([
       { uri, name: "parcels", title: "parcels", mimeType },
       { uri: "drasi://query/late", name: "late", title: "Late parcels", description: "Past their day.", mimeType },

@@ -135,7 +135,9 @@ export class WebhookStore {
     this.#webhooks.delete(record.id);
     this.#turns
       .run(record.id, () => this.#erase(nameOf(record)))
-      .catch((error: unknown) => this.#log.warn({ cause: describeError(error) }, "Could not erase an expired webhook."));
+      .catch((error: unknown) =>
+        this.#log.warn({ cause: describeError(error) }, "Could not erase an expired webhook."),
+      );
   }
 
   /** Waits for the writes under way. */
