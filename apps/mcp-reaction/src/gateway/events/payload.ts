@@ -11,6 +11,7 @@ export interface Payload {
 
 export type ChangeEvents = EventResult<Payload>;
 
+const standardSchemaVersion = 1;
 const row = (description: string): object => ({ type: "object", description });
 const payloadJsonSchema = (): Record<string, unknown> => ({
   type: "object",
@@ -28,7 +29,7 @@ const payloadJsonSchema = (): Record<string, unknown> => ({
 /** It checks nothing, since the payloads are our own. A zod schema would copy each row, and drop a `__proto__` column. */
 export const payloadSchema: StandardSchemaWithJSON<Payload> = {
   "~standard": {
-    version: 1,
+    version: standardSchemaVersion,
     vendor: "drasi-agent-router",
     validate: (value) => ({ value: value as Payload }),
     jsonSchema: { input: payloadJsonSchema, output: payloadJsonSchema },
