@@ -25,6 +25,15 @@ export default defineConfig({
       { extends: true, test: { name: "interop", include: ["tests/interop/**/*.test.ts"], ...realServers } },
       { extends: true, test: { name: "postgres", include: ["tests/postgres/**/*.test.ts"], ...realServers } },
       { extends: true, test: { name: "kubernetes", include: ["tests/kubernetes/**/*.test.ts"], ...realServers } },
+      {
+        extends: true,
+        test: {
+          name: "browser",
+          include: ["tests/browser/**/*.test.ts"],
+          globalSetup: ["tests/support/bundle-command.ts", "tests/browser/build-console.ts"],
+          ...realServers,
+        },
+      },
       { extends: true, test: { name: "install", include: ["tests/install/**/*.test.ts"], ...realServers } },
     ],
   },

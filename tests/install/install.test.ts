@@ -2,9 +2,10 @@ import { mkdirSync, readdirSync } from "node:fs";
 import { join, relative } from "node:path";
 import { pathToFileURL } from "node:url";
 import { beforeAll, describe, expect, test } from "vitest";
+import { launchBrowser, openPage } from "../support/browser.ts";
 import { executeOn, firstAgent } from "../support/first-agent.ts";
-import { freePort, repositoryRoot, suiteScope } from "../support/index.ts";
-import { emptyFolder, locked, pack, readSource } from "./folder.ts";
+import { freePort, repositoryRoot, suiteScope, testScope } from "../support/index.ts";
+import { emptyFolder, locked, pack, readSource, startOutside } from "./folder.ts";
 
 const manifest = JSON.parse(readSource("package.json"));
 const peers = Object.keys(manifest.peerDependencies);
@@ -56,8 +57,11 @@ function installedFrom(sourceIn) {
     const top = readdirSync(root).filter((name) => name !== "node_modules");
     expect(top.sort().join(" ")).toBe("LICENSE README.md bin deploy dist docs examples package.json samples");
     const bundled = readdirSync(join(root, "dist"), { recursive: true, withFileTypes: true });
-    const strays = bundled.filter((entry) => entry.isFile() && !/\.(js|d\.ts)$/.test(entry.name));
-    expect(strays.map(({ parentPath, name }) => relative(root, join(parentPath, name)))).toEqual([]);
+    const files = bundled
+      .filter((entry) => entry.isFile())
+      .map((file) => relative(root, join(file.parentPath, file.name)));
+    const isBundled = /\.(js|d\.ts)$|^dist\/console\/(index\.html|licenses\.txt|assets\/.*\.(css|svg))$/;
+    expect(files.filter((file) => !isBundled.test(file))).toEqual([]);
   });
 
   test("the demo runs", async () => {
@@ -65,6 +69,28 @@ function installedFrom(sourceIn) {
     const printed = await folder.run("npx", "drasi-agent-router", "demo");
     expect(printed.match(/Dispatcher woke on/g)).toHaveLength(4);
     expect(printed).toContain("OnCall woke on the insert");
+  });
+
+  test("demo --live shows a working console, and leaves no file", async () => {
+    const scope = testScope();
+    const [args, TMPDIR] = [["drasi-agent-router", "demo", "--live"], scope.directory()];
+    const demo = startOutside(scope, "npx", { args, cwd: installed.folder.path, env: { TMPDIR } });
+    const url = (await demo.waitForLine("The console is at")).split(" ").at(-1);
+    const { page, panel, errors } = await openPage(scope, await launchBrowser(scope), url);
+
+    for (const trouble of [/Restock.*budget/, /Refunds.*approval/, /Support.*dead letter/]) {
+      await panel("Is anything wrong?").getByRole("listitem").filter({ hasText: trouble }).waitFor();
+    }
+    await page.goto(`${url}#/row?query=urgent-tickets&key.id=1001`);
+    await panel("What became of it").getByText("where was false").waitFor();
+    await page.getByRole("link", { name: "Needs you" }).click();
+    await page.getByRole("button", { name: "Approve" }).first().click();
+    await page.getByRole("dialog").getByRole("button", { name: "Approve" }).click();
+    await page.getByText("Approved.").waitFor();
+    expect(errors).toEqual([]);
+
+    await demo.kill("SIGTERM");
+    expect(readdirSync(TMPDIR).filter((name) => name.startsWith("drasi-"))).toEqual([]);
   });
 
   return installed;

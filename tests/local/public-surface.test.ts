@@ -117,7 +117,7 @@ test("each command's arguments and flags", async () => {
   };
   expect(describe(parse.mock.contexts[0], []).join("\n")).toMatchInlineSnapshot(`
     "drasi-agent-router: -V|--version
-    demo:
+    demo: --live --port=
     emit: --after= --before= --file= --query= --sequence= --url=
     serve: --database= --drasi-server= --embedded= --host= --port= --queries= --rows-from=
     mcp-reaction: --database= --drasi-server= --embedded= --events-port= --history= --host= --port=

@@ -71,6 +71,17 @@ export function unprivilegedProgram(name: string, packageName: string): Promise<
   return serverProgram(name, packageName, process.getuid?.() === 0 ? "/var/cache/drasi-agent-router" : cache);
 }
 
+/** Debian's build. It needs dozens of libraries, so it is installed and not merely unpacked. */
+export async function chromiumProgram(): Promise<string> {
+  if (!onPath("chromium") && onPath("apt-get") && process.getuid?.() === 0) {
+    await run("apt-get", ["update", "-qq"]);
+    await run("apt-get", ["install", "-qq", "--yes", "--no-install-recommends", "chromium", "fonts-liberation"]);
+  }
+  const path = onPath("chromium");
+  if (!path) throw new Error("These tests need chromium on the PATH, or apt-get and root to install it.");
+  return path;
+}
+
 /** conda-forge's prometheus has no promtool. */
 export function promtoolProgram(): Promise<string> {
   return debianProgram("prometheus", "usr/bin/promtool");

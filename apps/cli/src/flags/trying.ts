@@ -1,13 +1,23 @@
 import { type Command, Option } from "commander";
 import type { EmitFlags } from "../emit.ts";
 import type { Finish } from "./finish.ts";
+import { wholeNumber } from "./whole-number.ts";
 
 export function addTrying(program: Command, finish: Finish): void {
   program
     .command("demo")
     .description("watch agents wake on sample Drasi events and on an UPDATE in SQLite; needs nothing but Node")
-    .addHelpText("after", "\nExample:\n  drasi-agent-router demo")
-    .action(async () => finish(await (await import("../demo.ts")).demo()));
+    .option("--live", "keep running with a busy sample shop and four agents, and serve the console")
+    .addOption(
+      new Option("--port <number>", "the console's port; implies --live (default: any free one)")
+        .argParser(wholeNumber(0, 65_535))
+        .implies({ live: true }),
+    )
+    .addHelpText("after", "\nExample:\n  drasi-agent-router demo\n  drasi-agent-router demo --live")
+    .action(async ({ live, port = 0 }: { live?: boolean; port?: number }) => {
+      if (live) finish(await (await import("../demo/live/live-demo.ts")).liveDemo({ port }));
+      else finish(await (await import("../demo.ts")).demo());
+    });
   emitCommand(program).action(async (flags: EmitFlags) => finish(await (await import("../emit.ts")).emit(flags)));
 }
 
