@@ -1,5 +1,6 @@
+import { randomInt } from "node:crypto";
 import { mkdtempSync, rmSync } from "node:fs";
-import { type AddressInfo, createServer } from "node:net";
+import { createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 
@@ -32,13 +33,17 @@ export class Scope {
 
 const handedOut = new Set<number>();
 
-/** A port that is free on 127.0.0.1, and that this process has not been given before. */
+/**
+ * A port that is free on 127.0.0.1, and that this process has not been given before. It is below those that the system
+ * gives to outgoing connections, one of which could otherwise take it before its server starts.
+ */
 export async function freePort(): Promise<number> {
-  const server = createServer();
-  await new Promise<void>((resolve, reject) => server.once("error", reject).listen(0, "127.0.0.1", resolve));
-  const { port } = server.address() as AddressInfo;
-  await new Promise((resolve) => server.close(resolve));
+  const port = randomInt(12_000, 32_000);
   if (handedOut.has(port)) return freePort();
   handedOut.add(port);
-  return port;
+  const server = createServer();
+  const isFree = await new Promise<boolean>((resolve) =>
+    server.once("error", () => resolve(false)).listen(port, "127.0.0.1", () => server.close(() => resolve(true))),
+  );
+  return isFree ? port : freePort();
 }
