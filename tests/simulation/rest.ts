@@ -101,8 +101,9 @@ async function unrestOfRules({ cast, observer, scenario }) {
 /**
  * If the store loses an intent and the process that knew it dies, a router may be left with a rule that no agent can name.
  * The manual has an operator remove it, and the agent then ends the subscription that was refused because of it.
+ * An unsubscribe that the dead process had sent may have removed the rule already, after the refusal.
  */
-async function removeOrphanedRules({ cast, observer, counts }) {
+async function removeOrphanedRules({ cast, observer, counts, scenario }) {
   const [router] = cast.up("router");
   for (const { query_id, subscriber, subscription_incarnation } of (await getJson(router, "/admin/rules")).rules) {
     const lostSince = observer.lostIncarnations.get(subscription_incarnation) ?? Number.POSITIVE_INFINITY;
@@ -113,6 +114,15 @@ async function removeOrphanedRules({ cast, observer, counts }) {
     const [{ service }] = cast.up(subscriber.agent_name);
     const intent = observer.subscriptions.intentsOf(subscriber.agent_name).find(({ queryId }) => queryId === query_id);
     if (intent?.status === "unavailable") await service.unsubscribe(query_id);
+  }
+  if (observer.lostIncarnations.size === 0) return;
+  const { rules } = await getJson(router, "/admin/rules");
+  for (const agent of scenario.agents) {
+    for (const { queryId, status, lastOutcome } of observer.subscriptions.intentsOf(agent)) {
+      const hasRule = rules.some(({ query_id, subscriber }) => query_id === queryId && subscriber.agent_name === agent);
+      const wasRefused = status === "unavailable" && lastOutcome?.category === "incarnation_conflict";
+      if (wasRefused && !hasRule) await cast.up(agent)[0].service.unsubscribe(queryId);
+    }
   }
 }
 
