@@ -1,9 +1,11 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { sleep } from "@drasi-agent-router/runtime";
+import { embedded } from "@drasi-agent-router/runtime/backends";
 import { startTestRouter } from "drasi-agent-router/testing";
 import { expect, onTestFinished, test } from "vitest";
 import { z } from "zod";
+import { StoredAgents } from "../../packages/consumer/src/stored-agents.ts";
 import { command, listen } from "../support/commands.ts";
 import { eventually, testScope } from "../support/index.ts";
 import { keyed, running, tokens } from "../support/operated-agent.ts";
@@ -141,5 +143,22 @@ test("a router's history is forecast with a running agent's options", async () =
   });
   expect(await command(`forecast --query q --url ${r.url}`, { ...tokens, ADMIN_TOKEN: "wrong" })).toMatchObject({
     code: 4,
+  });
+});
+
+test("an agent that is opened from its file gives its options, and says that a schema may be missing", async () => {
+  const subscriptions = { q: { key: ["id"], schema: z.looseObject({}) } };
+  const r = await running({ options: { subscriptions, pacing: { batchSize: 7 } } });
+  await r.agent.stop();
+  const backend = embedded({ path: join(r.directory, "drasi.db") });
+  onTestFinished(() => backend.close());
+  const stored = new StoredAgents({ backend, index: backend.stateIndex, routerId: "local/router" });
+  const [{ name }] = await stored.list([]);
+  const { body } = await stored.request(name, { method: "GET", url: "/admin/settings?query_id=q" });
+  expect(JSON.parse(body)).toMatchObject({
+    subscription: { key: ["id"] },
+    pacing: { batchSize: 7 },
+    functions: ["any schema"],
+    recent: { wakes: 0, duration_ms: null },
   });
 });

@@ -70,15 +70,17 @@ async function settingsOf(queryId: string, sources: SettingsSources): Promise<Ag
   }
   const { schema, onWake: _onWake, ...defaults } = settings.queries.get(queryId) ?? {};
   const policy = (await policies.of(intents)).get(queryId);
-  // This replica may lack the code that another was given.
-  const hasSchema = policy ? policy.schema !== undefined : schema !== undefined || intent?.hasCode;
+  // A process that lacks the agent's code knows only where a schema could be.
+  const mayHaveSchema = settings.isDetached
+    ? intent?.hasCode || settings.queries.has(queryId)
+    : !policy && intent?.hasCode;
   return {
     query_id: queryId,
     subscription: defined({ operations: intent?.operations, ...defaults, ...intent?.handling }),
     pacing: { ...settings.pacing },
     spend: settings.spend ? { ...settings.spend } : null,
     model_where: intent?.narrowing?.where ?? null,
-    functions: hasSchema ? ["schema"] : [],
+    functions: (policy?.schema ?? schema) ? ["schema"] : mayHaveSchema ? ["any schema"] : [],
     other_subscriptions: subscribed.filter((each) => each !== intent).length,
     recent: meansOf(await audit.latest(recentRecordsMax), queryId),
   };

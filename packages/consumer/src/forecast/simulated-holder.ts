@@ -8,8 +8,6 @@ import {
 } from "@drasi-agent-router/runtime";
 import { memory } from "@drasi-agent-router/runtime/backends";
 import { type AgentContext, contextOf, storageKey } from "../context.ts";
-import { Fingerprints } from "../journal/fingerprints.ts";
-import { SeenStore } from "../journal/seen-store.ts";
 import { Audit } from "../run/audit.ts";
 import { LaneReporter } from "../run/lane-reporter.ts";
 import { LeaseSession, type SessionOptions } from "../run/lease-session.ts";
@@ -19,9 +17,10 @@ import { KeyCaps } from "../schedule/key-caps.ts";
 import type { Completion } from "../schedule/lane.ts";
 import { readSettings, type Settings } from "../settings.ts";
 import { desiredOf, type Intent, narrowed } from "../subscriptions/intent.ts";
-import { IntentStore, putIntent } from "../subscriptions/intent-store.ts";
+import { IntentStore, type Intents, putIntent } from "../subscriptions/intent-store.ts";
 import { Policies, type Policy } from "../subscriptions/policy.ts";
 import type { AgentWakeHandler } from "../wake.ts";
+import { MemoryFingerprints } from "./memory-fingerprints.ts";
 import { MemoryJournal } from "./memory-journal.ts";
 import { incarnation } from "./past-event.ts";
 import { durationMsMax, type Scenario } from "./request.ts";
@@ -63,7 +62,7 @@ export async function simulatedHolder(terms: HolderTerms): Promise<SimulatedHold
     spend: scenario.spend,
     subscriptions: new Map([[queryId, scenario.subscription]]),
   };
-  const [intents, intent] = [new IntentStore(context), intentOf(terms, settings)];
+  const [intents, intent] = [new OwnIntents(context), intentOf(terms, settings)];
   await intents.update((draft) => putIntent(draft, intent));
   const policies = new Policies(settings, intents);
   // This may load a module from disk, which must not happen while the clock runs.
@@ -77,7 +76,7 @@ export async function simulatedHolder(terms: HolderTerms): Promise<SimulatedHold
     policies,
     alarm,
     isAlone: true,
-    fingerprints: new Fingerprints(new SeenStore(context), settings.duplicates),
+    fingerprints: new MemoryFingerprints(context, settings.duplicates),
     keyCaps: new KeyCaps(),
     screener: new Screener(screenerLog),
     reporter: new LaneReporter(silentLogger, settings.retry),
@@ -110,6 +109,13 @@ function intentOf({ queryId, scenario }: HolderTerms, agent: Settings): Intent {
     query: { query_id: queryId, title: queryId, description: queryId },
     lastOutcome: null,
   };
+}
+
+/** No other replica can change them, so they are never read again. */
+class OwnIntents extends IntentStore {
+  override async fresh(): Promise<Intents> {
+    return this.latest;
+  }
 }
 
 class UnstoredAudit extends Audit {
