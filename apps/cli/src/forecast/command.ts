@@ -1,6 +1,5 @@
 import {
   type AgentSettings,
-  agentSettingsSchema,
   checkRequest,
   type Forecast,
   ForecastError,
@@ -9,7 +8,6 @@ import {
 } from "@drasi-agent-router/consumer/forecast";
 import { ConfigError } from "@drasi-agent-router/runtime";
 import { readExportedEvent } from "@drasi-agent-router/testing/exported-history";
-import { z } from "zod";
 import { eventsFromFile } from "../event-input.ts";
 import { AdminClient } from "../operating/admin-client.ts";
 import { exitCodes } from "../operating/exit-codes.ts";
@@ -69,12 +67,11 @@ export async function forecast(flags: ForecastFlags): Promise<number> {
 }
 
 function settingsOf(agentUrl: string, queryId: string): Promise<AgentSettings> {
-  return new AdminClient("agent", agentUrl).get("/admin/settings", agentSettingsSchema, { query_id: queryId });
+  return new AdminClient("agent", agentUrl).api.settings({ query_id: queryId });
 }
 
 function fromRouter(request: unknown, url: string): Promise<Forecast> {
-  const [router, page] = [new AdminClient("router", url), z.object({ is_last: z.boolean() })];
-  return forecastFromRouter(request, { readHistory: (body) => router.post("/admin/history", page, body) });
+  return forecastFromRouter(request, { readHistory: new AdminClient("router", url).api.history });
 }
 
 async function fromFile(request: unknown, path: string): Promise<Forecast> {

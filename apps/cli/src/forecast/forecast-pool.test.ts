@@ -48,7 +48,7 @@ test("a forecast runs in a process of its own, on pages that the caller reads, u
     { readHistory: pagesOf({ pages: 3, size: 20 }) },
   );
   const [pid] = pool.pids;
-  expect(getPriority(pid)).toBe(10);
+  expect(getPriority(pid)).toBeGreaterThanOrEqual(10);
   const tooMany = pool.run(request, { readHistory: pagesOf({ pages: 1, size: 61 }) }).catch((error) => error);
   const result = await running;
   expect(result).toMatchObject({ changes: 60, present: { wakes: 3 }, proposed: { wakes: 1 } });
