@@ -15,5 +15,8 @@ export default defineConfig({
   platform: "node",
   fixedExtension: false,
   dts: { oxc: true },
-  inputOptions: { resolve: { conditionNames: ["drasi-source", "node", "import", "default"] } },
+  inputOptions: {
+    checks: { pluginTimings: false },
+    resolve: { conditionNames: ["drasi-source", "node", "import", "default"] },
+  },
 });

@@ -103,7 +103,7 @@ docs/internals/guarantees.md:
     - [tests/postgres/failures.test.ts, "an error's code is kept, but not its text"]
   "A row gives orders":
     - [packages/agent-kit/src/mark-as-data.test.ts, "no value, column name, query ID or source ID closes the fence"]
-    - [tests/local/adapters.test.ts, "a row that says to unsubscribe"]
+    - [tests/frameworks/adapters.test.ts, "a row that says to unsubscribe"]
   "A caller lacks `ADMIN_TOKEN`":
     - [tests/local/router-operations.test.ts, "with a token, every admin route refuses"]
   "PostgreSQL or the router is down, or a read fails":

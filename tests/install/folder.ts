@@ -4,9 +4,14 @@ import { Child, repositoryRoot } from "../support/index.ts";
 
 export const readSource = (path) => readFileSync(join(repositoryRoot, path), "utf8");
 
-/** `name@version`, as the checkout's lock file has it. */
-export const locked = (name) =>
-  `${name}@${JSON.parse(readSource("package-lock.json")).packages[`node_modules/${name}`].version}`;
+const lockedPackages = Object.assign(
+  ...["tests/frameworks/installed", "."].map(
+    (folder) => JSON.parse(readSource(`${folder}/package-lock.json`)).packages,
+  ),
+);
+
+/** `name@version`, as the checkout's lock files have it. */
+export const locked = (name) => `${name}@${lockedPackages[`node_modules/${name}`].version}`;
 
 /** `npm run` and vitest point these at the checkout, whose packages could then stand in for missing ones. */
 const outsideTheCheckout = {

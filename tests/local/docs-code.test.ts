@@ -2,7 +2,7 @@ import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { codeBlocks, runPage } from "../support/doc-code.ts";
-import { guideRuns } from "../support/guide-runs.ts";
+import { frameworkGuideRuns, guideRuns } from "../support/guide-runs.ts";
 import { repositoryRoot, testScope } from "../support/index.ts";
 import { delivery } from "../support/rig.ts";
 
@@ -150,7 +150,9 @@ test("every other page with code has it from an example that is run, or is run o
     .filter((name) => name.endsWith(".md"))
     .map((name) => `docs/${name}`)
     .sort();
-  expect(all.filter((page) => codeBlocks(page).length > 0 && !(page in pages))).toEqual([
+  expect(
+    all.filter((page) => codeBlocks(page).length > 0 && !(page in pages) && !(page in frameworkGuideRuns)),
+  ).toEqual([
     "docs/guides/follow-live-results.md",
     "docs/guides/handle-untrusted-rows.md",
     "docs/guides/let-a-model-set-filters.md",

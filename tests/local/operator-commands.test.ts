@@ -118,7 +118,7 @@ describe("looking", () => {
     const without = [];
     for (const name of shown) if (!(await command(`${name} --help`)).stdout.includes("--json")) without.push(name);
     expect(without).toEqual([]);
-    expect(section).toContain("All have `--json`");
+    expect(section).toMatch(/All\shave\s`--json`/);
   });
 
   test("tail --follow shows each decision once, through a restart that passes its place", async () => {

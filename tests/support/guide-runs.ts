@@ -37,16 +37,6 @@ export const guideRuns = {
       console.log((await router.settle())[0].changes.length);`,
     prints: "draft a reply to 2 new\n1\n",
   },
-  "docs/guides/cap-tokens-and-money.md": {
-    before: `${importsTestRouter} import { MockLanguageModelV3 } from "ai/test";
-      const usage = { inputTokens: { total: 1_000 }, outputTokens: { total: 200 } };
-      const model = new MockLanguageModelV3({ doGenerate: { content: [], warnings: [], finishReason: { unified: "stop" }, usage } });
-      const prices = { inputPerMillion: 3, outputPerMillion: 15 };`,
-    after: `${startsRouter} ${startsAgent} await agent.subscribe("urgent-tickets");
-      await router.emit("urgent-tickets", { after: { id: 1 } });
-      console.log(JSON.stringify((await agent.status()).spend));`,
-    prints: '{"used":{"tokens":1200,"cost":0.006},"left":{"tokens":1998800,"cost":19.994}}',
-  },
   "docs/guides/serve-many-customers.md": {
     before: importsTestRouter,
     after: `${startsRouter} ${startsAgent}
@@ -65,5 +55,19 @@ export const guideRuns = {
       await router.clock.advance(4 * hour);
       console.log((await router.settle()).map(({ outcome }) => outcome).join());`,
     prints: "order 1 has shipped\norder 2 has shipped\nrefund 200 for order 200\ntimeout\n",
+  },
+};
+
+/** Those that need an agent framework. */
+export const frameworkGuideRuns = {
+  "docs/guides/cap-tokens-and-money.md": {
+    before: `${importsTestRouter} import { MockLanguageModelV3 } from "ai/test";
+      const usage = { inputTokens: { total: 1_000 }, outputTokens: { total: 200 } };
+      const model = new MockLanguageModelV3({ doGenerate: { content: [], warnings: [], finishReason: { unified: "stop" }, usage } });
+      const prices = { inputPerMillion: 3, outputPerMillion: 15 };`,
+    after: `${startsRouter} ${startsAgent} await agent.subscribe("urgent-tickets");
+      await router.emit("urgent-tickets", { after: { id: 1 } });
+      console.log(JSON.stringify((await agent.status()).spend));`,
+    prints: '{"used":{"tokens":1200,"cost":0.006},"left":{"tokens":1998800,"cost":19.994}}',
   },
 };
