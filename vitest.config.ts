@@ -15,7 +15,7 @@ const slow = [
   "tests/local/{*-kill,*-kills,*-command,*-commands,operator-*,console-*}.test.ts",
   "tests/local/consumer-{approvals,backlogs,current-rows,gaps,handling,lanes,outages}.test.ts",
   "tests/local/consumer-{pacing,replay,spend,stale,waits}.test.ts",
-  "tests/local/mcp-{client,gateway-clients,gateway-guards,gateway-reads}.test.ts",
+  "tests/local/mcp-{client,events,gateway-clients,gateway-guards,gateway-reads,webhooks}.test.ts",
   "tests/local/{router-history,router-rows,router-rows-sources,sql-source,limits,intent-rollback}.test.ts",
   "tests/local/{backend-processes,cli,damaged-documents,docs-code,embedded-operations,trying-it}.test.ts",
 ];
@@ -40,7 +40,10 @@ export default defineConfig({
         },
       },
       { extends: true, test: { name: "slow", include: slow, ...needsOnlyNode } },
-      { extends: true, test: { name: "frameworks", include: ["tests/frameworks/*.test.ts"], ...needsOnlyNode, ...installsFrameworks } },
+      {
+        extends: true,
+        test: { name: "frameworks", include: ["tests/frameworks/*.test.ts"], ...needsOnlyNode, ...installsFrameworks },
+      },
       { extends: true, test: { name: "dapr", include: ["tests/dapr/**/*.test.ts"], ...realServers } },
       {
         extends: true,
