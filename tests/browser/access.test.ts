@@ -120,3 +120,14 @@ test("behind a proxy's path prefix it works, says when the connection is lost, a
   expect(await page.getByRole("alert").count()).toBe(0);
   expect(errors.splice(0).filter((error) => !/502|401/.test(error))).toEqual([]);
 });
+
+test("a server that hangs counts as a lost connection, until it answers again", async () => {
+  const { page, panel } = await open(linkWith(env.ADMIN_TOKEN));
+  await page.clock.install();
+  await page.reload();
+  await panel("Is anything wrong?").waitFor();
+  shop.router.signal("SIGSTOP");
+  await eventually(() => page.clock.fastForward(10_000).then(() => page.getByText("Not connected").isVisible()));
+  shop.router.signal("SIGCONT");
+  await page.getByText("Live", { exact: true }).waitFor();
+});

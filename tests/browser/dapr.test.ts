@@ -36,7 +36,7 @@ async function startAgent(scope, broker, onWake) {
   return agent;
 }
 
-test("on Dapr a row's story runs from Drasi's event to the agent, and goes on without the router", async () => {
+test("on Dapr a row's story runs from Drasi's event to the agent, though another agent and then the router are down", async () => {
   const scope = testScope();
   const broker = await startRedis(scope);
   const env = { ADMIN_TOKEN: token, AGENT_ADMIN_TOKEN: token };
@@ -54,8 +54,9 @@ test("on Dapr a row's story runs from Drasi's event to the agent, and goes on wi
   await agent.pause();
 
   const [agentUrl, port] = [await listen(agent.adminHandler({ token })), await freePort()];
+  const downUrl = await listen((_request, response) => response.destroy());
   const served = spawnCommand(scope, {
-    args: ["console", "--url", router.url, "--agent-url", agentUrl, "--port", `${port}`],
+    args: ["console", "--url", router.url, "--agent-url", agentUrl, downUrl, "--port", `${port}`],
     env,
   });
   const [url] = (await served.waitForLine(`127.0.0.1:${port}/`)).match(new RegExp(`http://127.0.0.1:${port}/[\\w/]*`));
@@ -68,6 +69,7 @@ test("on Dapr a row's story runs from Drasi's event to the agent, and goes on wi
 
   const { page, panel, faults } = await open(`${url}#token=${token}`);
   await shows(item(panel("Is anything wrong?"), "CheckoutSRE"), /paused/i);
+  await shows(page.getByRole("list", { name: "Agents" }), "No answer");
   await page.goto(`${url}#/row?query=late-parcels&key.parcelId=7`);
   await shows(
     panel("Timeline"),

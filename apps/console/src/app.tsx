@@ -1,7 +1,7 @@
 import type { VNode } from "preact";
-import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
+import { useEffect, useErrorBoundary, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { signIn, takeLinkToken, useSessionQuery } from "./api/session.ts";
-import { Empty, PageHead } from "./components/layout.tsx";
+import { Empty, Notice, PageHead } from "./components/layout.tsx";
 import { Loaded } from "./components/loaded.tsx";
 import { Toasts } from "./components/toast.tsx";
 import { hrefOf, type Route } from "./navigation/route.ts";
@@ -73,6 +73,9 @@ function Console(): VNode {
 }
 
 function Screen({ route }: { route: Route }): VNode {
+  const [fault] = useErrorBoundary((error) => reportError(error));
+  if (fault)
+    return <Notice tone="bad">This screen could not be drawn. If the console was upgraded, reload the page.</Notice>;
   switch (route.screen) {
     case "overview":
       return <OverviewScreen search={route.search ?? ""} span={route.span === "1h" ? "1h" : "15m"} />;

@@ -7,7 +7,6 @@ import { Time } from "./components/time.tsx";
 import { toast } from "./components/toast.tsx";
 import icon from "./icon.svg";
 import { hrefOf, type Route } from "./navigation/route.ts";
-import { count } from "./text/quantities.ts";
 
 const tabs = [
   ["overview", "Overview"],
@@ -36,7 +35,7 @@ export function TopBar({ screen, onSkip }: { screen: Route["screen"]; onSkip: ()
         <nav aria-label="Screens">
           {tabs.map(([tab, label]) => (
             <a key={tab} href={hrefOf({ screen: tab })} aria-current={tab === screen ? "page" : undefined}>
-              {label} {tab === "needs-you" && needs > 0 && <Badge tone="warn">{count(needs)}</Badge>}
+              {label} {tab === "needs-you" && needs > 0 && <Badge tone="warn">{needs > 99 ? "99+" : needs}</Badge>}
             </a>
           ))}
         </nav>

@@ -1,4 +1,4 @@
-import type { CallOptions, ConsoleApi } from "@drasi-agent-router/admin/client";
+import { CallError, type CallOptions, type ConsoleApi } from "@drasi-agent-router/admin/client";
 import {
   keepPreviousData,
   type UseMutationResult,
@@ -12,6 +12,8 @@ type Request<Name extends keyof ConsoleApi> = ConsoleApi[Name]["request"];
 type Answer<Name extends keyof ConsoleApi> = ConsoleApi[Name]["answer"];
 
 const pollMs = 2_000;
+/** Longer than the server waits for a router or an agent. */
+const answerMsMax = 20_000;
 
 /**
  * Asks again every two seconds while the tab is visible, and asks nothing if `request` is false. The last answer stays
@@ -24,11 +26,26 @@ export function useLive<Name extends keyof ConsoleApi>(
   const call = api[name] as (request: unknown, options: CallOptions) => Promise<Answer<Name>>;
   return useQuery<Answer<Name>>({
     queryKey: ["live", name, request],
-    queryFn: ({ signal }) => call(request, { signal }),
+    queryFn: ({ signal }) => withDeadline(signal, (limited) => call(request, { signal: limited })),
     enabled: request !== false,
     refetchInterval: pollMs,
     ...(request !== false && { placeholderData: keepPreviousData }),
   });
+}
+
+/** A network that drops packets gives no error, and the screen would go on saying that it is live. */
+async function withDeadline<Result>(
+  signal: AbortSignal,
+  ask: (signal: AbortSignal) => Promise<Result>,
+): Promise<Result> {
+  const deadline = new AbortController();
+  const message = "The console's server does not answer.";
+  const timer = setTimeout(() => deadline.abort(new CallError(0, { code: "unreachable", message })), answerMsMax);
+  try {
+    return await ask(AbortSignal.any([signal, deadline.signal]));
+  } finally {
+    clearTimeout(timer);
+  }
 }
 
 /** Asks once each time that it is shown or its key changes, for what is costly or must not change while it is read. */

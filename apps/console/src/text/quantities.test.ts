@@ -11,5 +11,5 @@ test("a duration takes a unit in which rounding loses little", () => {
 });
 
 test("a time is told on either side of now", () => {
-  expect([-300_000, -900, 7_200].map((at) => relativeTime(at, 0))).toEqual(["5 min ago", "now", "in 7 s"]);
+  expect([-300_000, -900, 7_200].map((at) => relativeTime(at, 0))).toEqual(["5 min ago", "just now", "in 7 s"]);
 });

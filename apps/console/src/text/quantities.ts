@@ -30,6 +30,6 @@ export function duration(ms: number): string {
 
 export function relativeTime(at: number, now: number): string {
   const distanceMs = Math.round(Math.abs(at - now) / 1_000) * 1_000;
-  if (distanceMs < 2_000) return "now";
+  if (distanceMs < 2_000) return at > now ? "in a moment" : "just now";
   return at < now ? `${duration(distanceMs)} ago` : `in ${duration(distanceMs)}`;
 }

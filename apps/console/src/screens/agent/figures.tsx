@@ -14,7 +14,7 @@ export function Figures({ view: { summary, status, pacing, spend, inbox } }: { v
   return (
     <dl class="stats">
       <Stat label="Changes waiting" value={count(summary.waiting)}>
-        {oldestAt !== null && (
+        {summary.waiting > 0 && oldestAt !== null && (
           <>
             The oldest came <RelativeTime at={oldestAt} />
           </>

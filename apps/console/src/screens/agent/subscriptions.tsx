@@ -50,7 +50,12 @@ export function Subscriptions({ agent, subscriptions, onReplay }: SubscriptionsP
               </div>
               {waits_for && (
                 <p class={`toned ${tone}`}>
-                  <Sentence>{waits_for}</Sentence>
+                  <Sentence>{waits_for}</Sentence>{" "}
+                  {lane?.until !== undefined && (
+                    <>
+                      {lane.state === "outage" ? "The next try is" : "It next grows"} <RelativeTime at={lane.until} />.
+                    </>
+                  )}
                 </p>
               )}
               <Terms subscription={subscription} />

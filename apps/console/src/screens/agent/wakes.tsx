@@ -20,8 +20,8 @@ export function Wakes({ wakes: { live, live_count, attempts } }: { wakes: WakeLi
     <>
       <th>Time</th>
       <th>State</th>
-      <th>Query</th>
-      <th>Wake</th>
+      <th class="wide-only">Query</th>
+      <th class="wide-only">Wake</th>
       {["Changes", "Attempt", "Took", "Tokens", "Cost"].map((name) => (
         <th key={name} class="number">
           {name}
@@ -92,10 +92,10 @@ function AttemptRow({ attempt, earlier }: { attempt: Attempt; earlier: readonly 
 function Subject({ wake }: { wake: LiveWake | Attempt }): VNode {
   return (
     <>
-      <td class="cell">
+      <td class="cell wide-only">
         <Text>{wake.query_id}</Text>
       </td>
-      <td class="literal muted" title={wake.key}>
+      <td class="literal muted wide-only" title={wake.key}>
         {wake.key.slice(-8)}
       </td>
       <td class="number">{count(wake.changes)}</td>

@@ -5,6 +5,8 @@ import { cost, count, duration } from "../../text/quantities.ts";
 
 type Measure = Exclude<keyof SeriesPoint, "at">;
 
+const barsMin = 18;
+
 interface Card {
   readonly measure: Measure;
   readonly label: string;
@@ -14,7 +16,10 @@ interface Card {
 }
 
 /** Changes, wakes and spend over time. Spend is in tokens where no handler reports a cost. */
-export function Activity({ series, stepMs }: { series: readonly SeriesPoint[]; stepMs: number }): VNode {
+export function Activity({ series: whole, stepMs }: { series: readonly SeriesPoint[]; stepMs: number }): VNode {
+  // The charts begin with the first activity, so that a router which has just started has bars that can be read.
+  const firstActive = whole.findIndex(({ changes, wakes }) => changes + wakes > 0);
+  const series = whole.slice(Math.max(0, Math.min(firstActive, whole.length - barsMin)));
   const sum = (measure: Measure): number => series.reduce((total, point) => total + point[measure], 0);
   const [failed, tokens] = [sum("failed"), sum("tokens")];
   const isPriced = sum("cost") > 0 || tokens === 0;

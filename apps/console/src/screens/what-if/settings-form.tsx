@@ -67,12 +67,7 @@ export function SettingsForm({ today, edits, onRun }: SettingsFormProps): VNode 
         <fieldset>
           <legend class="kind">Filter</legend>
           <Field label="where" hint="CEL, over op, before and after">
-            <textarea
-              rows={2}
-              spellcheck={false}
-              placeholder="None. For example: after.total > 100"
-              {...bound("where")}
-            />
+            <textarea rows={2} spellcheck={false} placeholder="Such as after.total > 100" {...bound("where")} />
           </Field>
           {choice("operations", operationSets)}
           {columns("changed")}

@@ -1,6 +1,6 @@
 import type { AgentSettings } from "@drasi-agent-router/admin/client";
 import type { VNode } from "preact";
-import { useState } from "preact/hooks";
+import { useRef, useState } from "preact/hooks";
 import { api } from "../../api/client.ts";
 import { useLive, useOnce } from "../../api/live.ts";
 import { useIsAdmin } from "../../api/session.ts";
@@ -106,7 +106,11 @@ function Forecaster({ agent, queryId, edits: given, settings }: Subject & { sett
   const forecast = useOnce(["forecast", agent, queryId, edits, reruns], (options) =>
     api.forecast({ agent, query_id: queryId, since: Math.max(0, Date.now() - Number(spanMs)), proposed }, options),
   );
+  const results = useRef<HTMLDivElement>(null);
   const run = (fields: Fields): void => {
+    // On a phone the results are below the form.
+    const top = results.current?.getBoundingClientRect().top ?? 0;
+    if (top < 0 || top > innerHeight / 2) results.current?.scrollIntoView();
     const next = editsOf(today, fields);
     if (JSON.stringify(next) === JSON.stringify(edits)) setReruns(reruns + 1);
     else navigate({ screen: "what-if", agent, query: queryId, edits: next });
@@ -114,7 +118,7 @@ function Forecaster({ agent, queryId, edits: given, settings }: Subject & { sett
   return (
     <div class="split reversed">
       <SettingsForm today={today} edits={edits} onRun={run} />
-      <div class="stack wide" aria-busy={forecast.isFetching}>
+      <div ref={results} class="stack wide results" aria-busy={forecast.isFetching}>
         <Loaded from={forecast} waiting="Running the history through the scheduler…">
           {(result) => <Comparison queryId={queryId} forecast={result} proposal={proposed} />}
         </Loaded>
