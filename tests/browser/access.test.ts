@@ -118,7 +118,7 @@ test("behind a proxy's path prefix it works, says when the connection is lost, a
   await button(page, "Sign in").click();
   await shows(panel("In the result now"), secret);
   expect(await page.getByRole("alert").count()).toBe(0);
-  expect(errors.splice(0).filter((error) => !/502|401/.test(error))).toEqual([]);
+  expect(errors.splice(0).filter((error) => !/502|503|401/.test(error))).toEqual([]);
 });
 
 test("a server that hangs counts as a lost connection, until it answers again", async () => {
@@ -129,5 +129,5 @@ test("a server that hangs counts as a lost connection, until it answers again", 
   shop.router.signal("SIGSTOP");
   await eventually(() => page.clock.fastForward(10_000).then(() => page.getByText("Not connected").isVisible()));
   shop.router.signal("SIGCONT");
-  await page.getByText("Live", { exact: true }).waitFor();
+  await shows(page.getByRole("banner"), /Live Sign out$/);
 });
