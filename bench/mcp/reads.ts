@@ -19,6 +19,7 @@ const clients = 100;
 const resultBytes = 10 * 1024 * 1024;
 const result = rows(Math.ceil(resultBytes / 256), 256);
 const rowsPerEvent = 1000;
+const rowsPerPage = 100;
 /** How long a slow client waits for its answer to begin before the next one asks. */
 const turnMsMax = 50;
 
@@ -28,7 +29,9 @@ interface Case {
   readonly readers: "at once" | "slow" | "slow, with a change between any two";
   readonly rowsFrom: "events" | "view service";
   readonly hasTls?: boolean;
-  /** Each read then makes new text of every row. */
+  /** Each client then takes the first page from `read_query`. */
+  readonly isByTool?: boolean;
+  /** The server then makes new text of every row. */
   readonly isRedacted?: boolean;
 }
 
@@ -40,6 +43,7 @@ const cases: Case[] = [
   { transport: "streamable", readers: "slow", rowsFrom: "events", hasTls: true },
   { transport: "2024-11-05", readers: "slow", rowsFrom: "events", hasTls: true },
   { transport: "streamable", readers: "at once", rowsFrom: "events", isRedacted: true },
+  { transport: "streamable", readers: changing, rowsFrom: "events", isRedacted: true, isByTool: true },
   { transport: "streamable", readers: "at once", rowsFrom: "view service" },
   { transport: "streamable", readers: changing, rowsFrom: "view service" },
 ];
@@ -51,7 +55,7 @@ export async function measureReads(scope: Scope, report: Report): Promise<void> 
     const own = new Scope();
     const { peak, whole } = await measure(own, program, each).finally(() => own.close());
     lines.push({
-      Transport: each.hasTls ? `${each.transport}, TLS` : each.transport,
+      Transport: [each.transport, each.hasTls && "TLS", each.isByTool && "read_query"].filter(Boolean).join(", "),
       Readers: each.readers,
       "Rows from": each.isRedacted ? `${each.rowsFrom}, redacted` : each.rowsFrom,
       "Whole answers": whole,
@@ -89,6 +93,7 @@ async function measure(scope: Scope, program: string, each: Case): Promise<{ pea
     url: `${tls ? "https" : "http"}://127.0.0.1:${plan.port}`,
     transport: each.transport,
     ca: tls?.cert,
+    isByTool: each.isByTool,
   };
   const reads: Promise<Answer>[] = [];
   for (let count = 0; count < clients; count++) {
@@ -101,7 +106,7 @@ async function measure(scope: Scope, program: string, each: Case): Promise<{ pea
   const sizes = await Promise.all(reads.map((read) => read.then(sizeOf).catch(() => 0)));
   // An answer holds the rows as a JSON string, and a redacted one is shorter by its column.
   const shown = each.isRedacted ? result.map((text) => text.replace(/"weightKg":[^,]*,/, "")) : result;
-  const wholeBytes = JSON.stringify(shown.join()).length;
+  const wholeBytes = JSON.stringify((each.isByTool ? shown.slice(0, rowsPerPage) : shown).join()).length;
   return { peak: peakMiB(server), whole: sizes.filter((bytes) => bytes > wholeBytes).length };
 }
 

@@ -10,6 +10,8 @@ export interface ReadTarget {
   readonly transport: ReadTransport;
   /** The certificate to trust, for an https URL. */
   readonly ca?: string | undefined;
+  /** Reads the first page with `read_query`, and not the resource. Only on the `streamable` transport. */
+  readonly isByTool?: boolean | undefined;
 }
 
 /** One answer's bytes. The client takes none from its socket until this is iterated, and it throws if they are cut off. */
@@ -23,7 +25,7 @@ const modernMeta = {
 };
 
 /** Connects as a new client and reads a query. Resolves once the server has begun its answer. */
-export async function startRead({ url, transport, ca }: ReadTarget, queryId: string): Promise<Answer> {
+export async function startRead({ url, transport, ca, isByTool }: ReadTarget, queryId: string): Promise<Answer> {
   async function send(path: string, headers: OutgoingHttpHeaders, message?: object): Promise<IncomingMessage> {
     const sent = (ca ? httpsRequest : httpRequest)(url + path, {
       method: message ? "POST" : "GET",
@@ -45,7 +47,8 @@ export async function startRead({ url, transport, ca }: ReadTarget, queryId: str
   if (transport === "streamable") {
     const params = { protocolVersion: "2025-11-25", capabilities: {}, clientInfo };
     const { headers } = (await send("/", {}, { method: "initialize", params })).resume();
-    return send("/", { "mcp-session-id": headers["mcp-session-id"] }, read);
+    const call = { method: "tools/call", params: { name: "read_query", arguments: { query_id: queryId } } };
+    return send("/", { "mcp-session-id": headers["mcp-session-id"] }, isByTool ? call : read);
   }
   const stream = await send("/", {});
   await once(stream, "readable");

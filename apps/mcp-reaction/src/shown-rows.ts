@@ -26,7 +26,6 @@ export class ShownRows {
   }
 
   of({ rows: source, sequence }: SourceRows, presenter: Presenter): Rows {
-    if (!presenter.rewritesRows) return { texts: source.map((row) => presenter.row(row)), sequence };
     const latest = this.#latest?.presenter === presenter ? this.#latest : undefined;
     const texts = latest ? textsAfter(latest, source) : source.map((row) => presenter.row(row));
     const rows = texts === latest?.rows.texts && sequence === latest.rows.sequence ? latest.rows : { texts, sequence };
@@ -43,6 +42,7 @@ export class ShownRows {
 
 function textsAfter({ presenter, source: earlier, rows: { texts } }: Latest, source: readonly string[]): Rows["texts"] {
   if (source.length === earlier.length && source.every((row, index) => row === earlier[index])) return texts;
+  if (!presenter.rewritesRows) return source.map((row) => presenter.row(row));
   const known = new Map(earlier.map((row, index) => [row, texts[index]]));
   return source.map((row) => known.get(row) ?? presenter.row(row));
 }
