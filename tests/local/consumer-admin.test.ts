@@ -10,7 +10,7 @@ test("every admin route refuses a missing or wrong token, and with none set only
   const { agent } = await subscribed();
   const [call, tokenless] = [await adminOf(agent), await serveAdmin(agent.adminHandler())];
   const { routes } = (await call("GET /")).body;
-  expect(routes).toHaveLength(18);
+  expect(routes).toHaveLength(21);
   const open = [];
   for (const route of routes.filter((each) => each !== "GET /metrics")) {
     for (const headers of [{}, { authorization: "Bearer wrong" }, { authorization: token }]) {
@@ -19,7 +19,15 @@ test("every admin route refuses a missing or wrong token, and with none set only
     expect([200, 422]).toContain((await call(route)).status);
     if ((await tokenless(route)).status !== 403) open.push(route);
   }
-  expect(open).toEqual(["GET /admin/status", "POST /admin/explain", "GET /admin/dead-letters", "GET /admin/replays"]);
+  expect(open).toEqual([
+    "GET /admin/status",
+    "POST /admin/explain",
+    "GET /admin/activity",
+    "GET /admin/subscriptions",
+    "GET /admin/wakes",
+    "GET /admin/dead-letters",
+    "GET /admin/replays",
+  ]);
 });
 
 test("a page on another site is refused even with the token, and the server's own page is not", async () => {

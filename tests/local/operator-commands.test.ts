@@ -88,14 +88,26 @@ describe("looking", () => {
     expect(half).toMatchObject({ code: 3, stdout: expect.stringMatching(/published[^]*at which it answers/) });
   });
 
-  test("explain with no agent says that any will do, and the one that it offers does", async () => {
+  test("explain with no agent answers for every agent, or says that nobody listens", async () => {
     const r = await served();
+    const ask = (id, ...more) => r.run(["explain", "--query", "q", "--key", `id=${id}`, ...more]);
     await r.send({ added: '{"id":1}' });
-    const { code, stderr } = await r.run("explain --query q --key id=1");
-    expect([code, stderr]).toEqual([2, expect.stringContaining("any agent will do")]);
-    const [offered] = /--agent \w+\/\w+\/\w+/.exec(stderr);
-    const reasonOf = async (id) => (await r.run(`explain --query q --key id=${id} --json ${offered}`)).json().reason;
-    expect([await reasonOf(1), await reasonOf(2)]).toEqual(["no_rule", "never_received"]);
+    expect(await ask(1)).toMatchObject({ code: 5, stdout: expect.stringMatching(/no_rule[^]*No agent has a rule/) });
+    await r.subscribe("A");
+    await r.subscribe("B", { operations: ["d"] });
+    await r.send({ added: '{"id":2}' });
+    const answer = await ask(2, "--json");
+    expect([answer.code, answer.json().agents.map(({ reason }) => reason)]).toEqual([
+      0,
+      ["published", "operation_not_subscribed"],
+    ]);
+    expect((await ask(2)).stdout).toMatch(
+      /^apps.depot.B +operation_not_subscribed +The change is an insert, and .* only for deletes\.$/m,
+    );
+    expect((await ask(3, "--json")).json()).toMatchObject({
+      reason: "never_received",
+      next: expect.stringContaining("key's value"),
+    });
   });
 
   test("tail shows retired and allowed, but not for a dry run or an agent that was not retired", async () => {

@@ -89,7 +89,7 @@ describe("access", () => {
   test("with a token, every admin route refuses a missing or wrong one", async () => {
     const r = await operated({ adminToken: "s3cret" });
     const all = adminRoutes(r).map(({ path }) => path);
-    expect(all).toHaveLength(16);
+    expect(all).toHaveLength(22);
     for (const authorization of [undefined, "", "Bearer", "Bearer s3cre", "Bearer s3cret2", "Basic s3cret", "s3cret"]) {
       expect(await refused(r, 401, { authorization })).toEqual(all);
     }
@@ -99,9 +99,12 @@ describe("access", () => {
 
   test("without one, what shows rows or changes things is off, unless only this machine can call", async () => {
     expect(await refused(await operated({ isLocal: false }), 403)).toEqual([
+      "/admin/rows",
       "/admin/subscribers/retire",
       "/admin/subscribers/allow",
       "/admin/import",
+      "/admin/history",
+      "/admin/history/forget",
       "/admin/dead-letters/show",
       "/admin/dead-letters/redrive",
       "/admin/dead-letters/discard",

@@ -1,7 +1,7 @@
 import type { Client } from "./client.ts";
 import type { AgentApi, AgentExplanation, RouterExplanation, RowKey } from "./generated/types.ts";
 import { type Advice, adviceOf } from "./remedies.ts";
-import { type JoinedStory, joinStories } from "./story.ts";
+import { type Focus, type JoinedStory, joinStories } from "./story.ts";
 
 type LetterLister = Pick<Client<AgentApi>, "listLetters">;
 
@@ -12,6 +12,7 @@ export interface DiagnosisInput {
   /** What each side answered, if it did. */
   readonly atRouter: RouterExplanation | undefined;
   readonly atAgent: AgentExplanation | undefined;
+  readonly focus?: Focus;
   /** Where each side's dead letters can be listed. */
   readonly keepers: Readonly<Record<"router" | "agent", LetterLister | undefined>>;
 }
@@ -26,7 +27,7 @@ const lettersPerPage = 1_000;
 /** One row's story for one agent, and what to do about it. It never rejects. */
 export async function diagnose(input: DiagnosisInput): Promise<Diagnosis> {
   const { agent, queryId, key, atRouter, atAgent, keepers } = input;
-  const story = joinStories(atRouter, atAgent);
+  const story = joinStories(atRouter, atAgent, input.focus);
   const { decisive, verdict } = story;
   if (!verdict) return { ...story, advice: undefined };
   const keeper = keepers[verdict.stage === "agent" ? "agent" : "router"];

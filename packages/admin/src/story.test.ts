@@ -36,3 +36,10 @@ test.each([
   const text = ({ stage, reason }) => `${stage} ${reason}`;
   expect([story.steps.map(text), text(story.verdict)]).toEqual([steps, verdict]);
 });
+
+test("an update that was never asked for hides a dead insert only from a question about the latest change", () => {
+  const sides = [side(["a", "published"], ["b", "operation_not_subscribed"]), side(["a", "dead_letter"])];
+  const reasonOf = (...given) => joinStories(...given).verdict.reason;
+  expect([reasonOf(...sides), reasonOf(...sides, "asked_for")]).toEqual(["operation_not_subscribed", "dead_letter"]);
+  expect(reasonOf(side(["b", "operation_not_subscribed"]), side(), "asked_for")).toBe("operation_not_subscribed");
+});

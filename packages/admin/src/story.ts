@@ -15,10 +15,22 @@ export interface JoinedStory {
   readonly verdict: Pick<Step, "stage" | "reason" | "detail"> | undefined;
 }
 
+/**
+ * Which change the verdict is about: the latest, or the latest of a kind that the agent asks for. With the second, an
+ * update that it never wanted does not hide what became of the insert.
+ */
+export type Focus = "latest" | "asked_for";
+
 /** Joins what the router and one agent know of a row. Either may have given no answer. */
-export function joinStories(router: RouterExplanation | undefined, agent: AgentExplanation | undefined): JoinedStory {
+export function joinStories(
+  router: RouterExplanation | undefined,
+  agent: AgentExplanation | undefined,
+  focus: Focus = "latest",
+): JoinedStory {
   const steps = joinSteps(router, agent);
-  const decisive = decisiveOf(steps);
+  const decisive =
+    decisiveOf(focus === "asked_for" ? steps.filter(({ reason }) => reason !== "operation_not_subscribed") : []) ??
+    decisiveOf(steps);
   const verdict = decisive ?? (router && { ...router, stage: "router" as const });
   return {
     steps,

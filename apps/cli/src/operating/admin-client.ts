@@ -21,8 +21,6 @@ export interface TargetFlags {
   readonly json?: boolean;
 }
 
-type Query = Readonly<Record<string, string | number | undefined>>;
-
 const answerTimeoutMs = 60_000;
 const invokePath = /(\/v1\.0\/invoke\/[^/]+)(\/method)?$/;
 const refusalSchema = z.object({ code: z.string(), message: z.string(), missing: z.string().optional() });
@@ -98,19 +96,6 @@ export class AdminClient<Own extends Side = Side> {
     schemas: SchemaTable<Operations>,
   ): Client<Operations> {
     return createClient(routes, ({ name, url, method, body }) => this.#call(url, schemas[name], { method, body }));
-  }
-
-  get<Answer>(path: string, schema: z.ZodType<Answer>, query: Query = {}): Promise<Answer> {
-    const pairs = Object.entries(query).flatMap(([name, value]): [string, string][] =>
-      value === undefined ? [] : [[name, `${value}`]],
-    );
-    return this.#call(pairs.length > 0 ? `${path}?${new URLSearchParams(pairs).toString()}` : path, schema, {
-      method: "GET",
-    });
-  }
-
-  post<Answer>(path: string, schema: z.ZodType<Answer>, body: object): Promise<Answer> {
-    return this.#call(path, schema, { method: "POST", body: JSON.stringify(body) });
   }
 
   async #call<Answer>(path: string, schema: z.ZodType<Answer>, request: RequestInit): Promise<Answer> {

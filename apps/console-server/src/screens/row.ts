@@ -158,7 +158,15 @@ async function agentStoryOf(question: AgentQuestion, snapshot: Snapshot, parts: 
     fault = faultOf(error, parts.clock.now());
   }
   const keepers = { router: parts.router, agent: watch?.client };
-  const { steps, verdict, advice } = await diagnose({ agent, queryId: query_id, key, atRouter, atAgent, keepers });
+  const { steps, verdict, advice } = await diagnose({
+    agent,
+    queryId: query_id,
+    key,
+    atRouter,
+    atAgent,
+    keepers,
+    focus: "asked_for",
+  });
   const remedy = advice && remedyOf(mayAct ? advice : { ...advice, action: undefined });
   return {
     agent,

@@ -24,8 +24,11 @@ const pace = {
   /** Beside a router, the rest after a round is this many times as long as the round, by how busy the process is. */
   restPerWork: { idle: 4, busy: 60 },
   restMsMax: 15_000,
-  /** Beside a router, a round begins no further agent after this. The rest have their turn in the next. */
+  /** Beside a router, a round begins no further agent after this much CPU time. The rest have their turn in the next. */
   agentsMsMax: { usual: 25, firstPass: 500 },
+  /** Up to this many agents are all read in one round, and a request that finds them older than `fewStaleMs` waits for one. */
+  fewAgents: 20,
+  fewStaleMs: 3_000,
   /** Otherwise, how long a round waits for its peers. One that hangs holds up no other. */
   peersMsMax: 500,
 } as const;
@@ -40,7 +43,8 @@ export class Monitor {
   readonly #stopping = new AbortController();
   #snapshot: Snapshot;
   #askedAt = Number.NEGATIVE_INFINITY;
-  #firstRound: Promise<unknown> | undefined;
+  #roundInFlight: Promise<void> | undefined;
+  #roundEndedAt: number | undefined;
   #running: Promise<void> | undefined;
 
   constructor(parts: MonitorParts) {
@@ -59,14 +63,16 @@ export class Monitor {
     this.#stopping.abort();
     this.#alarm.ring();
     await this.#running;
+    await this.#roundInFlight;
   }
 
-  /** It waits only for the first round. */
   async snapshot(): Promise<Snapshot> {
-    const wasWatched = this.#isWatched();
-    this.#askedAt = monotonicMs(this.#parts.clock);
+    const [wasWatched, now] = [this.#isWatched(), monotonicMs(this.#parts.clock)];
+    this.#askedAt = now;
     if (!wasWatched) this.#alarm.ring();
-    await this.#firstRound;
+    const endedAt = this.#roundEndedAt;
+    const isStale = endedAt === undefined || (this.#agents.size <= pace.fewAgents && now - endedAt > pace.fewStaleMs);
+    if (isStale && !this.#stopping.signal.aborted) await this.#round(pace.agentsMsMax.usual);
     return this.#snapshot;
   }
 
@@ -85,12 +91,10 @@ export class Monitor {
   async #run(): Promise<void> {
     const { clock, sharesProcess } = this.#parts;
     for (let isFirstPass = true; !this.#stopping.signal.aborted; ) {
-      const startedMs = monotonicMs(clock);
+      const spentMs = workMeter(clock);
       // The first round is short, since requests wait for it.
-      const round = this.#round(pace.agentsMsMax[isFirstPass && this.#firstRound ? "firstPass" : "usual"]);
-      this.#firstRound ??= round;
-      await round;
-      const workMs = sharesProcess ? monotonicMs(clock) - startedMs : 0;
+      await this.#round(pace.agentsMsMax[isFirstPass && this.#roundEndedAt !== undefined ? "firstPass" : "usual"]);
+      const workMs = sharesProcess ? spentMs() : 0;
       // The first pass over a large file takes many rounds, and is given up to half of the process's time.
       isFirstPass &&= sharesProcess && !this.#snapshot.isComplete;
       if (isFirstPass) await this.#sleep(workMs);
@@ -115,27 +119,29 @@ export class Monitor {
     }
   }
 
-  async #round(agentsMsMax: number): Promise<void> {
-    try {
-      await (this.#parts.sharesProcess ? this.#readInTurn(agentsMsMax) : this.#readAtOnce());
-    } catch (error) {
-      this.#parts.log.warn(
-        { error: describeError(error) },
-        "The console could not look for agents. It will try again.",
-      );
-    }
-    this.#takeSnapshot();
+  /** Joins the round that is under way, if one is. Never rejects. */
+  #round(agentsMsMax: number): Promise<void> {
+    const { sharesProcess, clock, log } = this.#parts;
+    this.#roundInFlight ??= (sharesProcess ? this.#readInTurn(agentsMsMax) : this.#readAtOnce())
+      .catch((error: unknown) => {
+        log.warn({ error: describeError(error) }, "The console could not look for agents. It will try again.");
+      })
+      .then(() => {
+        [this.#roundInFlight, this.#roundEndedAt] = [undefined, monotonicMs(clock)];
+        this.#takeSnapshot();
+      });
+    return this.#roundInFlight;
   }
 
   async #readInTurn(agentsMsMax: number): Promise<void> {
     const { clock } = this.#parts;
     await this.#readRouter();
     const due = await this.#dueAgents();
-    const endMs = monotonicMs(clock) + agentsMsMax;
+    const spentMs = workMeter(clock);
     for (const watch of due) {
       await watch.read();
       await setImmediate();
-      if (monotonicMs(clock) > endMs) return;
+      if (this.#agents.size > pace.fewAgents && spentMs() > agentsMsMax) return;
     }
   }
 
@@ -161,4 +167,13 @@ export class Monitor {
   #takeSnapshot(): void {
     this.#snapshot = snapshotOf(this.#router, [...this.#agents.values()], this.#parts.clock.now());
   }
+}
+
+/** The clock counts time that other processes took, and CPU time counts other threads, so the lesser is nearer the truth. */
+function workMeter(clock: Clock): () => number {
+  const [startedMs, before] = [monotonicMs(clock), process.cpuUsage()];
+  return () => {
+    const { user, system } = process.cpuUsage(before);
+    return Math.min(monotonicMs(clock) - startedMs, (user + system) / 1000);
+  };
 }

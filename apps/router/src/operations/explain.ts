@@ -27,6 +27,12 @@ interface Finding extends Fate {
   readonly op: Operation;
 }
 
+const operationNames = {
+  i: { one: "an insert", many: "inserts" },
+  u: { one: "an update", many: "updates" },
+  d: { one: "a delete", many: "deletes" },
+} as const;
+
 const agentsMax = 1_000;
 const routingMsMax = 5 * 60_000;
 const outboxPage = { itemsMax: 1_000, bytesMax: 4 * 1024 * 1024 };
@@ -103,8 +109,10 @@ function fateOf(change: RecordedChange, agent: string): Fate {
   if (!listener.isAllowed)
     return { reason: "not_allowed", detail: "The agent's app was not in the query's allow list." };
   if (listener.operations.includes(change.op)) return { reason: "published", detail: "It went to the agent's inbox." };
-  const wanted = unpackOperations(listener.operations).join(", ");
-  const detail = `The change is ${change.op}, and the agent's rule asked only for ${wanted}.`;
+  const wanted = unpackOperations(listener.operations)
+    .map((op) => operationNames[op].many)
+    .join(" and ");
+  const detail = `The change is ${operationNames[change.op].one}, and the agent's rule asked only for ${wanted}.`;
   return { reason: "operation_not_subscribed", detail };
 }
 
@@ -115,7 +123,10 @@ function overallFateOf(change: RecordedChange, agents: readonly string[]): Fate 
   const matches = reasons.filter((reason) => reason === "published").length;
   if (matches > 0) return { reason: "published", detail: `It matched the rule of ${matches} of the agents.` };
   if (reasons.includes("operation_not_subscribed")) {
-    return { reason: "operation_not_subscribed", detail: `The change is ${change.op}, and no rule asked for that.` };
+    return {
+      reason: "operation_not_subscribed",
+      detail: `The change is ${operationNames[change.op].one}, and no rule asked for that.`,
+    };
   }
   return reasons.includes("not_allowed")
     ? { reason: "not_allowed", detail: "No agent with a rule was in the query's allow list." }

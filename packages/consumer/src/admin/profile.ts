@@ -9,7 +9,7 @@ import {
 } from "@drasi-agent-router/runtime";
 import { z } from "zod";
 import type { AgentContext } from "../context.ts";
-import type { Settings } from "../settings.ts";
+import type { Declared } from "../subscriptions/policy.ts";
 
 /** What only an agent's code knows, noted in the store so that the console can show the agent while it is stopped. */
 export interface Profile {
@@ -20,6 +20,9 @@ export interface Profile {
   /** The processes that started the agent, and have not stopped it. Some may have died. */
   processes: string[];
 }
+
+type ProfiledSettings = Pick<Declared, "queries" | "spend"> &
+  Readonly<Record<"pacing" | "retry" | "timeoutMs" | "journal" | "deadLetters" | "duplicates" | "decisions", unknown>>;
 
 const format: DocumentFormat<Profile> = {
   name: "agent's profile",
@@ -44,10 +47,10 @@ export function profileDocument(storage: Storage, key: string): SharedDocument<P
 /** Writes the profile, in a store whose keys can be listed. No wake depends on it, so neither method rejects. */
 export class ProfileWriter {
   readonly #context: AgentContext;
-  readonly #settings: Settings;
+  readonly #settings: ProfiledSettings;
   #process: string | undefined;
 
-  constructor(context: AgentContext, settings: Settings) {
+  constructor(context: AgentContext, settings: ProfiledSettings) {
     this.#context = context;
     this.#settings = settings;
   }
@@ -80,7 +83,7 @@ export class ProfileWriter {
   }
 }
 
-function optionsOf(settings: Settings): Record<string, unknown> {
+function optionsOf(settings: ProfiledSettings): Record<string, unknown> {
   const { pacing, retry, spend, timeoutMs, journal, deadLetters, duplicates, decisions } = settings;
   const queries = Object.fromEntries(
     Array.from(settings.queries, ([queryId, { schema: _schema, onWake: _onWake, ...handling }]) => [queryId, handling]),

@@ -3,15 +3,15 @@ import type { AdminRoute } from "@drasi-agent-router/runtime";
 import type { Journal } from "../journal/journal.ts";
 import type { StoredWake } from "../journal/state.ts";
 import type { Audit, AuditRecord } from "../run/audit.ts";
-import type { Settings } from "../settings.ts";
 import type { Intent } from "../subscriptions/intent.ts";
+import type { Declared } from "../subscriptions/policy.ts";
 import { usageOf } from "../subscriptions/spend-options.ts";
 import { defined } from "../subscriptions/subscription-options.ts";
 import type { StatusSources } from "./status.ts";
 import { WakeActivity } from "./wake-activity.ts";
 
 export interface WatchSources extends Pick<StatusSources, "context" | "intents" | "records"> {
-  readonly settings: Pick<Settings, "pacing" | "spend" | "queries">;
+  readonly settings: Pick<StatusSources["settings"], "pacing" | "spend"> & Pick<Declared, "queries">;
   readonly audit: Audit;
 }
 
