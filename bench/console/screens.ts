@@ -9,8 +9,8 @@ import { Child } from "../../tests/support/child.ts";
 import { freePort, type Scope } from "../../tests/support/scope.ts";
 import type { Report } from "../measure/report.ts";
 import { interleave, repeatFor, timeMs } from "../measure/rounds.ts";
-import { median, medianRatio } from "../measure/statistics.ts";
-import { peakMiB } from "../measure/usage.ts";
+import { median, medianRatio, sum } from "../measure/statistics.ts";
+import { cpuMs, peakMiB } from "../measure/usage.ts";
 import { eventRequest, eventSeries, rows } from "../router/events.ts";
 import { agent } from "../router/stage.ts";
 import { Wire } from "../router/wire.ts";
@@ -26,6 +26,12 @@ interface Served {
   readonly api: Client<ConsoleApi>;
   readonly port: number;
   readonly path: string;
+}
+
+interface Turn {
+  readonly count: number;
+  readonly ms: number;
+  readonly cpuMs: number;
 }
 
 type Screen = (api: Client<ConsoleApi>, agent: string) => Promise<unknown>;
@@ -129,10 +135,11 @@ async function firstData(report: Report, served: Record<keyof typeof sizes, Serv
 async function routing(scope: Scope, report: Report, routers: { large: Served; alone: Served }): Promise<void> {
   const inbox = agentInboxTopic(routerId, routed.subscriber);
 
-  function contender({ port, path, api }: Served, consoles: readonly Screen[]): () => Promise<number> {
+  function contender({ port, path, api, process }: Served, consoles: readonly Screen[]): () => Promise<Turn> {
     const [wire, file, next] = [new Wire(port), embedded({ path }), eventSeries(routed.queryId, rows(1))];
     scope.defer(() => (wire.close(), file.close()));
     return async () => {
+      const cpuBefore = cpuMs(process);
       const polls = consoles.map(async (open, index) => {
         await setTimeout((index * pollMs) / consoles.length);
         await Promise.all([open(api, agentName(0)), api.overview()]);
@@ -140,8 +147,9 @@ async function routing(scope: Scope, report: Report, routers: { large: Served; a
       let count = 0;
       const ms = await timeMs(async () => (count = (await repeatFor(pollMs, () => wire.send(next()))).length));
       await Promise.all(polls);
+      const usedMs = cpuMs(process) - cpuBefore;
       if ((await file.topics?.purge(inbox)) !== count) throw new Error("The inbox lacks some of the events.");
-      return (1000 * count) / ms;
+      return { count, ms, cpuMs: usedMs };
     };
   }
 
@@ -151,10 +159,16 @@ async function routing(scope: Scope, report: Report, routers: { large: Served; a
   };
   await interleave(1, turns);
   const { alone, watched } = await interleave(8, turns);
-  const mean = (rates: number[]): number => rates.reduce((sum, rate) => sum + rate, 0) / rates.length;
-  report.table("Events a second, in the large file.", [
-    { "No console": mean(alone), "Five consoles open": mean(watched) },
-  ]);
   // The console's poll comes only in some turns, so a median would leave it out.
-  report.target("Percent of routing lost to five consoles", 100 * (1 - mean(watched) / mean(alone)), { atMost: 5 });
+  const total = (turns: Turn[], figure: keyof Turn): number => sum(turns.map((turn) => turn[figure]));
+  const rate = (turns: Turn[]): number => (1000 * total(turns, "count")) / total(turns, "ms");
+  report.table(
+    "Routing, in the large file.",
+    Object.entries({ "No console": alone, "Five consoles open": watched }).map(([name, turns]) => ({
+      Router: name,
+      "Events a second": rate(turns),
+      "CPU µs an event": (1000 * total(turns, "cpuMs")) / total(turns, "count"),
+    })),
+  );
+  report.target("Percent of routing lost to five consoles", 100 * (1 - rate(watched) / rate(alone)), { atMost: 5 });
 }

@@ -2,6 +2,7 @@
 import { copyFileSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { createAgent } from "@drasi-agent-router/consumer";
+import { StoredAgents } from "@drasi-agent-router/consumer/stored-agents";
 import { agentInboxTopic, decodeJson } from "@drasi-agent-router/contracts";
 import { createMcpReaction } from "@drasi-agent-router/mcp-reaction";
 import { createRouter } from "@drasi-agent-router/router";
@@ -26,6 +27,7 @@ const webhookSample = "../webhooks/mcp-reaction.json";
 const gapSample = "../gaps/router-and-agent.json";
 const attachSample = "../drasi-server/router.json";
 const rowsSample = "../current-rows/router.json";
+const profileSample = "../profiles/agent.json";
 const historySample = "../history/router.json";
 const waitingRows = [
   { id: 3, weight: 9007199254740993n, note: notes.short },
@@ -278,6 +280,22 @@ async function historyKeepsAll() {
 
 test("a history keeps its rows, and who was sent them", historyKeepsAll);
 
+async function profileKeepsAll() {
+  const backend = embedded({ path: join(testScope().directory(), "drasi.db") });
+  onTestFinished(() => backend.close());
+  const { documents } = JSON.parse(readFileSync(sample(profileSample), "utf8"));
+  for (const [key, text] of Object.entries(documents)) await backend.state.put(key, text, undefined);
+  const stored = new StoredAgents({ backend, index: backend.stateIndex, routerId });
+  expect(await stored.list([])).toMatchObject([{ name: "apps/depot/Dispatcher", isRunning: false }]);
+  const { body } = await stored.request("apps/depot/Dispatcher", {
+    method: "GET",
+    url: "/admin/settings?query_id=parcels",
+  });
+  expect(JSON.parse(body)).toMatchObject({ pacing: { wakesMax: 7 }, subscription: { key: ["id"] } });
+}
+
+test("an agent's profile keeps its name and its options", profileKeepsAll);
+
 test("every format in the source is read from a sample", async () => {
   decodeDocument.mockClear();
   for (const open of [
@@ -290,13 +308,14 @@ test("every format in the source is read from a sample", async () => {
     attachmentKeepsAll,
     currentRowsKeepAll,
     historyKeepsAll,
+    profileKeepsAll,
   ])
     await open();
   const { clock, sample: lanes } = await openInMemory("lanes/outage-memory.json.gz", {});
   // Its packs are read once the lease of the process that wrote it has run out.
   await clock.advance(11_000);
   // What today's code wrote and then read back does not count. A dead letter's heading is a line inside a document.
-  const later = [gapSample, attachSample, sqlSample, rowsSample, historySample, webhookSample];
+  const later = [gapSample, attachSample, sqlSample, rowsSample, historySample, webhookSample, profileSample];
   const stored = ["router-and-agent.json", "mcp-reaction.json", ...later].flatMap((name) =>
     Object.values(JSON.parse(readFileSync(sample(name), "utf8")).documents),
   );

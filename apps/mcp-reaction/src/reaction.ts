@@ -1,3 +1,4 @@
+import { guarded } from "@drasi-agent-router/admin";
 import {
   Attachment,
   type AttachmentOptions,
@@ -19,11 +20,10 @@ import {
 import {
   type Backend,
   ConfigError,
-  guarded,
   type Logger,
   MemoryStore,
-  type Subscription,
   silentLogger,
+  type Subscription,
 } from "@drasi-agent-router/runtime";
 import { historyRoutes, historySettingsFor } from "./changes/history-wiring.ts";
 import { ReactionHistories } from "./changes/reaction-histories.ts";

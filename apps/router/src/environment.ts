@@ -9,7 +9,7 @@ import {
   wholeNumberVariable,
 } from "@drasi-agent-router/reaction";
 import { ConfigError } from "@drasi-agent-router/runtime";
-import type { OperatorOptions } from "./operations/operator-options.ts";
+import type { OperatorOptions } from "./admin/operator-options.ts";
 import type { RowOptions } from "./rows/row-options.ts";
 
 /** What Drasi and a Reaction's properties tell a router that runs beside a sidecar. */

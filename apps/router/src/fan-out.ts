@@ -11,7 +11,7 @@ import type { Catalog } from "./catalog.ts";
 import type { Dispatcher } from "./delivery/dispatcher.ts";
 import type { Envelopes } from "./envelopes.ts";
 import type { RouterHistory } from "./history/router-history.ts";
-import type { Decisions } from "./operations/decisions.ts";
+import type { Decisions } from "./admin/decisions.ts";
 import type { RuleBook } from "./rules/rule-book.ts";
 
 export interface FanOutParts {

@@ -1,6 +1,6 @@
 import type { ResultTaker } from "@drasi-agent-router/reaction";
 import { describeError, type Logger } from "@drasi-agent-router/runtime";
-import type { RouterParts } from "./operations/router-parts.ts";
+import type { RouterParts } from "./admin/router-parts.ts";
 
 /** The way into the router for the sources that use no broker. */
 export function resultTaker(

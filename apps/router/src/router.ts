@@ -1,3 +1,4 @@
+import { type AdminRoute, DeadLetterDesk, deadLetterRoutes, guarded } from "@drasi-agent-router/admin";
 import { routerDeadLetterTopic } from "@drasi-agent-router/contracts";
 import {
   type HistorySetting,
@@ -14,17 +15,13 @@ import {
   warnOfExtensions,
 } from "@drasi-agent-router/reaction";
 import {
-  type AdminRoute,
   type Backend,
-  DeadLetterDesk,
-  deadLetterRoutes,
-  guarded,
   jsonResponse,
   knownOptions,
   type Logger,
   type Route,
-  type Subscription,
   silentLogger,
+  type Subscription,
   type ToolResult,
 } from "@drasi-agent-router/runtime";
 import { identify } from "./access.ts";
@@ -41,15 +38,15 @@ import { checkRouterId } from "./environment.ts";
 import { type FanOutParts, fanOut } from "./fan-out.ts";
 import { RouterHistory } from "./history/router-history.ts";
 import { mcpRoutes } from "./mcp-routes.ts";
-import { browseRoutes } from "./operations/browse-routes.ts";
-import { Decisions } from "./operations/decisions.ts";
-import { insightRoutes } from "./operations/insight-routes.ts";
-import { letterBoxes } from "./operations/letter-boxes.ts";
-import { RouterMetrics } from "./operations/metrics.ts";
-import { type OperatorOptions, readOperatorOptions } from "./operations/operator-options.ts";
-import type { RouterParts } from "./operations/router-parts.ts";
-import { ruleRoutes } from "./operations/rule-routes.ts";
-import { subscriberRoutes } from "./operations/subscriber-routes.ts";
+import { browseRoutes } from "./admin/browse-routes.ts";
+import { Decisions } from "./admin/decisions.ts";
+import { insightRoutes } from "./admin/insight-routes.ts";
+import { letterBoxes } from "./admin/letter-boxes.ts";
+import { RouterMetrics } from "./admin/metrics.ts";
+import { type OperatorOptions, readOperatorOptions } from "./admin/operator-options.ts";
+import type { RouterParts } from "./admin/router-parts.ts";
+import { ruleRoutes } from "./admin/rule-routes.ts";
+import { subscriberRoutes } from "./admin/subscriber-routes.ts";
 import { type QueryResult, ResultFeed } from "./result-feed.ts";
 import { resultTaker } from "./result-taker.ts";
 import { CurrentRows } from "./rows/current-rows.ts";

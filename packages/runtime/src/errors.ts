@@ -26,6 +26,9 @@ export class ConfigError extends CodedError<"bad_config"> {
   }
 }
 
+/** A request that cannot be met. Its message is shown to the operator. */
+export class AdminError extends CodedError<"invalid_arguments" | "not_found" | "forbidden"> {}
+
 /** Describes an error for a log. Other people's messages may quote a row, so only the kind of error is given. */
 export function describeError(error: unknown): string {
   if (error instanceof CodedError || error instanceof ContractError) return error.message;

@@ -1,4 +1,4 @@
-export { CodedError, ConfigError, describeError, describeIssue, StorageError } from "./errors.ts";
+export { AdminError, CodedError, ConfigError, describeError, describeIssue, StorageError } from "./errors.ts";
 export { holderHasDied, newHolderName } from "./holder-name.ts";
 export { KeyedTurns } from "./keyed-turns.ts";
 export { knownOptions } from "./known-options.ts";
@@ -13,7 +13,7 @@ export {
   sleep,
   systemClock,
 } from "./ports/clock.ts";
-export { type HttpRequest, type HttpResponse, jsonResponse, type Route } from "./ports/http.ts";
+export { callerOf, type HttpRequest, type HttpResponse, jsonResponse, type Route } from "./ports/http.ts";
 export { type Logger, silentLogger } from "./ports/log.ts";
 export {
   type Disposition,
@@ -36,21 +36,6 @@ export { BoundedLog } from "./queue/bounded-log.ts";
 export { type QueueBounds, type QueueItemRef, unbounded, weightOf } from "./queue/entries.ts";
 export { groupWeightMax } from "./queue/queue-store.ts";
 export { Lease, LeaseLost } from "./queue/lease.ts";
-export {
-  AdminError,
-  type AdminRoute,
-  argumentsOf,
-  callerOf,
-  guarded,
-} from "./operations/admin-route.ts";
-export {
-  DeadLetterDesk,
-  type LetterBox,
-  type LetterResult,
-  redrivesPerSecond,
-  type Verdict,
-} from "./operations/dead-letter-desk.ts";
-export { deadLetterRoutes } from "./operations/dead-letter-routes.ts";
 export { metricsPage } from "./operations/metrics.ts";
 export { rowKeyHash, type TypedKey, typedKeyHash, writtenKeyHash } from "./operations/row-key.ts";
 export { type Span, startSpan, traceparentOf } from "./operations/tracing.ts";

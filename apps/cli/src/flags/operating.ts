@@ -6,12 +6,12 @@ import { wholeNumber } from "./whole-number.ts";
 const load = {
   status: () => import("../operating/status.ts"),
   rules: () => import("../operating/rules.ts"),
-  steering: () => import("../operating/steering.ts"),
+  control: () => import("../operating/control.ts"),
   tail: () => import("../operating/tail.ts"),
   explain: () => import("../operating/explain.ts"),
   letters: () => import("../operating/dead-letters.ts"),
   approvals: () => import("../operating/approvals.ts"),
-  moving: () => import("../operating/moving.ts"),
+  importExport: () => import("../operating/import-export.ts"),
 };
 
 interface Description {
@@ -27,7 +27,7 @@ const agentHelp = "<namespace>/<app-id>/<agent-name>, or the name alone if only 
 const dryRunHelp = "show what would happen, and change nothing";
 
 export function addOperating(program: Command, finish: Finish): void {
-  for (const add of [addLooking, addLetters, addRules, addAgents, addApprovals, addMoving]) add(program, finish);
+  for (const add of [addLooking, addLetters, addRules, addAgents, addApprovals, addImportExport]) add(program, finish);
 }
 
 function addLooking(program: Command, finish: Finish): void {
@@ -150,7 +150,7 @@ function addAgents(program: Command, finish: Finish): void {
     does: "have an agent ask the router again for each of its subscriptions",
     of: "agent",
     examples: [`resubscribe ${agentUrl}`],
-  }).action(async (flags) => finish(await (await load.steering()).resubscribe(flags)));
+  }).action(async (flags) => finish(await (await load.control()).resubscribe(flags)));
   operatorCommand(program, "resync", {
     does: "have an agent go through a query's current rows again, as after a gap",
     of: "agent",
@@ -158,13 +158,13 @@ function addAgents(program: Command, finish: Finish): void {
     examples: [`resync --query late-parcels ${agentUrl}`],
   })
     .requiredOption("--query <id>", "a query that the agent subscribes to with a key")
-    .action(async (flags) => finish(await (await load.steering()).resync(flags)));
+    .action(async (flags) => finish(await (await load.control()).resync(flags)));
   for (const [verb, does] of [
     ["pause", "start no more of an agent's wakes; its changes wait"],
     ["resume", "let a paused agent wake again"],
   ] as const) {
     operatorCommand(program, verb, { does, of: "agent", examples: [`${verb} ${agentUrl}`] }).action(async (flags) =>
-      finish(await (await load.steering()).setPaused(verb, flags)),
+      finish(await (await load.control()).setPaused(verb, flags)),
     );
   }
 }
@@ -191,7 +191,7 @@ function addApprovals(program: Command, finish: Finish): void {
   deciding("reject", "show an action, and reject it");
 }
 
-function addMoving(program: Command, finish: Finish): void {
+function addImportExport(program: Command, finish: Finish): void {
   operatorCommand(program, "export", {
     does: "write a router's rules or an agent's intents, as the Python programs store them",
     of: "either",
@@ -199,7 +199,7 @@ function addMoving(program: Command, finish: Finish): void {
     examples: ["export --output rules.json", `export ${agentUrl} --output intents.json`],
   })
     .option("-o, --output <file>", "a new file to write (default: standard output)")
-    .action(async (flags) => finish(await (await load.moving()).exportDocument(flags)));
+    .action(async (flags) => finish(await (await load.importExport()).exportDocument(flags)));
   operatorCommand(program, "import", {
     does: "add the rules or intents of a file that export or a Python program wrote",
     of: "either",
@@ -208,7 +208,7 @@ function addMoving(program: Command, finish: Finish): void {
   })
     .argument("<file>", "a JSON document; - for standard input")
     .option("--dry-run", dryRunHelp)
-    .action(async (file, flags) => finish(await (await load.moving()).importDocument(file, flags)));
+    .action(async (file, flags) => finish(await (await load.importExport()).importDocument(file, flags)));
 }
 
 function group(program: Command, name: string, does: string, ...flags: string[]): Command {

@@ -1,7 +1,6 @@
-import { CallError, type ConsoleApi, consoleRoutes, type Session } from "@drasi-agent-router/admin";
+import { argumentsOf, CallError, type ConsoleApi, consoleRoutes, type Session } from "@drasi-agent-router/admin";
 import { consoleRequests } from "@drasi-agent-router/admin/schemas";
 import {
-  argumentsOf,
   type Clock,
   CodedError,
   describeError,

@@ -1,3 +1,4 @@
+import type { AdminRoute } from "@drasi-agent-router/admin";
 import {
   type HistorySetting,
   type HistorySettings,
@@ -5,7 +6,7 @@ import {
   historySettingsOf,
   readHistoryDefault,
 } from "@drasi-agent-router/reaction";
-import { type AdminRoute, ConfigError, type Logger, type TypedKey } from "@drasi-agent-router/runtime";
+import { ConfigError, type Logger, type TypedKey } from "@drasi-agent-router/runtime";
 import type { QueryConfig } from "../query-config.ts";
 import type { ReactionHistories } from "./reaction-histories.ts";
 

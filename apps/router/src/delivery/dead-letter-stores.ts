@@ -1,6 +1,6 @@
 import type { Subscriber } from "@drasi-agent-router/contracts";
 import { DeadLetters, type Logger, type NewDeadLetter, type Storage } from "@drasi-agent-router/runtime";
-import type { Decisions } from "../operations/decisions.ts";
+import type { Decisions } from "../admin/decisions.ts";
 import { subscriberKey } from "../rules/rule.ts";
 import { InboxRegistry, routerKey } from "./inbox-registry.ts";
 import { deadLetterBounds } from "./outbox-limits.ts";

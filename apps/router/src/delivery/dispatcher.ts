@@ -9,7 +9,7 @@ import {
 } from "@drasi-agent-router/runtime";
 import pLimit, { type LimitFunction } from "p-limit";
 import type { InboxBatch } from "../envelopes.ts";
-import type { Decisions } from "../operations/decisions.ts";
+import type { Decisions } from "../admin/decisions.ts";
 import { subscriberKey } from "../rules/rule.ts";
 import { inCalls } from "./calls.ts";
 import type { HeldDelivery } from "./held-delivery.ts";

@@ -1,5 +1,5 @@
 import { Lease, type NewDeadLetter, type QueueItem } from "@drasi-agent-router/runtime";
-import type { Decisions } from "../operations/decisions.ts";
+import type { Decisions } from "../admin/decisions.ts";
 import { type Rule, subscriberKey } from "../rules/rule.ts";
 import type { RuleBook } from "../rules/rule-book.ts";
 import { deadLetterOf, decodeHeld, type HeldDelivery, type OutboxFailure } from "./held-delivery.ts";

@@ -10,7 +10,7 @@ import {
   type Subscription,
   sleep,
 } from "@drasi-agent-router/runtime";
-import type { Decisions } from "../operations/decisions.ts";
+import type { Decisions } from "../admin/decisions.ts";
 
 export interface DroppedEventsParts {
   readonly routerId: string;

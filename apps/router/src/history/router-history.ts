@@ -8,7 +8,7 @@ import {
 } from "@drasi-agent-router/reaction";
 import { describeError, type Logger, type Storage } from "@drasi-agent-router/runtime";
 import type { Catalog, QueryConfig } from "../catalog.ts";
-import type { Decision } from "../operations/decisions.ts";
+import type { Decision } from "../admin/decisions.ts";
 import { subscriberKey } from "../rules/rule.ts";
 import type { RuleBook } from "../rules/rule-book.ts";
 import { encodeAudience } from "./audience.ts";

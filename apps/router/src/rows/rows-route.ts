@@ -1,15 +1,15 @@
+import { argumentsOf } from "@drasi-agent-router/admin";
 import { Subscriber } from "@drasi-agent-router/contracts";
 import { answerHistory, type Histories, historyRequestFields, ReadError } from "@drasi-agent-router/reaction";
 import {
-  argumentsOf,
   CodedError,
   type HttpRequest,
   type HttpResponse,
   jsonResponse,
   type Logger,
   type Route,
-  StorageError,
   secretMatcher,
+  StorageError,
 } from "@drasi-agent-router/runtime";
 import { z } from "zod";
 import { identify, isAllowed, maySee, requireOwnApp } from "../access.ts";

@@ -1,14 +1,14 @@
-import { agentRoute, type Gap as GapAnswer, type Imported } from "@drasi-agent-router/admin";
 import {
   type AdminRoute,
+  agentRoute,
   argumentsOf,
   type DeadLetterDesk,
   deadLetterRoutes,
+  type Gap as GapAnswer,
   guarded,
-  metricsPage,
-  type Route,
-  type Tenant,
-} from "@drasi-agent-router/runtime";
+  type Imported,
+} from "@drasi-agent-router/admin";
+import { metricsPage, type Route, type Tenant } from "@drasi-agent-router/runtime";
 import { z } from "zod";
 import { type AgentContext, nameOf } from "../context.ts";
 import type { Gap } from "../journal/gap.ts";

@@ -1,4 +1,5 @@
-import { AdminError, type AdminRoute, argumentsOf } from "@drasi-agent-router/runtime";
+import { type AdminRoute, type AgentApi, agentRoute, argumentsOf } from "@drasi-agent-router/admin";
+import { AdminError } from "@drasi-agent-router/runtime";
 import { z } from "zod";
 import type { Audit, AuditRecord } from "../run/audit.ts";
 import type { Pacing } from "../schedule/options.ts";
@@ -54,12 +55,11 @@ const asking = z.strictObject({ query_id: z.string().min(1) });
 
 /** It needs the token, since a `where` may quote a row's values. */
 export function settingsRoute(sources: SettingsSources): AdminRoute {
-  const answer: AdminRoute["answer"] = (request) => settingsOf(argumentsOf(request, asking).query_id, sources);
-  return { method: "GET", path: "/admin/settings", isOpen: false, answer };
+  return agentRoute("settings", (request) => settingsOf(argumentsOf(request, asking).query_id, sources));
 }
 
 /** A query that the agent does not subscribe to has the options that a new subscription would get. */
-async function settingsOf(queryId: string, sources: SettingsSources): Promise<AgentSettings> {
+async function settingsOf(queryId: string, sources: SettingsSources): Promise<AgentApi["settings"]["answer"]> {
   const { settings, policies, audit } = sources;
   const intents = await sources.intents.fresh();
   const subscribed = [...intents.values()].filter((each) => !wasLeaving(each));

@@ -1,6 +1,5 @@
-import { agentRoute } from "@drasi-agent-router/admin";
+import { type AdminRoute, agentRoute, argumentsOf } from "@drasi-agent-router/admin";
 import { encodeJson } from "@drasi-agent-router/contracts";
-import { type AdminRoute, argumentsOf } from "@drasi-agent-router/runtime";
 import { z } from "zod";
 import { type Approvals, decisionFields } from "./approvals.ts";
 

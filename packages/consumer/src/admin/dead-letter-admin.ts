@@ -1,14 +1,6 @@
+import { DeadLetterDesk, type LetterResult, redrivesPerSecond, type LetterVerdict } from "@drasi-agent-router/admin";
 import type { Operation } from "@drasi-agent-router/contracts";
-import {
-  AdminError,
-  type DeadLetter,
-  DeadLetterDesk,
-  type DeadLetters,
-  describeIssue,
-  type LetterResult,
-  redrivesPerSecond,
-  type Verdict,
-} from "@drasi-agent-router/runtime";
+import { AdminError, type DeadLetter, type DeadLetters, describeIssue } from "@drasi-agent-router/runtime";
 import { z } from "zod";
 import { type AgentContext, nameOf } from "../context.ts";
 import { standingOf } from "../subscriptions/intent.ts";
@@ -147,7 +139,7 @@ function redrivenOf({ original, reason }: DeadLetter, routerId: string): Redrive
   return { queryId: event.payload.source.queryId, incarnation, op: event.op, text };
 }
 
-async function readmit(sources: DeadLetterSources, letter: DeadLetter, isDryRun: boolean): Promise<Verdict> {
+async function readmit(sources: DeadLetterSources, letter: DeadLetter, isDryRun: boolean): Promise<LetterVerdict> {
   const { context, intents, journal, onAppended } = sources;
   const redriven = redrivenOf(letter, context.routerId);
   if (!redriven) return { result: "not_redrivable", detail: "It is not a delivery for this agent." };

@@ -1,9 +1,10 @@
 import {
+  type AdminRoute,
   agentRoute,
-  type Replay as ReplayAnswer,
+  argumentsOf,
   type ReplayPreview as PreviewAnswer,
+  type Replay as ReplayAnswer,
 } from "@drasi-agent-router/admin";
-import { type AdminRoute, argumentsOf } from "@drasi-agent-router/runtime";
 import { z } from "zod";
 import type { Replay, ReplayPreview } from "./replay-view.ts";
 import type { ReplayOptions } from "./replays.ts";

@@ -1,5 +1,10 @@
-import { type Attempt, agentRoute, type LiveWake, type SubscriptionTerms } from "@drasi-agent-router/admin";
-import type { AdminRoute } from "@drasi-agent-router/runtime";
+import {
+  type AdminRoute,
+  agentRoute,
+  type Attempt,
+  type LiveWake,
+  type SubscriptionTerms,
+} from "@drasi-agent-router/admin";
 import type { Journal } from "../journal/journal.ts";
 import type { StoredWake } from "../journal/state.ts";
 import type { Audit, AuditRecord } from "../run/audit.ts";

@@ -1,4 +1,5 @@
-import { type AdminRoute, argumentsOf, CodedError } from "@drasi-agent-router/runtime";
+import { type AdminRoute, argumentsOf, routerRoute } from "@drasi-agent-router/admin";
+import { CodedError } from "@drasi-agent-router/runtime";
 import { z } from "zod";
 import type { Histories } from "./histories.ts";
 import type { QueryHistory } from "./query-history.ts";
@@ -83,31 +84,21 @@ export function historyAdminRoutes({ histories, hasQuery }: HistoryRouteParts): 
   const refusalFor = (queryId: string): CodedError<string> =>
     hasQuery(queryId) ? noHistory() : new CodedError("not_found", "There is no such query.");
   return [
-    {
-      method: "POST",
-      path: "/admin/history",
-      isOpen: false,
-      async answer(http, audit) {
-        const request = argumentsOf(http, historyRequest) as HistoryRequest;
-        if (!histories.of(request.query_id)) throw refusalFor(request.query_id);
-        const answer = await answerHistory(histories, request);
-        if (answer.changes.length > 0) audit({ queryId: request.query_id, changes: answer.changes.length });
-        return answer;
-      },
-    },
-    {
-      method: "POST",
-      path: "/admin/history/forget",
-      isOpen: false,
-      async answer(http, audit) {
-        const { query_id: queryId, key: given } = argumentsOf(http, forgetRequest);
-        const history = await histories.stored(queryId);
-        if (!history) throw refusalFor(queryId);
-        const count = await history.forget(given);
-        audit({ queryId, forgotten: count });
-        return { forgotten_count: count };
-      },
-    },
+    routerRoute("history", async (http, audit) => {
+      const request = argumentsOf(http, historyRequest) as HistoryRequest;
+      if (!histories.of(request.query_id)) throw refusalFor(request.query_id);
+      const answer = await answerHistory(histories, request);
+      if (answer.changes.length > 0) audit({ queryId: request.query_id, changes: answer.changes.length });
+      return answer;
+    }),
+    routerRoute("forgetHistory", async (http, audit) => {
+      const { query_id: queryId, key: given } = argumentsOf(http, forgetRequest);
+      const history = await histories.stored(queryId);
+      if (!history) throw refusalFor(queryId);
+      const count = await history.forget(given);
+      audit({ queryId, forgotten: count });
+      return { forgotten_count: count };
+    }),
   ];
 }
 

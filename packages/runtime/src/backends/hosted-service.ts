@@ -1,6 +1,5 @@
-import { callerOf } from "../operations/admin-route.ts";
 import type { Tenant } from "../ports/backend.ts";
-import { type HttpRequest, type HttpResponse, jsonResponse, type Route } from "../ports/http.ts";
+import { callerOf, type HttpRequest, type HttpResponse, jsonResponse, type Route } from "../ports/http.ts";
 import type { Disposition, Message, Subscription } from "../ports/messaging.ts";
 import type { Mount } from "./route-table.ts";
 

@@ -1,6 +1,6 @@
 import { hash } from "node:crypto";
 import { decodeJson, encodeJson, type JsonValue, type Row } from "@drasi-agent-router/contracts";
-import { AdminError } from "./admin-route.ts";
+import { AdminError } from "../errors.ts";
 
 /** A row's key as an operator types it. */
 export type TypedKey = Readonly<Record<string, string | number | bigint | boolean>>;

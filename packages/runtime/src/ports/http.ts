@@ -32,3 +32,8 @@ export interface Route {
 export function jsonResponse(status: number, body: unknown): HttpResponse {
   return { status, body: JSON.stringify(body) };
 }
+
+/** The app that a sidecar says is calling. A caller can add a name of its own, and then it is no app. */
+export function callerOf({ headers }: Pick<HttpRequest, "headers">): string | undefined {
+  return headers["dapr-caller-app-id"]?.toString();
+}

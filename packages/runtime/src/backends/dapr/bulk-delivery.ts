@@ -1,5 +1,4 @@
-import { callerOf } from "../../operations/admin-route.ts";
-import { type HttpRequest, type HttpResponse, jsonResponse } from "../../ports/http.ts";
+import { callerOf, type HttpRequest, type HttpResponse, jsonResponse } from "../../ports/http.ts";
 import type { Disposition } from "../../ports/messaging.ts";
 import { daprStatus, type Receiver } from "../hosted-service.ts";
 import { readBulkEntries } from "./bulk-entries.ts";

@@ -1,4 +1,5 @@
-import { type DeadLetter, type LetterBox, randomToken, type Verdict } from "@drasi-agent-router/runtime";
+import type { LetterBox, LetterVerdict } from "@drasi-agent-router/admin";
+import { type DeadLetter, randomToken } from "@drasi-agent-router/runtime";
 import { cloudEventOf, readWholeDelivery } from "../delivery/cloud-event.ts";
 import type { Recipient } from "../delivery/dead-letter-stores.ts";
 import { subscriberKey } from "../rules/rule.ts";
@@ -31,7 +32,7 @@ async function routeAgain(
   { queryId, original }: DeadLetter,
   dryRun: boolean,
   { route }: RouterParts,
-): Promise<Verdict> {
+): Promise<LetterVerdict> {
   const outcome = await route(queryId, original, { dryRun });
   if (outcome.kind === "handled") return { result: "redriven" };
   return outcome.kind === "refused"
@@ -44,7 +45,7 @@ async function publishAgain(
   { original }: DeadLetter,
   { inbox, subscriber, dryRun }: Recipient & { dryRun: boolean },
   { backend, rules, publisher, decisions }: RouterParts,
-): Promise<Verdict> {
+): Promise<LetterVerdict> {
   const { queryId, incarnation, eventId, members } = readWholeDelivery(original.toString());
   const [rule] = await rules.listConfirmed({ queryId, subscriber });
   if (rule?.incarnation !== incarnation) {

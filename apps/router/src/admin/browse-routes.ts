@@ -1,5 +1,5 @@
-import { routerRoute } from "@drasi-agent-router/admin";
-import { AdminError, type AdminRoute, argumentsOf } from "@drasi-agent-router/runtime";
+import { type AdminRoute, argumentsOf, routerRoute } from "@drasi-agent-router/admin";
+import { AdminError } from "@drasi-agent-router/runtime";
 import { z } from "zod";
 import type { CurrentRows } from "../rows/current-rows.ts";
 import { subscriberKey, unpackOperations } from "../rules/rule.ts";

@@ -117,9 +117,6 @@ export function queries(
   { catalog, rules, decisions, history }: RouterParts,
   { sql, rows }: { sql: SqlSource; rows: CurrentRows },
 ): RouterApi["queries"]["answer"] {
-  const lastEventAt = new Map<string | undefined, number>();
-  for (const { at, decision } of decisions.all())
-    if ("queryId" in decision && decision.kind !== "gap") lastEventAt.set(decision.queryId, at);
   const describe = (queryId: string): RouterQuery => {
     const config = catalog.get(queryId);
     const kept = history.histories.of(queryId)?.settings;
@@ -130,7 +127,7 @@ export function queries(
       key: config?.key ?? null,
       allow: config?.allow ?? null,
       rules: rules.table.countOf(queryId),
-      last_event_at: lastEventAt.get(queryId) ?? null,
+      last_event_at: decisions.lastEventAt(queryId) ?? null,
       sql: sql.statusOf(queryId) ?? null,
       has_rows: config !== undefined && rows.hasOrigin(queryId),
       history: kept ? { keep_ms: kept.keepMs, bytes_max: kept.bytesMax } : null,

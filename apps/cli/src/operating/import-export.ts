@@ -8,14 +8,14 @@ import { CommandError, exitCodes } from "./exit-codes.ts";
 import { identify } from "./status.ts";
 import { printOutcome, printProgress, printTable, tally } from "./table.ts";
 
-export interface MovingFlags extends TargetFlags {
+export interface ImportExportFlags extends TargetFlags {
   readonly output?: string;
   readonly dryRun?: boolean;
 }
 
 type Result = Imported & { readonly agent?: string };
 
-export async function exportDocument(flags: MovingFlags): Promise<number> {
+export async function exportDocument(flags: ImportExportFlags): Promise<number> {
   const { output } = flags;
   const target = targetOf(flags);
   const document = await (target.side === "router" ? target.api.exportRules() : target.api.exportIntents());
@@ -36,7 +36,7 @@ export async function exportDocument(flags: MovingFlags): Promise<number> {
   return exitCodes.ok;
 }
 
-export async function importDocument(path: string, flags: MovingFlags): Promise<number> {
+export async function importDocument(path: string, flags: ImportExportFlags): Promise<number> {
   const { dryRun = false } = flags;
   const moved = await readDocument(path);
   const target = targetOf(flags);

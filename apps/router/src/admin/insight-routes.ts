@@ -1,6 +1,5 @@
-import { type Decision, routerRoute } from "@drasi-agent-router/admin";
+import { type AdminRoute, argumentsOf, type Decision, routerRoute } from "@drasi-agent-router/admin";
 import type { SqlSource } from "@drasi-agent-router/reaction";
-import { type AdminRoute, argumentsOf } from "@drasi-agent-router/runtime";
 import { z } from "zod";
 import type { CurrentRows } from "../rows/current-rows.ts";
 import { subscriberKey, unpackOperations } from "../rules/rule.ts";

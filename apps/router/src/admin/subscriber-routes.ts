@@ -1,6 +1,5 @@
-import { type Imported, routerRoute } from "@drasi-agent-router/admin";
+import { type AdminRoute, argumentsOf, type Imported, routerRoute } from "@drasi-agent-router/admin";
 import { agentInboxTopic } from "@drasi-agent-router/contracts";
-import { type AdminRoute, argumentsOf } from "@drasi-agent-router/runtime";
 import pLimit from "p-limit";
 import { z } from "zod";
 import { pythonDocument, readPythonRules } from "../rules/python-rules.ts";

@@ -1,7 +1,7 @@
 import { isUtf8 } from "node:buffer";
-import { routerRoute } from "@drasi-agent-router/admin";
+import { type AdminRoute, routerRoute } from "@drasi-agent-router/admin";
 import { parse, Subscriber } from "@drasi-agent-router/contracts";
-import type { AdminRoute, HttpRequest } from "@drasi-agent-router/runtime";
+import type { HttpRequest } from "@drasi-agent-router/runtime";
 import { identify, requireOwnApp } from "../access.ts";
 import { pythonDocument } from "../rules/python-rules.ts";
 import { RuleError, subscriberKey } from "../rules/rule.ts";

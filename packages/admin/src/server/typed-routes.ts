@@ -1,7 +1,7 @@
-import type { AdminRoute } from "@drasi-agent-router/runtime";
-import type { Api, RouteTable } from "./contract.ts";
-import { agentRoutes, routerRoutes } from "./generated/routes.ts";
-import type { AgentApi, RouterApi } from "./generated/types.ts";
+import type { Api, RouteTable } from "../contract.ts";
+import { agentRoutes, routerRoutes } from "../generated/routes.ts";
+import type { AgentApi, RouterApi } from "../generated/types.ts";
+import type { AdminRoute } from "./guard.ts";
 
 /** Makes the route of one operation. Its method, path, need for a token and type of answer come from the contract. */
 export type RouteMaker<Operations extends Api> = <Name extends keyof Operations>(

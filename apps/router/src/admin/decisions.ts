@@ -63,6 +63,7 @@ export class Decisions {
   readonly #weightMax: number;
   readonly #onDecision: (decision: Decision) => void;
   #noted: (Noted | undefined)[] = [];
+  readonly #latestEvents = new Map<string | undefined, Noted>();
   #oldest = 0;
   #next = 0;
   #weight = 0;
@@ -86,17 +87,26 @@ export class Decisions {
     this.#onDecision(decision);
     const now = this.#clock.now();
     if (decision.kind === "routed") this.activity.count(decision.changes, now);
-    this.#noted.push({ number: this.#next++, at: now, decision });
+    const noted = { number: this.#next++, at: now, decision };
+    this.#noted.push(noted);
+    if ("queryId" in decision && decision.kind !== "gap") this.#latestEvents.set(decision.queryId, noted);
     this.#weight += weightOf(decision);
     while (this.#weight > this.#weightMax) {
       const { at, decision: forgotten } = this.#noted[this.#oldest] as Noted;
       this.#noted[this.#oldest++] = undefined;
       this.#weight -= weightOf(forgotten);
+      if ("queryId" in forgotten && this.#latestEvents.get(forgotten.queryId)?.decision === forgotten) {
+        this.#latestEvents.delete(forgotten.queryId);
+      }
       this.knownSince = at;
     }
     if (this.#oldest * 2 <= this.#noted.length) return;
     this.#noted = this.#noted.slice(this.#oldest);
     this.#oldest = 0;
+  }
+
+  lastEventAt(queryId: string): number | undefined {
+    return this.#latestEvents.get(queryId)?.at;
   }
 
   /** Oldest first. */

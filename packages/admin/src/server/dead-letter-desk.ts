@@ -1,11 +1,7 @@
-import { type Clock, sleep } from "../ports/clock.ts";
-import type { DeadLetter, DeadLetters } from "../queue/dead-letters.ts";
-import { AdminError } from "./admin-route.ts";
+import { AdminError, type Clock, type DeadLetter, type DeadLetters, sleep } from "@drasi-agent-router/runtime";
+import type { LetterResult } from "../generated/types.ts";
 
-/** `redriven` and `discarded` remove the letter. The others leave it where it is. */
-export type LetterResult = "redriven" | "discarded" | "incarnation_ended" | "not_redrivable" | "failed";
-
-export interface Verdict {
+export interface LetterVerdict {
   readonly result: LetterResult;
   /** Our own words: never a row's. */
   readonly detail?: string | undefined;
@@ -19,7 +15,7 @@ export interface LetterBox {
   readonly agent: string | undefined;
   readonly letters: DeadLetters;
   /** Resolves once the letter's content is safe elsewhere, or with why not. A dry run only finds that out. */
-  redrive(letter: DeadLetter, options: { readonly dryRun: boolean }): Promise<Verdict>;
+  redrive(letter: DeadLetter, options: { readonly dryRun: boolean }): Promise<LetterVerdict>;
 }
 
 export interface LetterFilter {
@@ -42,7 +38,7 @@ export interface FoundLetter {
   readonly letter: DeadLetter;
 }
 
-export interface Settled extends FoundLetter, Verdict {}
+export interface Settled extends FoundLetter, LetterVerdict {}
 
 export const redrivesPerSecond = { usual: 50, max: 1_000 } as const;
 

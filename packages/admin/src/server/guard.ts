@@ -1,10 +1,20 @@
 import { isUtf8 } from "node:buffer";
 import { ContractError } from "@drasi-agent-router/contracts";
+import {
+  AdminError,
+  CodedError,
+  ConfigError,
+  callerOf,
+  describeIssue,
+  type HttpRequest,
+  type HttpResponse,
+  jsonResponse,
+  type Logger,
+  type Route,
+  StorageError,
+  secretMatcher,
+} from "@drasi-agent-router/runtime";
 import type { z } from "zod";
-import { CodedError, ConfigError, describeIssue, StorageError } from "../errors.ts";
-import { type HttpRequest, type HttpResponse, jsonResponse, type Route } from "../ports/http.ts";
-import type { Logger } from "../ports/log.ts";
-import { secretMatcher } from "../secret.ts";
 
 export interface AdminRoute {
   readonly method: "GET" | "POST";
@@ -23,9 +33,6 @@ export interface AdminAccess {
   readonly isLocal: boolean;
   readonly log: Logger;
 }
-
-/** A request that cannot be met. Its message is shown to the operator. */
-export class AdminError extends CodedError<"invalid_arguments" | "not_found" | "forbidden"> {}
 
 const statuses: Readonly<Record<string, number>> = {
   not_found: 404,
@@ -69,11 +76,6 @@ export function guarded(routes: readonly AdminRoute[], { token, isLocal, log }: 
   }
 
   return routes.map((route) => ({ ...route, handle: (request) => handle(route, request) }));
-}
-
-/** The app that a sidecar says is calling. A caller can add a name of its own, and then it is no app. */
-export function callerOf({ headers }: Pick<HttpRequest, "headers">): string | undefined {
-  return headers["dapr-caller-app-id"]?.toString();
 }
 
 /** A GET's query or a POST's JSON body, checked. The error names the field and never its value. */
