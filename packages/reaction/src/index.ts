@@ -38,7 +38,7 @@ export { SequenceWatch } from "./intake/sequence-watch.ts";
 export { type Arrival, type EventRecord, fingerprintOf, newEventRecord, recordEvent } from "./rows/event-record.ts";
 export { KeptRows } from "./rows/kept-rows.ts";
 export { keyHashOfRow } from "./rows/key-index.ts";
-export { TimeSlice } from "./rows/time-slice.ts";
+export { TimeSlice } from "@drasi-agent-router/runtime";
 export { readRowVariables } from "./rows/row-variables.ts";
 export { ReadError } from "./rows/read-error.ts";
 export {

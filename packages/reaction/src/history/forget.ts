@@ -1,5 +1,4 @@
-import type { TypedKey } from "@drasi-agent-router/runtime";
-import { TimeSlice } from "../rows/time-slice.ts";
+import { TimeSlice, type TypedKey } from "@drasi-agent-router/runtime";
 import { type Item, nodeFormat, partFormat } from "./format.ts";
 import { KeyFilter } from "./key-filter.ts";
 import type { Tree } from "./tree.ts";

@@ -1,6 +1,5 @@
-import type { TypedKey } from "@drasi-agent-router/runtime";
+import { TimeSlice, type TypedKey } from "@drasi-agent-router/runtime";
 import type { Operation } from "../intake/packed-event.ts";
-import { TimeSlice } from "../rows/time-slice.ts";
 import { rowsOfLine } from "./change-lines.ts";
 import { type Cursor, decodeCursor, encodeCursor } from "./cursor.ts";
 import { type ChangesEntry, endOf, type Head, type Item, type Mark } from "./format.ts";

@@ -2,14 +2,13 @@ import { hash } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
 import type { PackedEvent } from "../intake/packed-event.ts";
 import type { Refusal } from "../intake/refusal.ts";
-import { backoffMs, KeyedTurns, type Storage, sleep } from "@drasi-agent-router/runtime";
+import { backoffMs, KeyedTurns, sleep, type Storage, TimeSlice } from "@drasi-agent-router/runtime";
 import { ReadError } from "./read-error.ts";
 import { faultOf, fingerprintOf, newEventRecord, recordEvent } from "./event-record.ts";
 import { KeyIndex } from "./key-index.ts";
 import { type Alteration, AnotherWriter, type Copy, RowLog } from "./row-log.ts";
 import { changesOf, RowSet } from "./row-set.ts";
 import { type RowSource, type SourceRows, withinReadLimit } from "./row-source.ts";
-import { TimeSlice } from "./time-slice.ts";
 
 export interface KeptRowsOptions {
   readonly storage: Storage;

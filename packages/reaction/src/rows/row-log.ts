@@ -1,15 +1,8 @@
-import {
-  type DocumentFormat,
-  randomToken,
-  SharedDocument,
-  type Storage,
-  StorageError,
-} from "@drasi-agent-router/runtime";
+import { type DocumentFormat, randomToken, SharedDocument, type Storage, StorageError, TimeSlice } from "@drasi-agent-router/runtime";
 import { z } from "zod";
 import { type EventRecord, eventRecordSchema } from "./event-record.ts";
 import { needsCompaction, openCharactersMax, type Page, Pages, pageCharactersMax } from "./pages.ts";
 import { RowSet } from "./row-set.ts";
-import { TimeSlice } from "./time-slice.ts";
 
 interface Head {
   /** New at each commit, so a process can tell whether its rows are the stored ones. */

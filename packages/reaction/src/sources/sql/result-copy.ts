@@ -1,7 +1,6 @@
-import { KeyedTurns, type SharedDocument, type Storage, StorageError } from "@drasi-agent-router/runtime";
+import { KeyedTurns, type SharedDocument, type Storage, StorageError, TimeSlice } from "@drasi-agent-router/runtime";
 import { KeyedRows } from "../../rows/keyed-rows.ts";
 import { Pages } from "../../rows/pages.ts";
-import { TimeSlice } from "../../rows/time-slice.ts";
 import { parseLines } from "./result-log.ts";
 import { type Head, headDocument } from "./stored-result.ts";
 

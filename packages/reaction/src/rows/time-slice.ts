@@ -1,1 +1,0 @@
-export { TimeSlice } from "@drasi-agent-router/runtime";
