@@ -14,7 +14,7 @@ const slow = [
   "packages/testing/src/forecast.test.ts",
   "tests/local/{*-kill,*-kills,*-command,*-commands,operator-*,console-*}.test.ts",
   "tests/local/consumer-{approvals,backlogs,current-rows,gaps,handling,lanes,outages}.test.ts",
-  "tests/local/consumer-{pacing,replay,spend,stale,waits}.test.ts",
+  "tests/local/consumer-{pacing,replay,replay-faults,spend,stale,waits}.test.ts",
   "tests/local/mcp-{client,events,gateway-clients,gateway-guards,gateway-reads,webhooks}.test.ts",
   "tests/local/{router-history,router-rows,router-rows-sources,sql-source,limits,intent-rollback}.test.ts",
   "tests/local/{backend-processes,cli,damaged-documents,docs-code,embedded-operations,trying-it}.test.ts",

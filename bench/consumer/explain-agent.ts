@@ -57,6 +57,8 @@ const commands: ExplainedAgent = {
     [file, rows] = [path, waiting];
     const fed = await startFedAgent(path, options);
     url = await serve(fed.agent);
+    // Loads the HTTP client, which would otherwise count towards the first request.
+    await (await fetch(`${url}/metrics`)).text();
     await fed.feed(1, () => ({ id: -1, depot: "York" }));
     await until(() => isAsked);
     await fed.agent.pause();

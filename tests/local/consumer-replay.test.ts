@@ -1,6 +1,7 @@
 import { GiveUp } from "@drasi-agent-router/consumer";
 import { sleep } from "@drasi-agent-router/runtime";
 import { describe, expect, test } from "vitest";
+import { adminOf } from "../support/agents/operator.ts";
 import { idRows, replayRig, unlimited } from "../support/replay-rig.ts";
 import { inbox, never, range } from "../support/rig.ts";
 
@@ -58,6 +59,31 @@ describe("a replay", () => {
     expect(await replay({ where: "after.v == 1", dryRun: true })).toMatchObject(told);
     expect(await ended(await replay({ where: "after.v == 1" }))).toMatchObject(told);
     expect((await agent.status()).deadLetters.count).toBe(0);
+  });
+
+  test("has a dry run that stops counting after 30 s, and says so", async () => {
+    const past = range(3).map((event) => ({ added: idRows(1_000, event * 1_000) }));
+    const { agent, clock } = await replayRig({ past });
+    const post = agent.backend.postToRouter.bind(agent.backend);
+    const countAt = (pageMs) => {
+      agent.backend.postToRouter = (request) => clock.advance(pageMs).then(() => post(request));
+      return agent.replay({ queryId: "parcels", dryRun: true });
+    };
+    expect(await countAt(14_999)).toMatchObject({ count: 3_000, isCountPartial: false, warnings: [] });
+    const warnings = [expect.stringContaining("there may be more")];
+    expect(await countAt(15_000)).toMatchObject({ count: 2_000, isCountPartial: true, warnings });
+  });
+
+  test("does not make the journal look stuck", async () => {
+    const { agent, replay, emit, clock } = await replayRig({ past: story });
+    const oldestAt = async () => (await (await adminOf(agent))("GET /admin/status")).body.oldest_at;
+    await agent.pause();
+    await replay();
+    await clock.advance(1_000);
+    expect(await oldestAt()).toBe(null);
+    const liveAt = clock.now();
+    await emit({ added: idRows(1) });
+    expect(await oldestAt()).toBe(liveAt);
   });
 
   test.each([

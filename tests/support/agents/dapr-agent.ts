@@ -7,10 +7,11 @@ import { createAgent } from "@drasi-agent-router/consumer";
 import { encodeJson } from "@drasi-agent-router/contracts";
 import { dapr } from "@drasi-agent-router/runtime/backends";
 
-const { port, subscribe = [], hangs = false, trace, ...options } = JSON.parse(process.argv[2]);
+const { port, subscribe = [], hangs = false, replaysGaps = false, trace, ...options } = JSON.parse(process.argv[2]);
 const agent = createAgent({
   ...options,
   backend: dapr({ pubsubName: "agent-pubsub", stateStoreName: "state", port, host: "127.0.0.1" }),
+  onGap: (gap) => replaysGaps && agent.replay(gap.replay),
   async onWake({ queryId, changes, idempotencyKey, attempt, traceparent, signal }) {
     if (traceparent) console.log(`traceparent ${traceparent}`);
     console.log(`wake ${encodeJson({ queryId, changes, idempotencyKey })}`);

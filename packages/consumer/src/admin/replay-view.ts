@@ -62,9 +62,12 @@ export function replayViewOf(replay: StoredReplay, circumstances: Circumstances)
   const { count, waiting, handled, deadLetters, skipped, isTruncated, keptSince } = replay;
   const isStopped = status.is === "cancelled" || status.is === "failed";
   const warnings = warningsOf(replay, { isWhole: status.is === "read" });
+  const span = { queryId, since, until, where, key: key && { ...key }, gap: gap?.id };
+  const progress = { startedAt, endedAt, count, waiting, handled, deadLetters, skipped, isTruncated, keptSince };
   return defined({
-    ...{ id, queryId, since, until, where, key: key && { ...key }, gap: gap?.id, startedAt, endedAt },
-    ...{ count, waiting, handled, deadLetters, skipped, isTruncated, keptSince },
+    id,
+    ...span,
+    ...progress,
     state: isStopped ? status.is : endedAt === null ? "running" : "done",
     waitingFor: endedAt === null ? causeOfWaiting(id, circumstances) : undefined,
     warnings: status.is === "failed" ? [status.detail, ...warnings] : warnings,

@@ -32,7 +32,7 @@ export class QueueJournal implements Journal {
   readonly #overflows = new Map<number, QueueItem["overflow"]>();
   readonly #onSeen: () => void;
 
-  /** `onSeen` is called after each reading of the state, and each write that can finish an entry. */
+  /** `onSeen` is called after each `refresh`, each `append`, and each write that can finish an entry. */
   constructor(context: AgentContext, bounds: QueueBounds, onSeen: () => void = () => {}) {
     this.#queue = new DurableQueue({ storage: context.backend, key: storageKey(context, "journal"), kind });
     this.#bounds = bounds;
@@ -59,7 +59,9 @@ export class QueueJournal implements Journal {
   async append(text: string): Promise<boolean> {
     // A resume comes this way when it is redriven.
     const count = kindOf(text) && ((state: JournalState): void => countAppended(state, text));
-    return (await this.#queue.append([text], this.#bounds, count)) === 1;
+    const taken = await this.#queue.append([text], this.#bounds, count);
+    this.#onSeen();
+    return taken === 1;
   }
 
   async appendWith(texts: readonly string[], change: (state: JournalState) => void): Promise<void> {

@@ -231,12 +231,12 @@ export class Planner {
     return true;
   }
 
-  /** Stored wakes are rewritten at each admission, so they are bounded. A lane that has none can always make one. */
+  /** Stored wakes are rewritten at each admission, so they are bounded. A lane with no live one can always make one. */
   #hasRoom({ lane, wakes, replayId }: Contender, isProbe: boolean): boolean {
-    if (replayId !== undefined && this.#weight >= limits.storedWeightMax / 2) return false;
     const hasNone = wakes.length === 0 && !this.#plan.starts.some((start) => start.lane === lane);
-    if (hasNone) return true;
+    if (hasNone && replayId === undefined) return true;
     if (this.#weight >= limits.storedWeightMax) return false;
+    if (replayId !== undefined && this.#weight >= limits.storedWeightMax / 2) return false;
     const waiting = wakes.filter(({ status }) => status.is === "waiting");
     const countMax = isProbe ? limits.waitingProbesMax : limits.waitingWakesMax;
     return waiting.length < countMax && weightOf(waiting) < limits.storedWeightMax / 2;

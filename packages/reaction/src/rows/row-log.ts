@@ -1,4 +1,11 @@
-import { type DocumentFormat, randomToken, SharedDocument, type Storage, StorageError, TimeSlice } from "@drasi-agent-router/runtime";
+import {
+  type DocumentFormat,
+  randomToken,
+  SharedDocument,
+  type Storage,
+  StorageError,
+  TimeSlice,
+} from "@drasi-agent-router/runtime";
 import { z } from "zod";
 import { type EventRecord, eventRecordSchema } from "./event-record.ts";
 import { needsCompaction, openCharactersMax, type Page, Pages, pageCharactersMax } from "./pages.ts";
