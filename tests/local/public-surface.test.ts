@@ -56,8 +56,8 @@ test("each subpath's values and types", () => {
     ./consumer: GiveUp RetryAfter SubscriptionError createAgent wakePrompt
       types: Agent AgentDeadLetter AgentOptions AgentStatus AgentWake Approval AuditRecord Change
         ColumnOptions DataPrompt DeadLetterFilter DeadLetterResult Explanation Gap LaneStatus Pacing QueryOptions
-        Resume SpendOptions SubscribeOptions Subscription SubscriptionRequest Tool ToolOptions ToolResult Usage
-        Wake WakeHandler
+        Replay ReplayOptions ReplayPreview Resume SpendOptions SubscribeOptions Subscription SubscriptionRequest
+        Tool ToolOptions ToolResult Usage Wake WakeHandler
     ./mcp-client: LiveClientError createLiveClient markAsData
       types: Alert ChangeHandler ChangeInfo ColumnOptions Drained GapReason HandlerFailures Limits LiveChange
         LiveClient LiveClientErrorCode LiveClientOptions LiveQuery LiveRows LiveStatus LiveToolOptions
@@ -92,11 +92,11 @@ test("the members of what the factories make", async () => {
   );
   expect(listed.join("\n")).toMatchInlineSnapshot(`
     "router: callTool route start stop url
-    agent: adminHandler approvals audit deadLetters decide discardDeadLetters explain inbox listQueries
-        listSubscriptions pause redriveDeadLetters resume resync rows start status stop subscribe tools
-        unsubscribe
+    agent: adminHandler approvals audit cancelReplay deadLetters decide discardDeadLetters explain inbox
+        listQueries listSubscriptions pause redriveDeadLetters replay replays resume resync rows start status
+        stop subscribe tools unsubscribe
     liveClient: buffer cached close discover inject read start status subscribe tools unsubscribe
-    testRouter: clock emit publish settle startAgent stop
+    testRouter: clock emit play publish settle startAgent stop
     testClock: advance now setTimer"
   `);
 });
@@ -119,7 +119,9 @@ test("each command's arguments and flags", async () => {
     "drasi-agent-router: -V|--version
     demo: --live --port=
     emit: --after= --before= --file= --query= --sequence= --url=
-    serve: --database= --drasi-server= --embedded= --host= --port= --queries= --rows-from=
+    serve: --console --console-path= --database= --drasi-server= --embedded= --history= --host= --origin=
+        --port= --queries= --rows-from=
+    console: --agent-url= --console-path= --host= --origin= --port= --url=
     mcp-reaction: --database= --drasi-server= --embedded= --events-port= --history= --host= --port=
         --queries=
     status: --agent-url= --agent= --json --limit= --url=
@@ -148,6 +150,13 @@ test("each command's arguments and flags", async () => {
     approvals reject <id>: --agent-url= --by= --json
     export: --agent-url= --json --url= -o|--output=
     import <file>: --agent-url= --dry-run --json --url=
+    history:
+    history export: --json --key= --query= --since= --until= --url=
+    history forget: --json --key= --query= --url=
+    replay:
+    replay start: --agent-url= --dry-run --gap= --json --key= --query= --since= --until= --where=
+    replay list: --agent-url= --json
+    replay cancel <id>: --agent-url= --json
     forecast: --agent-url= --batch-size= --batch-wait= --changed= --coalesce= --concurrency= --file= --json
         --key= --operations= --present= --proposed= --query= --since= --stale= --until= --url= --wake-cost=
         --wake-time= --wake-tokens= --wakes-max= --where=
@@ -177,11 +186,14 @@ test("each HTTP route", async () => {
   `);
   expect(await mountedBy(() => r.startRouter())).toMatchInlineSnapshot(`
     "DELETE /mcp
+    GET /admin/activity
     GET /admin/agents
     GET /admin/dead-letters
     GET /admin/dead-letters/show
     GET /admin/decisions
     GET /admin/export
+    GET /admin/inboxes
+    GET /admin/listeners
     GET /admin/queries
     GET /admin/rules
     GET /admin/status
@@ -196,7 +208,10 @@ test("each HTTP route", async () => {
     POST /admin/dead-letters/discard
     POST /admin/dead-letters/redrive
     POST /admin/explain
+    POST /admin/history
+    POST /admin/history/forget
     POST /admin/import
+    POST /admin/rows
     POST /admin/rules/remove
     POST /admin/subscribers/allow
     POST /admin/subscribers/remove-rules
@@ -222,12 +237,16 @@ test("each HTTP route", async () => {
 
   const admin = await listen(r.create().adminHandler());
   expect(lines((await (await fetch(`${admin}/unknown`)).json()).routes)).toMatchInlineSnapshot(`
-    "GET /admin/approvals
+    "GET /admin/activity
+    GET /admin/approvals
     GET /admin/dead-letters
     GET /admin/dead-letters/show
     GET /admin/export
+    GET /admin/replays
     GET /admin/settings
     GET /admin/status
+    GET /admin/subscriptions
+    GET /admin/wakes
     GET /metrics
     POST /admin/approvals/decide
     POST /admin/dead-letters/discard
@@ -235,6 +254,8 @@ test("each HTTP route", async () => {
     POST /admin/explain
     POST /admin/import
     POST /admin/pause
+    POST /admin/replay
+    POST /admin/replays/cancel
     POST /admin/resubscribe
     POST /admin/resume
     POST /admin/resync"

@@ -5,6 +5,7 @@ import { addDoctor } from "./flags/doctor.ts";
 import { addForecast } from "./flags/forecast.ts";
 import { addHistory } from "./flags/history.ts";
 import { addOperating } from "./flags/operating.ts";
+import { addReplay } from "./flags/replay.ts";
 import { addServices } from "./flags/services.ts";
 import { addTopics } from "./flags/topics.ts";
 import { addTriggers } from "./flags/triggers.ts";
@@ -22,7 +23,17 @@ export async function main(argv: readonly string[]): Promise<number> {
     .exitOverride();
 
   // Each command's own file is loaded only when it runs, so that --help does not wait for a server's dependencies.
-  for (const add of [addTrying, addServices, addOperating, addHistory, addForecast, addDoctor, addTriggers, addTopics])
+  for (const add of [
+    addTrying,
+    addServices,
+    addOperating,
+    addHistory,
+    addReplay,
+    addForecast,
+    addDoctor,
+    addTriggers,
+    addTopics,
+  ])
     add(program, (code) => (exitCode = code));
 
   try {

@@ -20,6 +20,8 @@ interface Description {
   readonly of: "router" | "agent" | "either";
   readonly examples: readonly string[];
   readonly notes?: string;
+  /** It runs when its group is named with no command. */
+  readonly isDefault?: boolean;
 }
 
 const agentUrl = "--agent-url http://127.0.0.1:8002";
@@ -216,8 +218,9 @@ function group(program: Command, name: string, does: string, ...flags: string[])
   return program.command(name).description(does).addHelpText("after", `\nExample:\n  ${example}`);
 }
 
-export function operatorCommand(parent: Command, name: string, { does, of, examples, notes }: Description): Command {
-  const command = parent.command(name).description(does);
+export function operatorCommand(parent: Command, name: string, description: Description): Command {
+  const { does, of, examples, notes, isDefault = false } = description;
+  const command = parent.command(name, { isDefault }).description(does);
   const url = new Option("--url <url>", "the router, or its Dapr invoke URL").env("ROUTER_URL");
   if (of !== "agent") command.addOption(url.default("http://127.0.0.1:8000"));
   if (of !== "router") {

@@ -67,9 +67,9 @@ export class ReplayReader {
 
   /** The findings with what a page shows of history that has been lost. */
   withLosses(findings: ReplayFindings, { hasGap, keptSince }: HistoryPage, isFirst: boolean): ReplayFindings {
-    const { since, gap } = this.#span;
-    // What is lost of a gap is known exactly, from how many of its changes are found.
-    const isLost = (isFirst && since !== null && since < keptSince) || (hasGap && !gap);
+    const { since, until, gap } = this.#span;
+    // A gap's span begins with a change that did come. What is lost of it shows later, in how many changes are found.
+    const isLost = gap ? until < keptSince && isFirst : hasGap || (isFirst && since !== null && since < keptSince);
     return { ...findings, keptSince, isTruncated: findings.isTruncated || isLost };
   }
 
