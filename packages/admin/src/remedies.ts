@@ -107,7 +107,7 @@ function atRouter(input: RemedyInput): Record<RouterReason, Advice> {
     operation_not_subscribed: withReplay("Have the agent subscribe with this operation too.", input),
     deferred,
     in_outbox: {
-      text: "Mend the broker or the inbox's topic, and the outbox will empty by itself. Watch it",
+      text: "Mend the broker or the inbox's topic, and the outbox will empty by itself. Watch its backlog",
       view: "inbox",
     },
     dead_letter: withRedrive("Mend the inbox, then redrive it", "router", input) ?? {
@@ -164,7 +164,7 @@ function atAgent(input: RemedyInput): Record<AgentReason, Advice> {
     },
     operation_not_subscribed: withReplay("Have the agent subscribe with this operation too.", input),
     filtered: {
-      text: `If it should have woken the agent, change the subscription's "where" or "changed". See them`,
+      text: `If it should have woken the agent, change the subscription's "where" or "changed". See what they are now`,
       view: "filters",
     },
     duplicate: { text: "Nothing: this is a second copy, and the first one counts" },
