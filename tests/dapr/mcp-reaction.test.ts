@@ -6,6 +6,7 @@ import { expect, test } from "vitest";
 import { z } from "zod";
 import { packedEvent, startDrasi } from "../support/cluster.ts";
 import { eventually, startRedis, testScope } from "../support/index.ts";
+import { connectEvents, Endpoint } from "../support/mcp-events.ts";
 import { connectV1, startReaction } from "../support/mcp-reaction.ts";
 
 const uri = "drasi://query/late-parcels";
@@ -109,4 +110,27 @@ test("rows kept in Redis are refused until their bootstrap ends, and outlive kil
   await reaction.child.kill("SIGKILL");
   const again = await connectV1(scope, (await reaction.launch()).url);
   expect((await again.read("late-parcels")) === whole).toBe(true);
+});
+
+test("a history and a webhook subscription in Redis outlive kill -9, and a skipped sequence is a gap", async () => {
+  const scope = testScope();
+  const [broker, endpoint, token] = [await startRedis(scope), await Endpoint.start(scope), "ann-0123456789abcdef"];
+  const view = { ...(await mockViewService(scope)), ROWS_FROM: "view-service" };
+  const env = { ...view, MCP_AUTH_TOKEN: token, MCP_WEBHOOK_TRUSTED_ORIGINS: endpoint.origin };
+  const options = { broker, store: broker, env, queries: { "late-parcels": "history: 1d" } };
+  const [drasi, reaction] = await Promise.all([startDrasi(scope, broker), startReaction(scope, options)]);
+  const { follow } = await connectEvents(scope, { url: reaction.url, token, endpoint });
+  const heard = await follow({ name: "late-parcels", delivery: "webhook" });
+  const publish = async (id) => {
+    await drasi.publish(packedEvent(id, [{ id }]));
+    await eventually(() => heard.events.at(-1)?.data.after.id === id);
+  };
+  await publish(1);
+  await reaction.child.kill("SIGKILL");
+  await reaction.launch();
+  await publish(2);
+  expect(heard.gaps).toBe(0);
+  await publish(4);
+  await eventually(() => heard.gaps === 1);
+  expect(heard.events.map(({ data }) => data.after.id)).toEqual([1, 2, 4]);
 });
