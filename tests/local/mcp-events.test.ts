@@ -80,6 +80,19 @@ test("a poll takes maxEvents, an event sent twice comes once, and a reused seque
   expect(new Set([...first.events, ...second.events].map(({ eventId }) => eventId)).size).toBe(3);
 });
 
+test.each([
+  [2, false],
+  [3, true],
+])("after Drasi's event 1 and a restart, its event %i gives truncated: %s", async (sequence, truncated) => {
+  const live = await LiveReaction.start({ q: { history: "1d" } }, { isFedByDrasi: true });
+  await live.emit("q", [{ after: { id: 1 } }], 1);
+  const cursor = await now(live);
+  await live.restart();
+  await live.emit("q", [{ after: { id: 2 } }], sequence);
+  const page = await live.call("events/poll", { name: "q", cursor });
+  expect([idsOf(page), page.truncated]).toEqual([[2], truncated]);
+});
+
 test("a number that a double would round is sent as its digits, and where sees it as a number", async () => {
   const live = await LiveReaction.start({ q: {} });
   const cursor = await now(live);

@@ -192,11 +192,13 @@ export class QueryFeed implements Feed {
   async #pass(event: PackedEvent, told: EventRecord): Promise<Outcome> {
     const { isFedByDrasi } = this.#options;
     const { queryId, sequence } = event;
+    const isFirst = isFedByDrasi && told.sequence === undefined;
     const step = isFedByDrasi && told.sequence !== undefined ? BigInt(sequence) - BigInt(told.sequence) : 1n;
     const arrival = recordEvent(told, event, fingerprintOf(event, rowsOf(event)), isFedByDrasi);
     if (arrival === "repeat") return { kind: "handled" };
     const outcome = await this.#write(queryId, async (history) => {
-      if (step > 1n || arrival === "restart") await history.markGap();
+      const hasSkipped = isFirst ? await skipsPast(history, sequence) : step > 1n;
+      if (hasSkipped || arrival === "restart") await history.markGap();
       await history.append(event);
     });
     if (outcome.kind === "handled") await this.#tell(event, { arrival, step });
@@ -275,6 +277,12 @@ export class QueryFeed implements Feed {
     this.#lanes.set(queryId, lane);
     return lane;
   }
+}
+
+/** After a restart only the history knows the last sequence. Signals are not kept, so one may pass for a lost event. */
+async function skipsPast(history: QueryHistory, sequence: string): Promise<boolean> {
+  const [latest] = (await history.read(await history.end(), { isNewestFirst: true, changesMax: 1 })).changes;
+  return latest !== undefined && BigInt(sequence) - BigInt(latest.sequence) > 1n;
 }
 
 function notFound(): never {
