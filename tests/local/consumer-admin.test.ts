@@ -10,7 +10,7 @@ test("every admin route refuses a missing or wrong token, and with none set only
   const { agent } = await subscribed();
   const [call, tokenless] = [await adminOf(agent), await serveAdmin(agent.adminHandler())];
   const { routes } = (await call("GET /")).body;
-  expect(routes).toHaveLength(21);
+  expect(routes).toHaveLength(22);
   const open = [];
   for (const route of routes.filter((each) => each !== "GET /metrics")) {
     for (const headers of [{}, { authorization: "Bearer wrong" }, { authorization: token }]) {

@@ -9,7 +9,7 @@ import { addReplay } from "./flags/replay.ts";
 import { addServices } from "./flags/services.ts";
 import { addTopics } from "./flags/topics.ts";
 import { addTriggers } from "./flags/triggers.ts";
-import { addTrying } from "./flags/trying.ts";
+import { addDemoAndEmit } from "./flags/demo.ts";
 import { exitCodeOf } from "./operating/exit-codes.ts";
 import { printError } from "./terminal.ts";
 
@@ -24,7 +24,7 @@ export async function main(argv: readonly string[]): Promise<number> {
 
   // Each command's own file is loaded only when it runs, so that --help does not wait for a server's dependencies.
   for (const add of [
-    addTrying,
+    addDemoAndEmit,
     addServices,
     addOperating,
     addHistory,

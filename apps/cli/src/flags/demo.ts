@@ -3,7 +3,7 @@ import type { EmitFlags } from "../emit.ts";
 import type { Finish } from "./finish.ts";
 import { wholeNumber } from "./whole-number.ts";
 
-export function addTrying(program: Command, finish: Finish): void {
+export function addDemoAndEmit(program: Command, finish: Finish): void {
   program
     .command("demo")
     .description("watch agents wake on sample Drasi events and on an UPDATE in SQLite; needs nothing but Node")
