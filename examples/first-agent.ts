@@ -5,7 +5,9 @@ const agent = createAgent({
   routerId: "local/router",
   subscriber: { namespace: "local", app_id: "helpdesk", agent_name: "Triage" },
   backend: embedded({ path: "drasi.db", routerUrl: process.env.ROUTER_URL ?? "http://127.0.0.1:8000" }),
-  subscriptions: { "open-tickets": { instructions: "Decide who should answer." } },
+  subscriptions: {
+    "open-tickets": { key: ["id"], where: "after.priority != 'low'", instructions: "Decide who should answer." },
+  },
   async onWake({ instructions, changes }) {
     console.log(instructions, changes); // Call your model here. Return to finish; throw to be retried.
   },

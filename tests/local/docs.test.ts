@@ -140,3 +140,13 @@ test("the manual has at most 25,000 words, as wc counts them", () => {
   const words = ["README.md", ...docs].flatMap((page) => read(page).match(/\S+/g));
   expect(words.length).toBeLessThanOrEqual(25_000);
 });
+
+test("the manual names every flag", () => {
+  const folder = "apps/cli/src/flags";
+  const declared = readdirSync(join(repositoryRoot, folder)).flatMap(
+    (name) => read(join(folder, name)).match(/(?<="(-\w, )?)--[a-z-]+/g) ?? [],
+  );
+  const named = new Set(docs.flatMap((page) => read(page).match(/--[a-z-]+/g) ?? []));
+  expect(declared).toContain("--embedded");
+  expect(declared.filter((flag) => !named.has(flag))).toEqual([]);
+});

@@ -1,8 +1,8 @@
-import { mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { executeOn, firstAgent } from "../support/first-agent.ts";
-import { freePort, repositoryRoot, spawnCommand, spawnSource, testScope } from "../support/index.ts";
+import { firstAgent, readersFolder } from "../support/first-agent.ts";
+import { repositoryRoot, spawnCommand, testScope } from "../support/index.ts";
 
 const readme = firstAgent();
 
@@ -37,30 +37,11 @@ test("the README's agent is the example", () => {
   expect(readme.files.find(({ file }) => file === "agent.mjs").text).toBe(example);
 });
 
-/** The README's folder, with its table made and one ticket already in it. */
-async function readersFolder() {
-  const scope = testScope();
-  const [cwd, port] = [scope.directory(), await freePort()];
-  mkdirSync(join(cwd, "queries"));
-  for (const { file, text } of readme.files) writeFileSync(join(cwd, file), text);
-  const addTicket = (subject) => executeOn(cwd, readme.insertTicket.replace("Checkout is down", subject));
-  const whenReady = (child, line) => child.waitForLine(line).then(() => child);
-  const args = [...readme.serve.split(" ").slice(2), "--port", `${port}`];
-  const env = { ROUTER_URL: `http://127.0.0.1:${port}` };
-  executeOn(cwd, readme.createTable);
-  addTicket("Already there");
-  return {
-    addTicket,
-    router: () => whenReady(spawnCommand(scope, { args, cwd }), "is ready"),
-    agent: () => whenReady(spawnSource(scope, "examples/first-agent.ts", { cwd, env }), "Waiting for tickets."),
-  };
-}
-
 test.each([
   ["router", "agent"],
   ["agent", "router"],
 ])("the README's agent wakes on a new row and on no old one, with the %s started first", async (...order) => {
-  const folder = await readersFolder();
+  const folder = await readersFolder(testScope());
   const running = {};
   for (const name of order) running[name] = await folder[name]();
   await running.router.waitForLine("Rule created");
@@ -70,7 +51,7 @@ test.each([
 });
 
 test("the README's agent gets a row that changed while it, or the router, was stopped", async () => {
-  const folder = await readersFolder();
+  const folder = await readersFolder(testScope());
   const router = await folder.router();
   expect(await (await folder.agent()).kill("SIGINT")).toEqual({ code: 0, signal: null });
   folder.addTicket("No agent");

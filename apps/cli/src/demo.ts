@@ -29,7 +29,9 @@ export async function demo(): Promise<number> {
   }
   print("");
   print('Next, watch a table of your own. Set up "Your first agent" from the README, and run these in two terminals:');
-  print("  npx drasi-agent-router serve --embedded drasi.db --queries queries --database app.db");
+  print(
+    "  npx drasi-agent-router serve --embedded drasi.db --queries queries --database app.db --history 7d --console",
+  );
   print("  node agent.mjs");
   return 0;
 }
