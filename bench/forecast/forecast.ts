@@ -26,13 +26,14 @@ export async function run(scope: Scope, report: Report): Promise<void> {
   const rows = [];
   for (const [name, request] of Object.entries(cases)) {
     const alone = await call("routeAlone", 4_000);
-    const { latenciesMs, seconds, peakMiB, result } = await call("routeBesideForecast", request);
+    const { latenciesMs, seconds, cpuSeconds, peakMiB, result } = await call("routeBesideForecast", request);
     rows.push({
       Options: name,
       Changes: result.changes,
       Wakes: `${result.present.wakes} and ${result.proposed?.wakes}`,
       "Largest backlog": result.present.backlogMax,
       Seconds: seconds,
+      "CPU seconds": cpuSeconds,
       "Peak MiB": peakMiB,
       "Routing alone, ms (median, 99th, most)": spread(alone),
       "Beside it": spread(latenciesMs),

@@ -6,18 +6,19 @@ import { systemClock } from "@drasi-agent-router/runtime";
 import { embedded } from "@drasi-agent-router/runtime/backends";
 import { ForecastPool } from "../../apps/cli/src/forecast/forecast-pool.ts";
 import { serveCommands } from "../measure/commands.ts";
-import { peakMiB } from "../measure/usage.ts";
+import { cpuMs, peakMiB } from "../measure/usage.ts";
 
 export type ForecastingRouter = {
   start(place: { path: string; port: number }): Promise<void>;
   routeAlone(durationMs: number): Promise<number[]>;
   routeBesideForecast(
     request: object,
-  ): Promise<{ latenciesMs: number[]; seconds: number; peakMiB: number; result: Forecast }>;
+  ): Promise<{ latenciesMs: number[]; seconds: number; cpuSeconds: number; peakMiB: number; result: Forecast }>;
 };
 
 const [events, rowsPerEvent, dayMs, routeEveryMs] = [20_000, 5, 86_400_000, 10];
-const pool = new ForecastPool();
+// A slow machine should give its figures, and not a timeout.
+const pool = new ForecastPool({ timeoutMs: 900_000 });
 let [router, url, sequence, behindMs] = [undefined as unknown as Router, "", 0, dayMs];
 
 async function route(queryId: string, count: number): Promise<void> {
@@ -61,7 +62,7 @@ const commands: ForecastingRouter = {
     return routeUntil(() => performance.now() > endMs);
   },
   async routeBesideForecast(request) {
-    let [peak, isDone] = [0, false];
+    let [peak, cpuSeconds, isDone] = [0, 0, false];
     const readHistory = async (body: object): Promise<unknown> => {
       const headers = { "content-type": "application/json" };
       return (await fetch(`${url}/admin/history`, { method: "POST", headers, body: JSON.stringify(body) })).json();
@@ -69,11 +70,11 @@ const commands: ForecastingRouter = {
     const startMs = performance.now();
     const forecasting = pool.run({ queryId: "past", ...request }, { readHistory }).finally(() => (isDone = true));
     const routing = routeUntil(() => {
-      for (const pid of pool.pids) peak = Math.max(peak, peakMiB({ pid }) || 0);
+      for (const pid of pool.pids) [peak, cpuSeconds] = [Math.max(peak, peakMiB({ pid }) || 0), cpuMs({ pid }) / 1_000];
       return isDone;
     });
     const [result, latenciesMs] = await Promise.all([forecasting, routing]);
-    return { latenciesMs, seconds: (performance.now() - startMs) / 1_000, peakMiB: peak, result };
+    return { latenciesMs, seconds: (performance.now() - startMs) / 1_000, cpuSeconds, peakMiB: peak, result };
   },
 };
 serveCommands(commands);
