@@ -25,10 +25,10 @@ export async function startFedAgent(
     ...onFile,
     callRouter: router.callRouter,
     postToRouter: async () => ({ status: 404, body: "" }),
-    register: (tenant) =>
+    register: (spec) =>
       onFile.register({
-        ...tenant,
-        subscriptions: (tenant.subscriptions ?? []).map((each) => ({
+        ...spec,
+        subscriptions: (spec.subscriptions ?? []).map((each) => ({
           ...each,
           handle: (message) => each.handle(message).finally(() => admitted++),
         })),

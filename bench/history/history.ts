@@ -58,9 +58,9 @@ async function finding(scope: Scope, report: Report): Promise<void> {
 
 async function filled(scope: Scope, count: number): Promise<Record<"find" | "search", () => Promise<number>>> {
   const storage = embedded({ path: join(scope.directory(), "history.db") });
-  const tenancy = storage.register({ subscriptions: [], routes: [] });
-  await tenancy.start();
-  scope.defer(() => tenancy.stop(async () => {}));
+  const registration = storage.register({ subscriptions: [], routes: [] });
+  await registration.start();
+  scope.defer(() => registration.stop(async () => {}));
   const settingsOf = (): { keepMs: number; bytesMax: number } => ({ keepMs: 1e10, bytesMax: 256 * 1024 ** 2 });
   const history = new Histories({
     storage,

@@ -2,7 +2,7 @@
 import { embedded } from "drasi-agent-router/runtime";
 
 const backend = embedded({ path: process.argv[2] ?? "", port: 0 });
-const tenancy = backend.register({
+const registration = backend.register({
   subscriptions: [
     {
       topic: "t",
@@ -16,6 +16,6 @@ const tenancy = backend.register({
     },
   ],
 });
-process.once("SIGTERM", () => void tenancy.stop());
-await tenancy.start();
+process.once("SIGTERM", () => void registration.stop());
+await registration.start();
 console.log(backend.url);

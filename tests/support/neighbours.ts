@@ -15,7 +15,7 @@ export const pausedInbox = agentInboxTopic(routerId, subscriberOf("Paused"));
 export async function startNeighbours(scope, backend) {
   const query = { title: "T", description: "D" };
   // The router shares the store and the broker, and takes none of the routes of the agents' app.
-  const routerBackend = { ...backend, register: (tenant) => memory().register(tenant), close: async () => {} };
+  const routerBackend = { ...backend, register: (spec) => memory().register(spec), close: async () => {} };
   const router = createRouter({ routerId, backend: routerBackend, queries: { Paused: query, Neighbour: query } });
   scope.defer(() => router.stop());
   await router.start();

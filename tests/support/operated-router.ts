@@ -16,7 +16,7 @@ export async function operated({
   ...options
 } = {}) {
   const [process, log, routes, broken] = [world.backend(), recordingLogger(), [], new Set()];
-  const register = (tenant) => (routes.push(...tenant.routes), process.register(tenant));
+  const register = (spec) => (routes.push(...spec.routes), process.register(spec));
   const backend = { ...process, isLocal, register };
   const router = createRouter({ routerId, backend, queries: { q: keyed, other: keyed }, log, ...options });
   await clock.until(router.start());

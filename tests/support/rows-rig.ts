@@ -11,7 +11,7 @@ export const inserts = (rows) => rows.map((after) => ({ after }));
 /** A router on a memory store, with a client of its rows. Give another's `world` for a replica or a restart. */
 export async function rowsRig({ world = memoryWorld(), isLocal = true, ...options } = {}) {
   const [process, log] = [world.backend(), recordingLogger()];
-  const backend = { ...process, isLocal, register: (tenant) => process.register(tenant) };
+  const backend = { ...process, isLocal, register: (spec) => process.register(spec) };
   const router = createRouter({ routerId: "local/router", backend, queries: { q: keyed }, log, ...options });
   testScope().defer(() => router.stop());
   await router.start();

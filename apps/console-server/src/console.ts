@@ -67,13 +67,13 @@ export function embeddedConsole(backend: Backend, routerId: string, options: Con
     isLocal,
     clock,
     serve(routes) {
-      const tenancy = backend.register({ subscriptions: [], routes });
+      const registration = backend.register({ subscriptions: [], routes });
       return {
         get url() {
           return backend.url;
         },
-        start: () => tenancy.start(),
-        stop: () => tenancy.stop(),
+        start: () => registration.start(),
+        stop: () => registration.stop(),
       };
     },
   });

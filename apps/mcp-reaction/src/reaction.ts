@@ -106,7 +106,7 @@ export function createMcpReaction(options: McpReactionOptions): McpReaction {
       onEvent: async (event) => (sql.has(queryId) ? eventForSqlQuery : feed.onEvent(event)),
       onRefusal: (refusal) => feed.onRefusal(queryId, refusal),
     });
-  const tenancy = backend.register({
+  const registration = backend.register({
     subscriptions: Array.from(configs.keys(), subscriptionTo),
     routes: [
       unknownQueryRoute((refusal) => feed.onRefusal(undefined, refusal)),
@@ -123,10 +123,10 @@ export function createMcpReaction(options: McpReactionOptions): McpReaction {
       return gateway.url;
     },
     async start() {
-      await tenancy.start();
+      await registration.start();
       histories.start();
       await gateway.start();
-      const subscribe = (queryId: string): boolean => tenancy.subscribe(subscriptionTo(queryId));
+      const subscribe = (queryId: string): boolean => registration.subscribe(subscriptionTo(queryId));
       const onChange = (): void => {
         feed.followConfigs();
         histories.follow();
@@ -149,7 +149,7 @@ export function createMcpReaction(options: McpReactionOptions): McpReaction {
       watch?.stop();
       feed.stop();
       await Promise.all([attachment?.stop(), sql.stop()]);
-      await tenancy.stop(async () => {
+      await registration.stop(async () => {
         await Promise.all([gateway.stop(), histories.stop()]);
       });
     },

@@ -147,7 +147,7 @@ export function createRouter(options: RouterOptions): Router {
     { sql, rows },
     { restrictCallers: restrictCallers && adminToken === undefined },
   );
-  const tenancy = backend.register({
+  const registration = backend.register({
     subscriptions: [dropped.subscription(), ...Array.from(catalog.keys(), subscriptionTo)],
     routes: [
       ...mcpRoutes((name, args, request) => callTool({ ...tools, caller: identify(request, backend) }, name, args)),
@@ -172,14 +172,14 @@ export function createRouter(options: RouterOptions): Router {
     callTool: (name, args = {}) => callTool({ ...tools, caller: "local" }, name, args),
     route: (result) => results.take(result),
     async start() {
-      await tenancy.start();
+      await registration.start();
       const onChange = (): void => {
         warnOfOddQueries(log, catalog, rules);
         results.follow();
         sql.follow();
         histories.follow();
       };
-      const subscribe = (queryId: string): boolean => tenancy.subscribe(subscriptionTo(queryId));
+      const subscribe = (queryId: string): boolean => registration.subscribe(subscriptionTo(queryId));
       onChange();
       histories.start();
       queryWatch?.start({ clock: backend.clock, log, subscribe, onChange });
@@ -193,7 +193,7 @@ export function createRouter(options: RouterOptions): Router {
     stop() {
       queryWatch?.stop();
       const hasStopped = Promise.all([results.stop(), sql.stop()]);
-      return tenancy.stop(async () => {
+      return registration.stop(async () => {
         rows.close();
         await hasStopped;
         await outboxes.close();
@@ -286,7 +286,7 @@ function adminRoutesOf(
   ];
 }
 
-/** The backend answers 503 `not_ready` on every route of a tenant that has not started, or is stopping. */
+/** The backend answers 503 `not_ready` on every route of a service that has not started, or is stopping. */
 const readyRoute: Route = {
   method: "GET",
   path: "/readyz",

@@ -94,7 +94,7 @@ export function assembleAgent(
     onAppended: alarm.ring,
     onArrived: (routedAt) => gapMonitor.arrived(routedAt),
   });
-  const tenancy = backend.register({
+  const registration = backend.register({
     subscriptions: inboxSubscriptions(context, admission),
     metrics,
     isHealthy,
@@ -116,7 +116,7 @@ export function assembleAgent(
   const profile = new ProfileWriter(context, settings);
   const lifecycle: Lifecycle = new Lifecycle({
     context,
-    tenancy,
+    registration,
     subscriptions,
     record,
     profile,

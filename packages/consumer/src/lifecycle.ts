@@ -1,4 +1,4 @@
-import type { Backend, Tenancy } from "@drasi-agent-router/runtime";
+import type { Backend, Registration } from "@drasi-agent-router/runtime";
 import type { ProfileWriter } from "./admin/profile.ts";
 import { type AgentContext, nameOf } from "./context.ts";
 import { digest } from "./digest.ts";
@@ -10,7 +10,7 @@ import type { Subscriptions } from "./subscriptions/subscriptions.ts";
 
 export interface LifecycleOptions {
   readonly context: AgentContext;
-  readonly tenancy: Tenancy;
+  readonly registration: Registration;
   readonly subscriptions: Subscriptions;
   readonly record: DecisionRecord;
   readonly profile: ProfileWriter;
@@ -62,7 +62,7 @@ export class Lifecycle {
     const phase = this.#phase;
     if (phase.is === "stopped") return phase.done;
     const stopRunning = (running: Running): Promise<void> => running.stop(graceMs);
-    const done = phase.is === "new" ? this.#options.tenancy.stop() : phase.ready.then(stopRunning, () => {});
+    const done = phase.is === "new" ? this.#options.registration.stop() : phase.ready.then(stopRunning, () => {});
     this.#phase = { is: "stopped", done };
     return done;
   }
@@ -79,16 +79,16 @@ export class Lifecycle {
 
   /** It listens before it calls the router, since some brokers keep nothing for an inbox that nobody reads. */
   async #begin(): Promise<Running> {
-    const { tenancy, subscriptions, record, profile, startRunner } = this.#options;
+    const { registration, subscriptions, record, profile, startRunner } = this.#options;
     let runner: Runner | undefined;
     try {
-      await tenancy.start();
+      await registration.start();
       warnOfLossRisks(this.#options.context);
       await profile.noteStart();
       runner = this.#runner = startRunner();
       await subscriptions.recover();
     } catch (error) {
-      await tenancy.stop(async () => {
+      await registration.stop(async () => {
         await runner?.stop(0);
         await Promise.all([record.flush(), profile.noteStop()]);
       });
@@ -102,7 +102,7 @@ export class Lifecycle {
         leaveProcess();
         stopping.abort();
         const idle = Promise.all([runner.stop(graceMs), reconciling]);
-        await tenancy.stop(async () => {
+        await registration.stop(async () => {
           await idle;
           await Promise.all([record.flush(), profile.noteStop()]);
         });

@@ -8,7 +8,7 @@ import {
   jsonResponse,
   type StateIndex,
   silentLogger,
-  type Tenancy,
+  type Registration,
 } from "@drasi-agent-router/runtime";
 import { type Profile, profileDocument, profilePrefix } from "./admin/profile.ts";
 import { nameOf, storageKey } from "./context.ts";
@@ -43,7 +43,7 @@ const watchedParts = ["journal", "intents", "dead", "seen", "audit"] as const;
 /** Each open agent caches parts of its logs. */
 const openMax = 64;
 
-const idle: Tenancy = { start: async () => {}, subscribe: () => false, stop: async () => {} };
+const idle: Registration = { start: async () => {}, subscribe: () => false, stop: async () => {} };
 
 /**
  * One router's agents in a store whose keys can be listed. Each is opened as one more replica that never starts, so its

@@ -2,7 +2,7 @@ export { AdminError, CodedError, ConfigError, describeError, describeIssue, Stor
 export { holderHasDied, newHolderName } from "./holder-name.ts";
 export { KeyedTurns } from "./keyed-turns.ts";
 export { knownOptions } from "./known-options.ts";
-export type { Backend, LossRisk, RouterCall, Tenancy, Tenant, ToolResult } from "./ports/backend.ts";
+export type { Backend, LossRisk, RouterCall, Registration, ServiceSpec, ToolResult } from "./ports/backend.ts";
 export {
   type Backoff,
   backoffMs,

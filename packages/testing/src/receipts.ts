@@ -7,9 +7,9 @@ export class Receipts {
   /** Call before the agent is created on the backend. */
   watch(backend: Backend): Backend {
     const register = backend.register.bind(backend);
-    backend.register = (tenant) => {
+    backend.register = (spec) => {
       // An agent's other topic takes its inbox's dead letters, which are the same bytes.
-      const inbox = tenant.subscriptions.find(({ deadLetterTopic }) => deadLetterTopic)?.topic ?? "";
+      const inbox = spec.subscriptions.find(({ deadLetterTopic }) => deadLetterTopic)?.topic ?? "";
       const answered = this.#byInbox.get(inbox) ?? new Set();
       this.#byInbox.set(inbox, answered);
       const noting = (subscription: Subscription): Subscription => ({
@@ -20,7 +20,7 @@ export class Receipts {
           return disposition;
         },
       });
-      return register({ ...tenant, subscriptions: tenant.subscriptions.map(noting) });
+      return register({ ...spec, subscriptions: spec.subscriptions.map(noting) });
     };
     return backend;
   }

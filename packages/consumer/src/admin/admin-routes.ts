@@ -8,7 +8,7 @@ import {
   guarded,
   type Imported,
 } from "@drasi-agent-router/admin";
-import { metricsPage, type Route, type Tenant } from "@drasi-agent-router/runtime";
+import { metricsPage, type Route, type ServiceSpec } from "@drasi-agent-router/runtime";
 import { z } from "zod";
 import { type AgentContext, nameOf } from "../context.ts";
 import type { Gap } from "../journal/gap.ts";
@@ -36,7 +36,7 @@ export interface AdminTarget extends SettingsSources, Omit<WatchSources, "settin
   readonly deadLetters: DeadLetterDesk;
   readonly approvals: Approvals;
   readonly replays: ReplayTarget;
-  readonly metrics: Tenant["metrics"];
+  readonly metrics: ServiceSpec["metrics"];
   overview(): Promise<Overview>;
   explain(question: Question): Promise<Explanation>;
   resync(queryId: string): Promise<void>;

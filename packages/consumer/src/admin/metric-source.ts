@@ -1,4 +1,4 @@
-import type { QueueBounds, Tenant } from "@drasi-agent-router/runtime";
+import type { QueueBounds, ServiceSpec } from "@drasi-agent-router/runtime";
 import { Counter, Gauge, Registry } from "prom-client";
 import type { AgentContext } from "../context.ts";
 import type { AgentMetrics } from "../run/metrics.ts";
@@ -13,7 +13,7 @@ export interface MetricSourceOptions {
 }
 
 /** Gauges are read from the store, so every replica gives the same. While it is down, the counters are still given. */
-export function metricSourceOf(options: MetricSourceOptions): Tenant["metrics"] {
+export function metricSourceOf(options: MetricSourceOptions): ServiceSpec["metrics"] {
   const { counters, overview } = options;
   if (!counters) return undefined;
   return {

@@ -1,5 +1,5 @@
 import { describe, expect, onTestFinished, test, vi } from "vitest";
-import type { Backend, Tenant } from "../ports/backend.ts";
+import type { Backend, ServiceSpec } from "../ports/backend.ts";
 import { type HttpResponse, jsonResponse, type Route } from "../ports/http.ts";
 import type { Disposition, Subscription } from "../ports/messaging.ts";
 import type { LocalRequest } from "./route-table.ts";
@@ -52,11 +52,11 @@ export function mcpRoute(result: (params: unknown) => unknown): Route {
   };
 }
 
-export function closing(open: Open): (tenant?: Tenant) => Promise<Backend> {
-  return async (tenant) => {
-    const backend = await open(tenant?.subscriptions.map(({ topic }) => topic) ?? ["topic"]);
+export function closing(open: Open): (spec?: ServiceSpec) => Promise<Backend> {
+  return async (spec) => {
+    const backend = await open(spec?.subscriptions.map(({ topic }) => topic) ?? ["topic"]);
     onTestFinished(() => backend.close());
-    if (tenant) await backend.register(tenant).start();
+    if (spec) await backend.register(spec).start();
     return backend;
   };
 }
@@ -64,11 +64,11 @@ export function closing(open: Open): (tenant?: Tenant) => Promise<Backend> {
 export function backendSuite(open: Open, { refusesSpaces = false } = {}): void {
   describe("state", () => stateTests(closing(open)));
   describe("messaging", () => messagingTests(closing(open), refusesSpaces));
-  describe("tenants", () => tenantTests(closing(open)));
+  describe("services", () => serviceTests(closing(open)));
 }
 
 function stateTests(open: ReturnType<typeof closing>): void {
-  test("any key holds any ASCII string, with no tenant, until it is deleted", async () => {
+  test("any key holds any ASCII string, with no service, until it is deleted", async () => {
     const { state } = await open();
     const ascii = String.fromCharCode(...Array.from({ length: 127 }, (_, index) => index + 1));
     const values = ["", ascii, '{"n":9007199254740993,"x":25.0}', '"quoted"', "null", "007", "x".repeat(2 ** 20)];
@@ -158,8 +158,8 @@ function messagingTests(open: ReturnType<typeof closing>, refusesSpaces: boolean
   });
 }
 
-function tenantTests(open: ReturnType<typeof closing>): void {
-  test("one start prepares every tenant once, and a failure belongs to its own tenant", async () => {
+function serviceTests(open: ReturnType<typeof closing>): void {
+  test("one start prepares every service once, and a failure belongs to its own service", async () => {
     const backend = await open();
     const prepare = vi.fn(() => backend.state.put("loaded", "yes", undefined));
     const first = backend.register({ subscriptions: [] });
@@ -172,7 +172,7 @@ function tenantTests(open: ReturnType<typeof closing>): void {
     expect(prepare).toHaveBeenCalledOnce();
   });
 
-  test("a topic or a route has one tenant, and a refused tenant takes nothing", async () => {
+  test("a topic or a route has one service, and a refused service takes nothing", async () => {
     const backend = await open();
     const register = (...subscriptions: Subscription[]) => backend.register({ subscriptions });
     register(recorder("a"));
@@ -186,11 +186,11 @@ function tenantTests(open: ReturnType<typeof closing>): void {
     const order: string[] = [];
     const handling = gate();
     const inbox = recorder("topic", {}, () => handling.opened.then(() => (order.push("handled"), "accept")));
-    const tenancy = backend.register({ subscriptions: [inbox] });
-    await tenancy.start();
+    const registration = backend.register({ subscriptions: [inbox] });
+    await registration.start();
     await backend.publisher.publish("topic", cloudEvent("1"), publishing);
     await expect.poll(() => inbox.seen, soon).toHaveLength(1);
-    const stopped = tenancy.stop(async () => {
+    const stopped = registration.stop(async () => {
       order.push("draining");
       await backend.state.put("drained", "yes", undefined);
     });
@@ -199,10 +199,10 @@ function tenantTests(open: ReturnType<typeof closing>): void {
     await stopped;
     expect(order).toEqual(["handled", "draining"]);
     expect(backend.url).toBeUndefined();
-    await expect(tenancy.start()).rejects.toMatchObject({ code: "stopped" });
+    await expect(registration.start()).rejects.toMatchObject({ code: "stopped" });
   });
 
-  test("messages stay in the broker while a tenant is unhealthy", async () => {
+  test("messages stay in the broker while a service is unhealthy", async () => {
     let checks = 0;
     const checksAtDelivery: number[] = [];
     const inbox = recorder("topic", {}, () => (checksAtDelivery.push(checks), "accept"));
@@ -246,19 +246,19 @@ export function routeSuite(open: Open, send: typeof requestOverHttp): void {
     expect(await ask(backend, "POST", "/throws")).toEqual([500, { code: "internal", message: "The request failed." }]);
   });
 
-  test("routes: a subscription answers RETRY before its tenant starts and after it stops", async () => {
+  test("routes: a subscription answers RETRY before its service starts and after it stops", async () => {
     const backend = await closing(open)();
     let isHealthy = true;
-    const tenancy = backend.register({ subscriptions: [recorder("t")], isHealthy: () => isHealthy });
+    const registration = backend.register({ subscriptions: [recorder("t")], isHealthy: () => isHealthy });
     await backend.register({ subscriptions: [] }).start();
     const post = (headers = {}) => ask(backend, "POST", "/events/t", cloudEvent("1"), headers);
     expect(await post()).toEqual([200, { status: "RETRY" }]);
-    await tenancy.start();
+    await registration.start();
     expect(await post()).toEqual([200, { status: "SUCCESS" }]);
     expect(await post({ "Dapr-Caller-App-Id": "other" })).toEqual([200, { status: "DROP" }]);
     isHealthy = false;
     expect(await ask(backend, "GET", "/healthz")).toEqual([503, { status: "unhealthy" }]);
-    await tenancy.stop();
+    await registration.stop();
     expect(await post()).toEqual([200, { status: "RETRY" }]);
     expect(await ask(backend, "GET", "/healthz")).toEqual([200, { status: "alive" }]);
   });

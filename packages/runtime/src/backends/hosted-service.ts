@@ -1,4 +1,4 @@
-import type { Tenant } from "../ports/backend.ts";
+import type { ServiceSpec } from "../ports/backend.ts";
 import { callerOf, type HttpRequest, type HttpResponse, jsonResponse, type Route } from "../ports/http.ts";
 import type { Disposition, Message, Subscription } from "../ports/messaging.ts";
 import type { Mount } from "./route-table.ts";
@@ -29,10 +29,10 @@ const answers: Record<Disposition, HttpResponse> = {
 const notReady = jsonResponse(503, { status: "not_ready" });
 const failed = jsonResponse(500, { code: "internal", message: "The request failed." });
 
-/** A registered tenant, and the one gate through which its messages and requests pass. */
+/** A registered service, and the one gate through which its messages and requests pass. */
 export class HostedService {
-  readonly tenant: Tenant;
-  /** The tenant's own, and those added since it started. */
+  readonly spec: ServiceSpec;
+  /** The service's own, and those added since it started. */
   readonly subscriptions: Subscription[];
   phase: "registered" | "started" | "stopping" | "stopped" = "registered";
   readonly #readBatch: BatchReader | undefined;
@@ -40,15 +40,15 @@ export class HostedService {
   #inFlight = 0;
   #onIdle: (() => void) | undefined;
 
-  constructor(tenant: Tenant, readBatch?: BatchReader) {
+  constructor(spec: ServiceSpec, readBatch?: BatchReader) {
     this.#readBatch = readBatch;
-    this.tenant = tenant;
-    this.subscriptions = [...tenant.subscriptions];
+    this.spec = spec;
+    this.subscriptions = [...spec.subscriptions];
   }
 
-  /** Runs the tenant's `prepare` unless it has run. Its error stands until `forgetPreparation`. */
+  /** Runs the service's `prepare` unless it has run. Its error stands until `forgetPreparation`. */
   prepare(): Promise<void> {
-    this.#preparing ??= (async () => this.tenant.prepare?.())();
+    this.#preparing ??= (async () => this.spec.prepare?.())();
     return this.#preparing;
   }
 
@@ -69,8 +69,8 @@ export class HostedService {
 
   mounts(): Mount[] {
     return [
-      ...this.tenant.subscriptions.map((subscription) => this.subscriptionMount(subscription)),
-      ...(this.tenant.routes ?? []).map((route) => this.#routeMount(route)),
+      ...this.spec.subscriptions.map((subscription) => this.subscriptionMount(subscription)),
+      ...(this.spec.routes ?? []).map((route) => this.#routeMount(route)),
     ];
   }
 

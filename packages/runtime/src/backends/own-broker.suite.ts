@@ -6,7 +6,7 @@ export const numbered = (count: number): string[] => Array.from({ length: count 
 
 /** For the brokers that are ours, which can hold back one topic and not another. */
 export function ownBrokerSuite(open: Open): void {
-  test("an unhealthy tenant's messages wait, and its neighbour's do not", async () => {
+  test("an unhealthy service's messages wait, and its neighbour's do not", async () => {
     let isHealthy = false;
     const [held, neighbour] = [recorder("held"), recorder("neighbour")];
     const backend = await closing(open)({ subscriptions: [held], isHealthy: () => isHealthy });
@@ -18,7 +18,7 @@ export function ownBrokerSuite(open: Open): void {
     await expect.poll(() => held.seen, soon).toEqual(numbered(100));
   });
 
-  test("messages that a full tenant sends back keep their order, and use no attempt", async () => {
+  test("messages that a full service sends back keep their order, and use no attempt", async () => {
     const taken: string[] = [];
     let room = 0;
     const handle: Subscription["handle"] = async ({ body }) =>

@@ -14,12 +14,12 @@ export interface RouteServer {
 export function routeServer(routes: readonly Route[], { host, port }: { host: string; port: number }): RouteServer {
   const services: ServiceHost = new ServiceHost({ listen: () => http.listen(), close: () => http.close() });
   const http = new HttpHost({ host, port: checkedPort("port", port, 0), routes: services.routes });
-  const tenancy = services.register({ subscriptions: [], routes });
+  const registration = services.register({ subscriptions: [], routes });
   return {
     get url() {
       return http.url;
     },
-    start: () => tenancy.start(),
-    stop: () => tenancy.stop(),
+    start: () => registration.start(),
+    stop: () => registration.stop(),
   };
 }

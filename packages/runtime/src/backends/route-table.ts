@@ -19,7 +19,7 @@ export interface Mount {
   readonly path: string;
   readonly isPrefix: boolean;
   readonly endpoint: Endpoint;
-  /** A stopped tenant's mounts still answer, since a 404 would make a sidecar drop the message, but may be replaced. */
+  /** A stopped service's mounts still answer, since a 404 makes a sidecar drop the message, but may be replaced. */
   isVacant(): boolean;
 }
 

@@ -11,10 +11,10 @@ test("each of 4,000 services costs the host as many calls as each of 10", async 
       topicKey: ({ topic }) => (calls++, topic),
       consume: (sink) => (sinks.push(sink), () => {}),
     });
-    const tenancies = numbered(count).map((topic) =>
+    const registrations = numbered(count).map((topic) =>
       host.register({ subscriptions: [recorder(topic)], isHealthy: () => ++calls > 0 }),
     );
-    await Promise.all(tenancies.map((tenancy) => tenancy.start()));
+    await Promise.all(registrations.map((registration) => registration.start()));
     expect(sinks.filter((sink) => sink.isOpen())).toHaveLength(count);
     await host.close();
     return calls / count;
@@ -24,11 +24,11 @@ test("each of 4,000 services costs the host as many calls as each of 10", async 
 
 test("a stopped service's topics are free again, those that it added later too", async () => {
   const host = new ServiceHost({ consume: () => () => {} });
-  const tenancy = host.register({ subscriptions: [recorder("first")] });
-  await tenancy.start();
-  tenancy.subscribe(recorder("later"));
+  const registration = host.register({ subscriptions: [recorder("first")] });
+  await registration.start();
+  registration.subscribe(recorder("later"));
   const sameTopics = { subscriptions: [recorder("later", { route: "/a" }), recorder("first", { route: "/b" })] };
   expect(() => host.register(sameTopics)).toThrow('The topic "later" is already taken');
-  await tenancy.stop();
+  await registration.stop();
   expect(() => host.register(sameTopics)).not.toThrow();
 });

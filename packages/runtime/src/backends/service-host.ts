@@ -1,6 +1,6 @@
 import { CodedError, ConfigError } from "../errors.ts";
 import { metricsPage } from "../operations/metrics.ts";
-import type { Tenancy, Tenant } from "../ports/backend.ts";
+import type { Registration, ServiceSpec } from "../ports/backend.ts";
 import { type HttpResponse, jsonResponse } from "../ports/http.ts";
 import type { Disposition, Subscription } from "../ports/messaging.ts";
 import { type BatchReader, HostedService } from "./hosted-service.ts";
@@ -19,12 +19,12 @@ export interface Sink {
 export interface BackendHooks {
   /** Two subscriptions with one key cannot share a backend. The default is the topic. */
   topicKey?(subscription: Subscription): string;
-  /** Whether `GET /healthz` fails while this tenant is unhealthy. The default is yes. */
-  affectsHealthRoute?(tenant: Tenant): boolean;
+  /** Whether `GET /healthz` fails while this service is unhealthy. The default is yes. */
+  affectsHealthRoute?(spec: ServiceSpec): boolean;
   readonly readBatch?: BatchReader;
   /** Resolves once state and publishing work. */
   open?(): Promise<void>;
-  /** Called at each tenant's start, whether or not the backend listens already. */
+  /** Called at each service's start, whether or not the backend listens already. */
   listen?(): Promise<void>;
   /** Feeds the sink until the returned function is called. */
   consume?(sink: Sink): () => Promise<void> | void;
@@ -38,7 +38,7 @@ export interface BackendHooks {
 export class ServiceHost {
   readonly routes: RouteTable = new RouteTable();
   readonly #hooks: BackendHooks;
-  readonly #tenancies = new Map<HostedService, Tenancy>();
+  readonly #registrations = new Map<HostedService, Registration>();
   readonly #topicKeys = new Set<string>();
   readonly #unprepared = new Set<HostedService>();
   #preparing: Promise<void> | undefined;
@@ -55,20 +55,20 @@ export class ServiceHost {
     ]);
   }
 
-  tenants(): Tenant[] {
-    return [...this.#tenancies.keys()].map(({ tenant }) => tenant);
+  specs(): ServiceSpec[] {
+    return [...this.#registrations.keys()].map(({ spec }) => spec);
   }
 
-  register(tenant: Tenant): Tenancy {
-    this.#assertTopicsFree(tenant.subscriptions);
-    const service = new HostedService(tenant, this.#hooks.readBatch);
+  register(spec: ServiceSpec): Registration {
+    this.#assertTopicsFree(spec.subscriptions);
+    const service = new HostedService(spec, this.#hooks.readBatch);
     this.routes.add(service.mounts());
-    for (const subscription of tenant.subscriptions) this.#topicKeys.add(this.#topicKey(subscription));
+    for (const subscription of spec.subscriptions) this.#topicKeys.add(this.#topicKey(subscription));
     this.#unprepared.add(service);
     let starting: Promise<void> | undefined;
     let stopping: Promise<void> | undefined;
     const detachers: (() => Promise<void> | void)[] = [];
-    const tenancy: Tenancy = {
+    const registration: Registration = {
       start: () => {
         if (stopping) return Promise.reject(stoppedError());
         starting ??= this.#start(service, detachers).catch((error: unknown) => {
@@ -88,12 +88,12 @@ export class ServiceHost {
       },
       stop: (drain) => (stopping ??= this.#stop(service, detachers, drain)),
     };
-    this.#tenancies.set(service, tenancy);
-    return tenancy;
+    this.#registrations.set(service, registration);
+    return registration;
   }
 
   async close(): Promise<void> {
-    await Promise.allSettled([...this.#tenancies.values()].map((tenancy) => tenancy.stop()));
+    await Promise.allSettled([...this.#registrations.values()].map((registration) => registration.stop()));
     await this.#hooks.close?.();
   }
 
@@ -112,14 +112,14 @@ export class ServiceHost {
       this.#move(service, "started", "registered");
       throw error;
     });
-    this.#attach(service, service.tenant.subscriptions, detachers);
+    this.#attach(service, service.spec.subscriptions, detachers);
   }
 
   #move(service: HostedService, from: HostedService["phase"], to: HostedService["phase"]): void {
     if (service.phase === from) service.phase = to;
   }
 
-  /** Starts that overlap share one pass, which goes round again for tenants that registered meanwhile. */
+  /** Starts that overlap share one pass, which goes round again for services that registered meanwhile. */
   async #prepareAll(): Promise<void> {
     while (this.#preparing || this.#unprepared.size > 0) {
       this.#preparing ??= this.#prepareRegistered().finally(() => (this.#preparing = undefined));
@@ -142,7 +142,7 @@ export class ServiceHost {
     for (const subscription of subscriptions) {
       const detach = this.#hooks.consume?.({
         subscription,
-        isOpen: () => service.phase === "started" && service.tenant.isHealthy?.() !== false,
+        isOpen: () => service.phase === "started" && service.spec.isHealthy?.() !== false,
         deliver(body) {
           if (body.length <= subscription.bodyBytesMax) return service.deliver(subscription, { body });
           subscription.onOversize?.();
@@ -166,23 +166,23 @@ export class ServiceHost {
       await drain?.();
     } finally {
       service.phase = "stopped";
-      this.#tenancies.delete(service);
+      this.#registrations.delete(service);
       for (const subscription of service.subscriptions) this.#topicKeys.delete(this.#topicKey(subscription));
-      if (this.#tenancies.size === 0) await this.#hooks.close?.();
+      if (this.#registrations.size === 0) await this.#hooks.close?.();
     }
   }
 
   #metrics(): Promise<HttpResponse> {
-    const started = [...this.#tenancies.keys()].filter(({ phase }) => phase === "started");
-    return metricsPage(started.flatMap(({ tenant }) => tenant.metrics ?? [])).catch(() =>
+    const started = [...this.#registrations.keys()].filter(({ phase }) => phase === "started");
+    return metricsPage(started.flatMap(({ spec }) => spec.metrics ?? [])).catch(() =>
       jsonResponse(503, { code: "unavailable", message: "The metrics could not be gathered." }),
     );
   }
 
   #isHealthy(): boolean {
-    for (const { phase, tenant } of this.#tenancies.keys()) {
-      if (phase !== "started" || this.#hooks.affectsHealthRoute?.(tenant) === false) continue;
-      if (tenant.isHealthy?.() === false) return false;
+    for (const { phase, spec } of this.#registrations.keys()) {
+      if (phase !== "started" || this.#hooks.affectsHealthRoute?.(spec) === false) continue;
+      if (spec.isHealthy?.() === false) return false;
     }
     return true;
   }

@@ -29,38 +29,38 @@ export interface RouterRequest {
 }
 
 /** What one router, agent or reaction asks of the backend that it shares with others. */
-export interface Tenant {
+export interface ServiceSpec {
   readonly subscriptions: readonly Subscription[];
   readonly routes?: readonly Route[];
-  /** Served at the backend's `GET /metrics` while the tenant runs. */
+  /** Served at the backend's `GET /metrics` while the service runs. */
   readonly metrics?: MetricSource | undefined;
   /**
-   * Loads what must be in memory before messages arrive. The backend listens only once every tenant is prepared;
+   * Loads what must be in memory before messages arrive. The backend listens only once every service is prepared;
    * state and publishing work by the time that this is called.
    */
   prepare?(): Promise<void>;
   /**
-   * While a started tenant says no, the backend's `GET /healthz` gives 503 and the tenant's messages wait in the broker.
-   * A Dapr sidecar notices only if it has app health checks, and then holds back the messages of every tenant.
+   * While a started service says no, the backend's `GET /healthz` gives 503 and its messages wait in the broker.
+   * A Dapr sidecar notices only if it has app health checks, and then holds back the messages of every service.
    */
   isHealthy?(): boolean;
 }
 
-export interface Tenancy {
+export interface Registration {
   /**
-   * Prepares every registered tenant that is not yet prepared, then listens if the backend does not already.
-   * Rejects with this tenant's own `prepare` error. Until a tenant has started, and after it has stopped,
+   * Prepares every registered service that is not yet prepared, then listens if the backend does not already.
+   * Rejects with this service's own `prepare` error. Until a service has started, and after it has stopped,
    * its messages get `retry` or stay in the broker.
    */
   start(): Promise<void>;
   /**
-   * Adds a subscription to a started tenant. Gives false, and adds nothing, if the tenant is not running or the
+   * Adds a subscription to a started service. Gives false, and adds nothing, if the service is not running or the
    * broker asks for subscriptions only once. Throws if the topic or route is taken.
    */
   subscribe(subscription: Subscription): boolean;
   /**
-   * Takes no more messages for this tenant and waits for those in flight, then runs `drain` while state and
-   * publishing still work. The last tenant to stop closes the backend.
+   * Takes no more messages for this service and waits for those in flight, then runs `drain` while state and
+   * publishing still work. The last service to stop closes the backend.
    */
   stop(drain?: () => Promise<void>): Promise<void>;
 }
@@ -89,11 +89,11 @@ export interface Backend {
   /** Those that the backend could see when it started. */
   lossRisks?(): readonly LossRisk[];
   /** Throws if the backend can take no more subscriptions, or if a topic or route is taken. */
-  register(tenant: Tenant): Tenancy;
+  register(spec: ServiceSpec): Registration;
   /** Calls one of a router's MCP tools. After a rejection the call may still have taken effect. */
   callRouter(call: RouterCall): Promise<ToolResult>;
   /** Resolves with the answer, whatever its status. Without this method, agents on the backend can read no rows. */
   postToRouter?(request: RouterRequest): Promise<HttpResponse>;
-  /** Stops any tenants and lets go of ports, connections and files. Needed only where no tenant's `stop` does it. */
+  /** Stops any services and lets go of ports, connections and files. Needed only where no service's `stop` does it. */
   close(): Promise<void>;
 }

@@ -2,7 +2,7 @@ import type { MemoryBroker } from "../backends/memory/broker.ts";
 import type { LocalRequest } from "../backends/route-table.ts";
 import { ServiceHost } from "../backends/service-host.ts";
 import { CodedError, StorageError } from "../errors.ts";
-import type { Backend, RouterCall, RouterRequest, Tenancy, Tenant, ToolResult } from "../ports/backend.ts";
+import type { Backend, RouterCall, RouterRequest, Registration, ServiceSpec, ToolResult } from "../ports/backend.ts";
 import { type Clock, monotonicMs, type Random } from "../ports/clock.ts";
 import type { HttpResponse } from "../ports/http.ts";
 import { PublishError, type Publisher } from "../ports/messaging.ts";
@@ -98,9 +98,9 @@ export class SimulatedProcess implements MemoryBackend {
     });
   }
 
-  register(tenant: Tenant): Tenancy {
-    this.hasBeenRouter ||= tenant.routes?.some(({ path }) => path === "/mcp") ?? false;
-    return this.#services.register(tenant);
+  register(spec: ServiceSpec): Registration {
+    this.hasBeenRouter ||= spec.routes?.some(({ path }) => path === "/mcp") ?? false;
+    return this.#services.register(spec);
   }
 
   callRouter(call: RouterCall): Promise<ToolResult> {

@@ -44,7 +44,7 @@ test("nothing is prepared without a ready sidecar, and the error says what to do
   expect(prepare).not.toHaveBeenCalled();
 });
 
-test("a topic's own component reads all of its tenant's topics, and a topic that nobody reads is refused", async () => {
+test("a topic's own component reads all of its service's topics, and a topic that nobody reads is refused", async () => {
   const ready: RequestListener = (_, response) => response.writeHead(204).end();
   const backend = await withFakeSidecar(ready, { pubsubNameByTopic: { inbox: "own" } });
   const neighbour = backend.register({ subscriptions: [recorder("other")] });
@@ -76,8 +76,8 @@ test.each([
 
 test("a stop ends the wait for the sidecar", async () => {
   const backend = await withFakeSidecar((_, response) => response.writeHead(500).end(), { sidecarWaitMs: 1e9 });
-  const tenancy = backend.register({ subscriptions: [] });
-  await Promise.all([expect(tenancy.start()).rejects.toMatchObject({ code: "stopped" }), tenancy.stop()]);
+  const registration = backend.register({ subscriptions: [] });
+  await Promise.all([expect(registration.start()).rejects.toMatchObject({ code: "stopped" }), registration.stop()]);
 });
 
 test.each([

@@ -35,13 +35,13 @@ export function dapr(options: DaprOptions): Backend {
   const services: ServiceHost = new ServiceHost({
     topicKey: ({ broker = pubsubName, topic }) => `${broker} ${topic}`,
     // A failed health check pauses every component. One with a component of its own is held back by `RETRY` alone.
-    affectsHealthRoute: (tenant) => subscriptionList.ownComponentOf(tenant) === undefined,
+    affectsHealthRoute: (spec) => subscriptionList.ownComponentOf(spec) === undefined,
     readBatch: takeBulkDelivery,
     open: async () => {
       if (!host.isListening) facts = await awaitSidecar(forState, { origin, waitMs: sidecarWaitMs }, closing.signal);
     },
     async listen() {
-      if (!host.isListening) subscriptionList.assertTopicsKnown(services.tenants());
+      if (!host.isListening) subscriptionList.assertTopicsKnown(services.specs());
       await host.listen();
     },
     async close() {
@@ -54,7 +54,7 @@ export function dapr(options: DaprOptions): Backend {
   const endpoint = fixedEndpoint(() =>
     jsonResponse(
       200,
-      subscriptionList.describe(services.tenants(), suitsBulkDelivery(facts) ? inboxBatchSize : undefined),
+      subscriptionList.describe(services.specs(), suitsBulkDelivery(facts) ? inboxBatchSize : undefined),
     ),
   );
   services.routes.add([{ method: "GET", path: "/dapr/subscribe", isPrefix: false, endpoint, isVacant: () => false }]);
@@ -70,9 +70,9 @@ export function dapr(options: DaprOptions): Backend {
     get url() {
       return host.url;
     },
-    lossRisks: () => lossRisksOf(facts, [stateStoreName, ...subscriptionList.componentsOf(services.tenants())]),
-    register(tenant) {
-      if (!host.isListening) return services.register(tenant);
+    lossRisks: () => lossRisksOf(facts, [stateStoreName, ...subscriptionList.componentsOf(services.specs())]),
+    register(spec) {
+      if (!host.isListening) return services.register(spec);
       throw new ConfigError("Dapr asks for subscriptions once. Create every agent on a backend before starting any.");
     },
     async callRouter(call) {

@@ -1,5 +1,5 @@
 import { ConfigError } from "../../errors.ts";
-import type { Tenant } from "../../ports/backend.ts";
+import type { ServiceSpec } from "../../ports/backend.ts";
 import type { Subscription } from "../../ports/messaging.ts";
 
 /** Tells the sidecar which topics to read, through which pub/sub component, and how to deliver them. */
@@ -12,28 +12,28 @@ export class SubscriptionList {
     this.#pubsubNameByTopic = new Map(Object.entries(pubsubNameByTopic));
   }
 
-  /** The component named for one of a tenant's topics. It reads the others too, such as the dead-letter topic. */
-  ownComponentOf({ subscriptions }: Tenant): string | undefined {
+  /** The component named for one of a service's topics. It reads the others too, such as the dead-letter topic. */
+  ownComponentOf({ subscriptions }: ServiceSpec): string | undefined {
     return subscriptions.map(({ topic }) => this.#pubsubNameByTopic.get(topic)).find((name) => name !== undefined);
   }
 
   /** A mistyped topic would leave its agent on the shared component without a word. */
-  assertTopicsKnown(tenants: readonly Tenant[]): void {
-    const known = new Set(tenants.flatMap(({ subscriptions }) => subscriptions.map(({ topic }) => topic)));
+  assertTopicsKnown(specs: readonly ServiceSpec[]): void {
+    const known = new Set(specs.flatMap(({ subscriptions }) => subscriptions.map(({ topic }) => topic)));
     for (const topic of this.#pubsubNameByTopic.keys()) {
       if (known.has(topic)) continue;
       throw new ConfigError(`pubsubNameByTopic names ${JSON.stringify(topic)}, which nothing on this backend reads.`);
     }
   }
 
-  /** The components that the tenants read from. */
-  componentsOf(tenants: readonly Tenant[]): string[] {
-    return [...new Set(tenants.flatMap((tenant) => this.#entriesOf(tenant)).map(({ broker }) => broker))];
+  /** The components that the services read from. */
+  componentsOf(specs: readonly ServiceSpec[]): string[] {
+    return [...new Set(specs.flatMap((spec) => this.#entriesOf(spec)).map(({ broker }) => broker))];
   }
 
   /** With an `inboxBatchSize`, every subscription asks for bulk delivery, if only of one message at a time. */
-  describe(tenants: readonly Tenant[], inboxBatchSize: number | undefined): object[] {
-    const entries = tenants.flatMap((tenant) => this.#entriesOf(tenant));
+  describe(specs: readonly ServiceSpec[], inboxBatchSize: number | undefined): object[] {
+    const entries = specs.flatMap((spec) => this.#entriesOf(spec));
     const waitMs = batchWaitMs(entries.filter(({ isBatchable }) => isBatchable).length);
     return entries.map(({ broker, topic, route, deadLetterTopic, isBatchable }) => ({
       pubsubname: broker,
@@ -44,9 +44,9 @@ export class SubscriptionList {
     }));
   }
 
-  #entriesOf(tenant: Tenant): (Subscription & { readonly broker: string })[] {
-    const component = this.ownComponentOf(tenant) ?? this.#pubsubName;
-    return tenant.subscriptions.map((subscription) => ({ ...subscription, broker: subscription.broker ?? component }));
+  #entriesOf(spec: ServiceSpec): (Subscription & { readonly broker: string })[] {
+    const component = this.ownComponentOf(spec) ?? this.#pubsubName;
+    return spec.subscriptions.map((subscription) => ({ ...subscription, broker: subscription.broker ?? component }));
   }
 }
 

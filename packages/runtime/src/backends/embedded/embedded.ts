@@ -74,7 +74,7 @@ export function embedded(options: EmbeddedOptions): Backend {
     get url() {
       return host?.url;
     },
-    register: (tenant) => services.register(tenant),
+    register: (spec) => services.register(spec),
     async callRouter(call) {
       if (!baseUrl && !routes.serves("POST", "/mcp")) {
         throw new ConfigError("routerUrl must be set, since no router shares this backend.");

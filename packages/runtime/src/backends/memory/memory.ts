@@ -17,7 +17,7 @@ export function memory(): Backend {
     brokerName: "memory",
     url: undefined,
     isLocal: true,
-    register: (tenant) => services.register(tenant),
+    register: (spec) => services.register(spec),
     async callRouter(call) {
       const { callTool, localAddress } = await import("../router-client.ts");
       const address = localAddress((request) => services.routes.request(request));
