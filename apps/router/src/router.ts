@@ -1,4 +1,4 @@
-import { type AdminRoute, DeadLetterDesk, deadLetterRoutes, guarded } from "@drasi-agent-router/admin";
+import { type AdminRoute, DeadLetterAdmin, deadLetterRoutes, guarded } from "@drasi-agent-router/admin";
 import { routerDeadLetterTopic } from "@drasi-agent-router/contracts";
 import {
   type HistorySetting,
@@ -282,7 +282,7 @@ function adminRoutesOf(
     ...browseRoutes(parts, sources.rows),
     ...subscriberRoutes(parts),
     ...historyAdminRoutes({ histories: parts.history.histories, hasQuery: (id) => parts.catalog.has(id) }),
-    ...deadLetterRoutes(new DeadLetterDesk(() => letterBoxes(parts), parts.backend.clock)),
+    ...deadLetterRoutes(new DeadLetterAdmin(() => letterBoxes(parts), parts.backend.clock)),
   ];
 }
 

@@ -3,7 +3,7 @@ export * from "./browser.ts";
 export { type Diagnosis, diagnose } from "./diagnosis.ts";
 export { counted, laneWaitOf, letterTitleOf, meaningOf } from "./reasons.ts";
 export { type Advice, adviceForAll, gapAdviceOf, remedyOf } from "./remedies.ts";
-export { DeadLetterDesk, type LetterBox, type LetterVerdict, redrivesPerSecond } from "./server/dead-letter-desk.ts";
+export { DeadLetterAdmin, type LetterBox, type LetterVerdict, redrivesPerSecond } from "./server/dead-letter-admin.ts";
 export { deadLetterRoutes } from "./server/dead-letter-routes.ts";
 export { type AdminRoute, argumentsOf, guarded } from "./server/guard.ts";
 export { agentRoute, routerRoute } from "./server/typed-routes.ts";

@@ -8,7 +8,7 @@ import type { DuplicateMemory } from "./journal/fingerprints.ts";
 import type { GapHandler } from "./journal/gap.ts";
 import type { AdminListener } from "./admin/admin-listener.ts";
 import type { Explanation, Question } from "./admin/explain.ts";
-import type { AgentDeadLetter, DeadLetterFilter, DeadLetterResult } from "./admin/dead-letter-admin.ts";
+import type { AgentDeadLetter, DeadLetterFilter, DeadLetterResult } from "./admin/agent-dead-letters.ts";
 import type { QueryOptions, SubscribeOptions } from "./subscriptions/subscription-options.ts";
 import type { Pacing, Retry } from "./schedule/options.ts";
 import type { ToolOptions } from "./tools/tool-options.ts";

@@ -3,7 +3,7 @@ import { Alarm, DeadLetters, type QueueBounds, type Route, type Subscription } f
 import { listenerOf } from "./admin/admin-listener.ts";
 import { adminRoutes } from "./admin/admin-routes.ts";
 import { Approvals } from "./admin/approvals.ts";
-import { DeadLetterAdmin } from "./admin/dead-letter-admin.ts";
+import { AgentDeadLetters } from "./admin/agent-dead-letters.ts";
 import { explain } from "./admin/explain.ts";
 import { JournalSearch } from "./admin/journal-search.ts";
 import { metricSourceOf } from "./admin/metric-source.ts";
@@ -124,7 +124,7 @@ export function assembleAgent(
     startRunner,
   });
   const host = toolHostOf({ context, intents, subscriptions, lifecycle });
-  const letters = new DeadLetterAdmin({ context, deadLetters, intents, journal, onAppended: alarm.ring });
+  const letters = new AgentDeadLetters({ context, deadLetters, intents, journal, onAppended: alarm.ring });
   // If the read fails, the holder finds the decision when it next looks.
   const onDecided = (): Promise<void> => journal.refresh().then(alarm.ring, () => {});
   const approvals = new Approvals({ context, records, intents, audit, onDecided });
@@ -165,7 +165,7 @@ export function assembleAgent(
   };
 
   function adminRoutesFor(token: string | undefined): Route[] {
-    const stores = { context, intents, subscriptions, queries: settings.queries, deadLetters: letters.desk, metrics };
+    const stores = { context, intents, subscriptions, queries: settings.queries, deadLetters: letters.admin, metrics };
     const whileRunning = lifecycle.whileRunning.bind(lifecycle);
     const commands = { explain: agent.explain.bind(agent), resync: agent.resync.bind(agent) };
     const replaying = { request: replay, list: () => replays.list(), cancel: (id: string) => replays.cancel(id) };

@@ -6,7 +6,7 @@ export type { SpendOptions } from "./subscriptions/spend-options.ts";
 export type { AgentStatus, LaneStatus } from "./admin/status.ts";
 export { createAgent } from "./create-agent.ts";
 export type { Explanation } from "./admin/explain.ts";
-export type { AgentDeadLetter, DeadLetterFilter, DeadLetterResult } from "./admin/dead-letter-admin.ts";
+export type { AgentDeadLetter, DeadLetterFilter, DeadLetterResult } from "./admin/agent-dead-letters.ts";
 export type { Replay, ReplayPreview } from "./admin/replay-view.ts";
 export type { ReplayOptions } from "./admin/replays.ts";
 export type { Gap } from "./journal/gap.ts";

@@ -2,12 +2,12 @@ import { AdminError } from "@drasi-agent-router/runtime";
 import { z } from "zod";
 import type { LetterSummary, SettledPage } from "../generated/types.ts";
 import {
-  type DeadLetterDesk,
+  type DeadLetterAdmin,
   type FoundLetter,
   type LetterFilter,
   redrivesPerSecond,
   type Settled,
-} from "./dead-letter-desk.ts";
+} from "./dead-letter-admin.ts";
 import { type AdminRoute, argumentsOf } from "./guard.ts";
 import { routerRoute } from "./typed-routes.ts";
 
@@ -29,14 +29,14 @@ const redriving = choosing.extend({
 });
 
 /** An agent's are the same as a router's. Each request does one page. Send its `next` as `after`, until that is null. */
-export function deadLetterRoutes(desk: DeadLetterDesk): AdminRoute[] {
+export function deadLetterRoutes(admin: DeadLetterAdmin): AdminRoute[] {
   async function page(
     { query_id: queryId, ...filter }: LetterFilter & { query_id?: string | undefined },
     limit: number,
   ): Promise<{ found: FoundLetter[]; next: string | null }> {
     const found: FoundLetter[] = [];
     let bytes = 0;
-    for await (const each of desk.find({ ...filter, queryId })) {
+    for await (const each of admin.find({ ...filter, queryId })) {
       if (found.length === limit || bytes > pageBytesMax) return { found, next: found.at(-1)?.id ?? null };
       found.push(each);
       bytes += each.letter.original.length;
@@ -64,7 +64,7 @@ export function deadLetterRoutes(desk: DeadLetterDesk): AdminRoute[] {
       const settled: Settled[] = [];
       try {
         for (const each of found) {
-          settled.push(await desk.redrive(each, { dryRun, perSecond }));
+          settled.push(await admin.redrive(each, { dryRun, perSecond }));
           // What failed for one letter would most likely fail, as slowly, for the rest of the page.
           if (settled.at(-1)?.result === "failed") return outcomeOf(settled, each.id);
         }
@@ -76,7 +76,7 @@ export function deadLetterRoutes(desk: DeadLetterDesk): AdminRoute[] {
     routerRoute("discardLetters", async (request, audit) => {
       const { dry_run: dryRun, ...filter } = argumentsOf(request, choosing);
       const { found, next } = await page(filter, pageLettersMax);
-      const settled = await desk.discard(found, { dryRun });
+      const settled = await admin.discard(found, { dryRun });
       if (!dryRun) audit(tallyOf(settled, filter));
       return outcomeOf(settled, next);
     }),

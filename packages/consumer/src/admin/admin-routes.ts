@@ -2,7 +2,7 @@ import {
   type AdminRoute,
   agentRoute,
   argumentsOf,
-  type DeadLetterDesk,
+  type DeadLetterAdmin,
   deadLetterRoutes,
   type Gap as GapAnswer,
   guarded,
@@ -33,7 +33,7 @@ export interface AdminTarget extends SettingsSources, Omit<WatchSources, "settin
   readonly seen: SeenStore;
   readonly subscriptions: Subscriptions;
   readonly queries: ReadonlyMap<string, QueryOptions>;
-  readonly deadLetters: DeadLetterDesk;
+  readonly deadLetters: DeadLetterAdmin;
   readonly approvals: Approvals;
   readonly replays: ReplayTarget;
   readonly metrics: ServiceSpec["metrics"];

@@ -1,4 +1,4 @@
-import { DeadLetterDesk, type LetterResult, redrivesPerSecond, type LetterVerdict } from "@drasi-agent-router/admin";
+import { DeadLetterAdmin, type LetterResult, redrivesPerSecond, type LetterVerdict } from "@drasi-agent-router/admin";
 import type { Operation } from "@drasi-agent-router/contracts";
 import { AdminError, type DeadLetter, type DeadLetters, describeIssue } from "@drasi-agent-router/runtime";
 import { z } from "zod";
@@ -61,8 +61,8 @@ const redriving = discarding.extend({
 });
 
 /** The agent's dead letters, for its methods and its admin routes alike. */
-export class DeadLetterAdmin {
-  readonly desk: DeadLetterDesk;
+export class AgentDeadLetters {
+  readonly admin: DeadLetterAdmin;
   readonly #sources: DeadLetterSources;
 
   constructor(sources: DeadLetterSources) {
@@ -73,11 +73,11 @@ export class DeadLetterAdmin {
       letters: sources.deadLetters,
       redrive: (letter: DeadLetter, { dryRun }: { dryRun: boolean }) => readmit(sources, letter, dryRun),
     };
-    this.desk = new DeadLetterDesk(async () => [box], sources.context.backend.clock);
+    this.admin = new DeadLetterAdmin(async () => [box], sources.context.backend.clock);
   }
 
   async *list(filter: unknown): AsyncGenerator<AgentDeadLetter> {
-    for await (const { id, letter } of this.desk.find(checked(filterSchema, filter))) {
+    for await (const { id, letter } of this.admin.find(checked(filterSchema, filter))) {
       const { at, queryId, eventId, reason, detail, original } = letter;
       yield { id, at, queryId, eventId, reason, detail, original: original.toString() };
     }
@@ -88,8 +88,8 @@ export class DeadLetterAdmin {
     const results: DeadLetterResult[] = [];
     // A change that fails again comes back as a new letter, which this call must not chase.
     const now = this.#sources.context.backend.clock.now();
-    for await (const found of this.desk.find({ ...filter, until: Math.min(until, now) })) {
-      const { id, letter, result, detail } = await this.desk.redrive(found, { dryRun, perSecond });
+    for await (const found of this.admin.find({ ...filter, until: Math.min(until, now) })) {
+      const { id, letter, result, detail } = await this.admin.redrive(found, { dryRun, perSecond });
       results.push({ id, eventId: letter.eventId, result, detail });
     }
     return results;
@@ -98,8 +98,8 @@ export class DeadLetterAdmin {
   async discard(options: unknown): Promise<DeadLetterResult[]> {
     const { dryRun, ...filter } = checked(discarding, options);
     const found = [];
-    for await (const each of this.desk.find(filter)) found.push(each);
-    const settled = await this.desk.discard(found, { dryRun });
+    for await (const each of this.admin.find(filter)) found.push(each);
+    const settled = await this.admin.discard(found, { dryRun });
     return settled.map(({ id, letter, result }) => ({ id, eventId: letter.eventId, result }));
   }
 }

@@ -43,7 +43,7 @@ export interface Settled extends FoundLetter, LetterVerdict {}
 export const redrivesPerSecond = { usual: 50, max: 1_000 } as const;
 
 /** What an operator does with dead letters, the same for a router and for an agent. */
-export class DeadLetterDesk {
+export class DeadLetterAdmin {
   readonly #boxes: () => Promise<LetterBox[]>;
   readonly #clock: Clock;
   #nextRedriveAt = 0;
