@@ -11,7 +11,7 @@ import { Code, Text } from "../../components/text.tsx";
 import { RelativeTime } from "../../components/time.tsx";
 import { count, counted } from "../../text/quantities.ts";
 import { LetterList } from "./letter-list.tsx";
-import { requestOf, settleAll, type Total } from "./settle.ts";
+import { type LetterRequest, requestOf, settleAll, type Total } from "./settle.ts";
 
 const ways = {
   Redrive: { settle: api.redriveLetters, done: "redriven", advice: "Mend the cause first, or they will come back." },
@@ -26,10 +26,18 @@ const whyKept: Readonly<Partial<Record<LetterResult, string>>> = {
 interface Choice {
   readonly verb: keyof typeof ways | "Read";
   readonly group: LetterGroup;
+  readonly request: LetterRequest;
 }
 
-export function DeadLetters(props: { groups: readonly LetterGroup[]; total: number; isAdmin: boolean }): VNode {
-  const { groups, total, isAdmin } = props;
+interface DeadLettersProps {
+  readonly groups: readonly LetterGroup[];
+  readonly total: number;
+  /** The server's time, when it gave the groups. */
+  readonly now: number;
+  readonly isAdmin: boolean;
+}
+
+export function DeadLetters({ groups, total, now, isAdmin }: DeadLettersProps): VNode {
   const [choice, setChoice] = useState<Choice | undefined>(undefined);
   const close = (): void => setChoice(undefined);
   return (
@@ -44,7 +52,11 @@ export function DeadLetters(props: { groups: readonly LetterGroup[]; total: numb
             {isAdmin && (
               <div class="inline">
                 {(["Read", "Discard", "Redrive"] as const).map((verb) => (
-                  <button key={verb} type="button" onClick={() => setChoice({ verb, group })}>
+                  <button
+                    key={verb}
+                    type="button"
+                    onClick={() => setChoice({ verb, group, request: requestOf(group, now) })}
+                  >
                     {verb}
                   </button>
                 ))}
@@ -53,8 +65,8 @@ export function DeadLetters(props: { groups: readonly LetterGroup[]; total: numb
           </li>
         ))}
       </ul>
-      {choice?.verb === "Read" && <LetterList group={choice.group} onClose={close} />}
-      {choice && choice.verb !== "Read" && <Settle verb={choice.verb} group={choice.group} onClose={close} />}
+      {choice?.verb === "Read" && <LetterList letters={choice.request} onClose={close} />}
+      {choice && choice.verb !== "Read" && <Settle {...choice} verb={choice.verb} onClose={close} />}
     </Panel>
   );
 }
@@ -85,16 +97,16 @@ function Group({ group }: { group: LetterGroup }): VNode {
         {agent && query && "on"}
         {query && <QueryLink query={query} />}
         <span>
-          Kept by the {group.keeper} · latest <RelativeTime at={group.last_at} />
+          Kept by the {group.keeper} · {group.is_partial ? "first" : "latest"}{" "}
+          <RelativeTime at={group.is_partial ? group.first_at : group.last_at} />
         </span>
       </div>
     </div>
   );
 }
 
-function Settle({ verb, group, onClose }: { verb: keyof typeof ways; group: LetterGroup; onClose: () => void }): VNode {
+function Settle({ verb, group, request, onClose }: Choice & { verb: keyof typeof ways; onClose: () => void }): VNode {
   const { settle, done, advice } = ways[verb];
-  const request = requestOf(group);
   const dryRun = useOnce([verb, request], (options) =>
     settleAll((page) => settle(page, options), { ...request, dry_run: true }),
   );

@@ -1,4 +1,4 @@
-import type { LetterGroup, LetterSummary } from "@drasi-agent-router/admin/client";
+import type { LetterSummary } from "@drasi-agent-router/admin/client";
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import { api } from "../../api/client.ts";
@@ -10,12 +10,12 @@ import { Change } from "../../components/rows.tsx";
 import { Code, Text } from "../../components/text.tsx";
 import { Time } from "../../components/time.tsx";
 import { memberOf } from "../../text/json-text.ts";
-import { requestOf } from "./settle.ts";
+import type { LetterRequest } from "./settle.ts";
 
 /** A group's letters, oldest first. A letter's rows are asked for only when it is opened. */
-export function LetterList({ group, onClose }: { group: LetterGroup; onClose: () => void }): VNode {
+export function LetterList({ letters, onClose }: { letters: LetterRequest; onClose: () => void }): VNode {
   const pages = useCursorPages();
-  const request = { ...requestOf(group), after: pages.after, limit: 10 };
+  const request = { ...letters, after: pages.after, limit: 10 };
   const page = useOnce(["letters", request], (options) => api.listLetters(request, options));
   return (
     <Dialog title="Dead letters" onClose={onClose}>
@@ -24,7 +24,7 @@ export function LetterList({ group, onClose }: { group: LetterGroup; onClose: ()
           <div class="panel">
             <ul class="items">
               {dead_letters.map((letter) => (
-                <LetterItem key={letter.id} group={group} letter={letter} />
+                <LetterItem key={letter.id} letters={letters} letter={letter} />
               ))}
             </ul>
             {pages.pager(next)}
@@ -40,7 +40,7 @@ export function LetterList({ group, onClose }: { group: LetterGroup; onClose: ()
   );
 }
 
-function LetterItem({ group, letter }: { group: LetterGroup; letter: LetterSummary }): VNode {
+function LetterItem({ letters, letter }: { letters: LetterRequest; letter: LetterSummary }): VNode {
   const [isOpen, setOpen] = useState(false);
   return (
     <li>
@@ -51,13 +51,13 @@ function LetterItem({ group, letter }: { group: LetterGroup; letter: LetterSumma
             <Code>{letter.event_id ?? letter.id}</Code>
           </span>
         </summary>
-        {isOpen && <LetterBody group={group} id={letter.id} />}
+        {isOpen && <LetterBody letters={letters} id={letter.id} />}
       </details>
     </li>
   );
 }
 
-function LetterBody({ group: { keeper, agent }, id }: { group: LetterGroup; id: string }): VNode {
+function LetterBody({ letters: { keeper, agent }, id }: { letters: LetterRequest; id: string }): VNode {
   const letter = useOnce(["letter", keeper, agent, id], (options) => api.showLetter({ keeper, agent, id }, options));
   return (
     <Loaded from={letter}>

@@ -26,7 +26,7 @@ export function NeedsYouScreen(): VNode {
               <FaultNotice key={agent} of={agent === null ? "The router" : <AgentLink agent={agent} />} fault={fault} />
             ))}
             <Approvals approvals={data.approvals} total={data.approval_count} isAdmin={isAdmin} />
-            <DeadLetters groups={data.letter_groups} total={data.letter_count} isAdmin={isAdmin} />
+            <DeadLetters groups={data.letter_groups} total={data.letter_count} now={data.now} isAdmin={isAdmin} />
             <Gaps gaps={data.gaps} total={data.gap_count} />
           </>
         )}

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { settleAll } from "./settle.ts";
+import { requestOf, settleAll } from "./settle.ts";
 
 const kept = (result, count) => ({ result, count, detail: null });
 
@@ -19,4 +19,9 @@ test("a failure ends it, though there are more pages", async () => {
     keeper: "agent",
   });
   expect(total).toEqual({ count: 2, kept: [kept("failed", 1)] });
+});
+
+test("a group that was counted only in part reaches to when it was shown", () => {
+  const untilOf = (is_partial) => requestOf({ last_at: 10, is_partial }, 50).until;
+  expect([untilOf(false), untilOf(true)]).toEqual([10, 50]);
 });

@@ -3,9 +3,13 @@ import type { ConsoleApi, LetterGroup, Settlement } from "@drasi-agent-router/ad
 export type LetterRequest = ConsoleApi["redriveLetters"]["request"];
 export type Total = Omit<Settlement, "next">;
 
-/** Letters that come after the group was shown are left out. */
-export function requestOf({ keeper, agent, query_id, reason, last_at }: LetterGroup): LetterRequest {
-  return { keeper, agent, query_id, reason, until: last_at };
+/**
+ * Leaves out letters that come after the group was shown, at `shownAt` by the server's clock. A partial group's `last_at`
+ * is only that of the last letter counted.
+ */
+export function requestOf(group: LetterGroup, shownAt: number): LetterRequest {
+  const { keeper, agent, query_id, reason, last_at, is_partial } = group;
+  return { keeper, agent, query_id, reason, until: is_partial ? Math.max(last_at, shownAt) : last_at };
 }
 
 /** Goes through every page, and stops at the first failure. */
