@@ -46,6 +46,22 @@ test("a link's token is left nowhere that a script can read, and signing out end
   expect(errors.splice(0).filter((error) => !error.includes("401"))).toEqual([]);
 });
 
+test("a link signs in, though a late answer from before it says that nobody is", async () => {
+  const { page, panel } = await open(shop.url);
+  await page.goto("about:blank");
+  const overview = page.waitForResponse("**/api/overview*");
+  const late = [];
+  await page.route("**/api/session", (route) => {
+    if (route.request().method() === "POST") return route.continue();
+    late.push(overview.then(() => route.fulfill({ json: { role: null, needs_token: true, is_embedded: true } })));
+  });
+  await page.goto(linkWith(env.ADMIN_TOKEN));
+  await overview;
+  expect(await Promise.all(late)).toHaveLength(1);
+  await page.getByRole("link", { name: "Needs you" }).click();
+  await panel("Approvals").waitFor();
+});
+
 test("a wrong token is refused, and a session that has ended asks again and keeps its place", async () => {
   const { page, panel, errors, faults } = await open(`${shop.url}#/needs-you`);
   const signIn = (token) =>

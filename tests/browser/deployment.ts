@@ -41,7 +41,7 @@ export async function deploy(scope, { schema, queries, env = {} }) {
         args: [...args, "--database", database.url, "--port", `${port}`, ...moreArgs],
         env,
       });
-      await self.router.waitForLine("The router is ready.");
+      await self.router.waitForLine("The console is open.");
     },
 
     /** The agent's `wakes` has each wake that its handler has finished. */

@@ -17,15 +17,17 @@ export function useIsAdmin(): boolean {
 }
 
 export async function signIn(token: string): Promise<void> {
-  begin(await api.signIn({ token }));
+  await begin(await api.signIn({ token }));
 }
 
 export async function signOut(): Promise<void> {
-  begin(await api.signOut());
+  await begin(await api.signOut());
 }
 
 /** What one token was shown must not be left for the next. */
-function begin(session: Session): void {
+async function begin(session: Session): Promise<void> {
+  // An answer still on its way tells of the session before this one.
+  await answers.cancelQueries({ queryKey: sessionKey });
   answers.getMutationCache().clear();
   answers.removeQueries({ predicate: ({ queryKey }) => queryKey[0] !== sessionKey[0] });
   answers.setQueryData(sessionKey, session);
