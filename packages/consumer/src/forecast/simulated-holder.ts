@@ -6,7 +6,7 @@ import {
   type NewDeadLetter,
   silentLogger,
 } from "@drasi-agent-router/runtime";
-import { memory } from "@drasi-agent-router/runtime/backends";
+import { memory } from "@drasi-agent-router/runtime/testing";
 import { type AgentContext, contextOf, storageKey } from "../context.ts";
 import { Audit } from "../run/audit.ts";
 import { LaneReporter } from "../run/lane-reporter.ts";

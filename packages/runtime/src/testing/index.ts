@@ -1,3 +1,4 @@
+export { memory } from "../backends/memory/memory.ts";
 export { type ManualClock, manualClock } from "./manual-clock.ts";
 export { type Interceptor, type MemoryWorld, memoryWorld } from "./memory-world.ts";
 export { type LogLine, type RecordingLogger, recordingLogger } from "./recording-logger.ts";
