@@ -128,7 +128,8 @@ describe("looking", () => {
     });
     expect(shown).toEqual(expect.arrayContaining(["status", "dead-letters redrive", "resume"]));
     const without = [];
-    for (const name of shown) if (!(await command(`${String(name)} --help`)).stdout.includes("--json")) without.push(name);
+    for (const name of shown)
+      if (!(await command(`${String(name)} --help`)).stdout.includes("--json")) without.push(name);
     expect(without).toEqual([]);
     expect(section).toMatch(/All\shave\s`--json`/);
   });

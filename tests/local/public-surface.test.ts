@@ -152,7 +152,7 @@ test("each command's arguments and flags", async () => {
     import <file>: --agent-url= --dry-run --json --url=
     history:
     history export: --json --key= --query= --since= --until= --url=
-    history forget: --json --key= --query= --url=
+    history forget: --all-matching --json --key= --query= --url=
     replay:
     replay start: --agent-url= --dry-run --gap= --json --key= --query= --since= --until= --where=
     replay list: --agent-url= --json

@@ -178,3 +178,15 @@ test("after history forget, no route, command or stored document has the row", a
   expect((await r.run("history export --query q")).stderr).toContain("Changes exported: 2999.");
   expect(await r.run("history forget --query other --key id=7")).toMatchObject({ code: 2 });
 });
+
+test("history forget erases by part of a key only if told to, and fails when it erases nothing", async () => {
+  const r = await served({ queries: { q: { title: "Q", description: "Q", key: ["site", "unit"], history: "1d" } } });
+  await r.send({ added: '{"site":"York","unit":1},{"site":"York","unit":2},{"site":"Leeds","unit":1}' });
+  const forget = (flags) => r.run(`history forget --query q ${flags}`);
+  for (const flags of ["--key unit=1", "--key site=York,unit=1", "--key sit=York --key unit=1"]) {
+    expect(await forget(flags)).toMatchObject({ code: 2, stderr: expect.stringContaining("key column: site, unit.") });
+  }
+  expect(await forget("--key site=york --key unit=2")).toMatchObject({ code: 1 });
+  expect((await forget("--key site=York --key unit=2")).stdout).toContain("erased from the history: 1.");
+  expect((await forget("--key unit=1 --all-matching")).stdout).toContain("erased from the history: 2.");
+});

@@ -46,8 +46,9 @@ interface HistoryRoutes {
     newest_first?: boolean,
   ): HistoryPage;
 
+  /** Unless `all_matching` is set, `key` must have each of the query's key columns. */
   @post("/admin/history/forget", "act")
-  forgetHistory(query_id: QueryId, key: RowKey): {
+  forgetHistory(query_id: QueryId, key: RowKey, all_matching?: boolean): {
     forgotten_count: Count;
   };
 }

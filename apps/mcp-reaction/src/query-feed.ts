@@ -143,13 +143,18 @@ export class QueryFeed implements Feed {
     return this.#turns.run(queryId, take).finally(() => span.end());
   }
 
-  async onRefusal(queryId: string | undefined, { reason, detail, sequence }: Refusal): Promise<void> {
-    const { source, log, metrics } = this.#options;
+  /** An event from the query's own source was refused, so its changes are lost. */
+  async onRefusal(queryId: string | undefined, refusal: Refusal): Promise<void> {
+    this.logRefusal(queryId, refusal);
+    if (queryId === undefined) return;
+    await this.#turns.run(queryId, () => this.#store(queryId, () => this.#options.source.miss?.(queryId)));
+    await this.onLoss(queryId);
+  }
+
+  logRefusal(queryId: string | undefined, { reason, detail, sequence }: Refusal): void {
+    const { log, metrics } = this.#options;
     metrics?.countEvent(this.queries.has(queryId ?? "") ? queryId : undefined, "dropped");
     log.warn({ queryId, reason, detail, sequence }, "Dropped a packed event.");
-    if (queryId === undefined) return;
-    await this.#turns.run(queryId, () => this.#store(queryId, () => source.miss?.(queryId)));
-    await this.onLoss(queryId);
   }
 
   /** Changes of the query were missed, so its history has a gap too. Never rejects. */

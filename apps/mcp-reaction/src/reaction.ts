@@ -94,7 +94,7 @@ export function createMcpReaction(options: McpReactionOptions): McpReaction {
   const histories = new ReactionHistories({ storage: { state, clock, random }, log, hasQuery, keyOf, settingsOf });
   const feed: QueryFeed = new QueryFeed({ configs, source, histories, isFedByDrasi, clock, random, log, metrics });
   const gateway = createGateway({ feed, settings: options.gateway ?? {}, state, clock, random, log });
-  const adminRoutes = historyRoutes({ histories, hasQuery, onForget: (queryId) => feed.onForget(queryId) });
+  const adminRoutes = historyRoutes({ histories, hasQuery, keyOf, onForget: (queryId) => feed.onForget(queryId) });
   metrics.mirror(gateway.counters);
   const attachment = attachmentOf(options, { ...sources, taker }, feed);
   const subscriptionTo = (queryId: string): Subscription =>
@@ -104,7 +104,9 @@ export function createMcpReaction(options: McpReactionOptions): McpReaction {
       deadLetterTopic: undefined,
       config: () => (configs.has(queryId) ? intakeOptions : undefined),
       onEvent: async (event) => (sql.has(queryId) ? eventForSqlQuery : feed.onEvent(event)),
-      onRefusal: (refusal) => feed.onRefusal(queryId, refusal),
+      // No change of a SQL query comes this way, so none is lost.
+      onRefusal: async (refusal) =>
+        sql.has(queryId) ? feed.logRefusal(queryId, refusal) : feed.onRefusal(queryId, refusal),
     });
   const registration = backend.register({
     subscriptions: Array.from(configs.keys(), subscriptionTo),

@@ -281,7 +281,11 @@ function adminRoutesOf(
     ...insightRoutes(parts, sources),
     ...browseRoutes(parts, sources.rows),
     ...subscriberRoutes(parts),
-    ...historyAdminRoutes({ histories: parts.history.histories, hasQuery: (id) => parts.catalog.has(id) }),
+    ...historyAdminRoutes({
+      histories: parts.history.histories,
+      hasQuery: (id) => parts.catalog.has(id),
+      keyOf: (id) => parts.catalog.get(id)?.key,
+    }),
     ...deadLetterRoutes(new DeadLetterAdmin(() => letterBoxes(parts), parts.backend.clock)),
   ];
 }

@@ -20,10 +20,13 @@ export function addHistory(program: Command, finish: Finish): void {
   operatorCommand(history, "forget", {
     does: "erase every past change of one row from a query's history",
     of: "router",
-    notes: "It cannot be undone. An MCP reaction has a history of its own: give its events port as --url.",
+    notes:
+      'It cannot be undone: "history export" with the same --key shows what would go. It exits with 1 if nothing matches. ' +
+      "An MCP reaction has a history of its own: give its events port as --url.",
     examples: ["history forget --query late-parcels --key parcelId=104"],
   })
     .requiredOption("--query <id>", "the query")
-    .requiredOption("--key <column=value...>", "the row, by its key or by any other columns")
+    .requiredOption("--key <column=value...>", "the row; repeat it for each key column")
+    .option("--all-matching", "let --key name other columns, and erase every row that has those values")
     .action(async (flags) => finish(await (await load()).forgetRow(flags)));
 }

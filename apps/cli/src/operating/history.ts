@@ -11,6 +11,7 @@ interface HistoryFlags extends TargetFlags {
   readonly since?: string;
   readonly until?: string;
   readonly key?: readonly string[];
+  readonly allMatching?: boolean;
 }
 
 export async function exportHistory(flags: HistoryFlags): Promise<number> {
@@ -47,15 +48,16 @@ export async function forgetRow(flags: HistoryFlags): Promise<number> {
   const answer = await new AdminClient("router", flags.url).api.forgetHistory({
     query_id: flags.query,
     key: keyOf(flags.key ?? []),
+    all_matching: flags.allMatching,
   });
   if (flags.json) {
     printJson(answer);
   } else if (answer.forgotten_count === 0) {
-    print("The history has no change of that row. Letter case counts, in columns and in values.");
+    print("Nothing was erased: the history has no change of that row. Letter case counts, in columns and in values.");
   } else {
     print(`Changes erased from the history: ${answer.forgotten_count}.`);
     print("A copy may still be in: the query's current rows, other queries, an MCP reaction's history, the broker,");
     print("outboxes, agents' waiting changes, dead letters, exported files and the store's backups.");
   }
-  return 0;
+  return answer.forgotten_count > 0 ? 0 : 1;
 }

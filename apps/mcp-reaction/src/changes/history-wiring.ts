@@ -43,14 +43,16 @@ export function historySettingsFor(options: {
 export function historyRoutes(options: {
   readonly histories: ReactionHistories;
   readonly hasQuery: (queryId: string) => boolean;
+  readonly keyOf: (queryId: string) => readonly string[] | undefined;
   readonly onForget: (queryId: string) => void;
 }): AdminRoute[] {
-  const { histories, hasQuery, onForget } = options;
+  const { histories, hasQuery, keyOf, onForget } = options;
   const forgetterOf = (queryId: string): { forget(key: TypedKey): Promise<number> } => ({
     forget: (key) => histories.forget(queryId, key).finally(() => onForget(queryId)),
   });
   return historyAdminRoutes({
     hasQuery,
+    keyOf,
     histories: {
       of: (queryId) => histories.stored(queryId),
       stored: async (id) => (hasQuery(id) || (await histories.hasStored(id)) ? forgetterOf(id) : undefined),

@@ -1049,10 +1049,12 @@ export type RouterApi = {
     };
     answer: HistoryPage;
   };
+  /** Unless `all_matching` is set, `key` must have each of the query's key columns. */
   forgetHistory: {
     request: {
       readonly query_id: QueryId;
       readonly key: RowKey;
+      readonly all_matching?: boolean | undefined;
     };
     answer: {
       readonly forgotten_count: Count;

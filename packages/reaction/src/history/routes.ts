@@ -36,7 +36,7 @@ export const historyRequestFields: { readonly [Name in keyof HistoryRequest]-?: 
 };
 
 const historyRequest = z.strictObject(historyRequestFields);
-const forgetRequest = z.strictObject({ query_id: z.string(), key });
+const forgetRequest = z.strictObject({ query_id: z.string(), key, all_matching: z.boolean().optional() });
 
 export interface HistoryAnswer {
   readonly changes: readonly {
@@ -78,11 +78,14 @@ export interface HistoryRouteParts {
     stored(queryId: string): Promise<Pick<QueryHistory, "forget"> | undefined>;
   };
   readonly hasQuery: (queryId: string) => boolean;
+  readonly keyOf: (queryId: string) => readonly string[] | undefined;
 }
 
-export function historyAdminRoutes({ histories, hasQuery }: HistoryRouteParts): AdminRoute[] {
+export function historyAdminRoutes({ histories, hasQuery, keyOf }: HistoryRouteParts): AdminRoute[] {
   const refusalFor = (queryId: string): CodedError<string> =>
-    hasQuery(queryId) ? noHistory() : new CodedError("not_found", "There is no such query.");
+    hasQuery(queryId)
+      ? noHistory()
+      : new CodedError("not_found", "There is no such query. Its ID is the whole name of its file.");
   return [
     routerRoute("history", async (http, audit) => {
       const request = argumentsOf(http, historyRequest) as HistoryRequest;
@@ -92,14 +95,24 @@ export function historyAdminRoutes({ histories, hasQuery }: HistoryRouteParts): 
       return answer;
     }),
     routerRoute("forgetHistory", async (http, audit) => {
-      const { query_id: queryId, key: given } = argumentsOf(http, forgetRequest);
+      const { query_id: queryId, key: given, all_matching } = argumentsOf(http, forgetRequest);
       const history = await histories.stored(queryId);
       if (!history) throw refusalFor(queryId);
+      const columns = keyOf(queryId) ?? [];
+      if (!all_matching && !columns.every((column) => Object.hasOwn(given, column))) throw notWholeKey(columns);
       const count = await history.forget(given);
       audit({ queryId, forgotten: count });
       return { forgotten_count: count };
     }),
   ];
+}
+
+function notWholeKey(columns: readonly string[]): CodedError<"invalid_arguments"> {
+  return new CodedError(
+    "invalid_arguments",
+    `Nothing was erased. To name one row, give a value for each key column: ${columns.join(", ")}. ` +
+      "To erase every row that has the values you gave, set all_matching (--all-matching).",
+  );
 }
 
 function noHistory(): CodedError<"no_history"> {
