@@ -1,10 +1,11 @@
 import { once } from "node:events";
 import { describe, expect, test } from "vitest";
 import { command } from "../support/commands.ts";
-import { eventually } from "../support/index.ts";
+import { eventually, testScope } from "../support/index.ts";
 import { adminToken, ascending, idsOf, LiveReaction, range, tokens } from "../support/live-reaction.ts";
 import { deliveryModes } from "../support/mcp-events.ts";
 import { gist, RawClient } from "../support/mcp-gateway.ts";
+import { sqliteFile } from "../support/sqlite-source.ts";
 
 const about = "drasi-agent-router/change";
 const notFound = { code: -32023, message: "Query not found", data: { kind: "event" } };
@@ -183,6 +184,20 @@ test("a stream that is not read holds up no other, and is ended when a row is fo
   const closes = live.log.lines.filter(({ fields }) => fields.audit === "close");
   expect(closes.map(({ fields }) => fields.reason)).toEqual(["forget"]);
   await once(stalled.resume(), "close").catch(() => {});
+});
+
+test("an event that is sent for a SQL query is dropped, and is no gap", async () => {
+  const { path, exec } = sqliteFile(testScope(), "CREATE TABLE t (id)");
+  const q = { sql: "SELECT id FROM t", key: ["id"], history: "1d" };
+  const live = await LiveReaction.start({ q }, { database: path });
+  const read = () => live.call("tools/call", { name: "read_query", arguments: { query_id: "q" } });
+  await expect.poll(async () => (await read()).isError, { timeout: 20_000 }).toBeFalsy();
+  const cursor = await now(live);
+  await live.insert("q", 1);
+  exec("INSERT INTO t VALUES (2)");
+  const poll = () => live.call("events/poll", { name: "q", cursor });
+  await expect.poll(async () => idsOf(await poll()), { timeout: 20_000 }).toEqual([2]);
+  expect((await poll()).truncated).toBeFalsy();
 });
 
 describe("history forget", () => {

@@ -57,5 +57,6 @@ async function send(url: string, { place, queryId, json }: EventText): Promise<s
   return event.kind === "refused"
     ? `dropped (${event.reason}): ${event.detail}`
     : `dropped: the router has no query ${JSON.stringify(queryId)}, or its log gives another reason. ` +
-        "An MCP reaction also drops a --before that is not the whole of one of its rows.";
+        "An MCP reaction also drops any event for a query that has sql: change the row in the database. " +
+        "And it drops a --before that is not the whole of one of its rows.";
 }
