@@ -77,9 +77,7 @@ test("null removes a present option, and a schema is applied", async () => {
   });
   expect(result.present).toMatchObject({ wakes: 3, filtered: 7, reasons: { where: 7 } });
   expect(result.proposed).toMatchObject({ wakes: 8, skipped: 2, reasons: { invalid_row: 2 } });
-  expect(result.notes.at(-1).message).toBe(
-    "With the proposed options: 2 of the skipped changes would be dead letters.",
-  );
+  expect(result.notes.at(-1).message).toBe("With the proposed options: 2 changes would be dead letters.");
 });
 
 test("it names a column that the rows lack", async () => {

@@ -1,3 +1,4 @@
+import { counted } from "@drasi-agent-router/admin";
 import { readSettings } from "../settings.ts";
 import type { CheckedRequest, Scenario } from "./request.ts";
 import type { ForecastNote } from "./result.ts";
@@ -40,10 +41,14 @@ export function notesOnRequest({ agent, scenarios, perWake, isDurationAssumed }:
 }
 
 /** What looks wrong in one simulation. */
-export function notesOnTally({ name }: Scenario, { warnings, deadLetters, backlogMax }: Tally): ForecastNote[] {
+export function notesOnTally(
+  { name }: Scenario,
+  { warnings, deadLetters, reasons, backlogMax }: Tally,
+): ForecastNote[] {
   const { itemsMax } = readSettings({ onWake() {} }).journal;
+  const filterNote = reasons.filter_failed ? " The where fails on a row: check each column's spelling and type." : "";
   const notes = notesAmong([
-    ["dead_letters", deadLetters > 0, `${deadLetters} of the skipped changes would be dead letters.`],
+    ["dead_letters", deadLetters > 0, `${counted(deadLetters, "change")} would be dead letters.${filterNote}`],
     [
       "journal_full",
       backlogMax > itemsMax,

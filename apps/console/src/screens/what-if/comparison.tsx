@@ -2,7 +2,7 @@ import type { Forecast, ForecastOutcome, ForecastSettings } from "@drasi-agent-r
 import type { VNode } from "preact";
 import { useRef } from "preact/hooks";
 import { Chart } from "../../components/chart.tsx";
-import { Empty, Notice, Panel, Table } from "../../components/layout.tsx";
+import { Empty, Notice, Panel, Table, type Tone } from "../../components/layout.tsx";
 import { Sentence } from "../../components/text.tsx";
 import { Time, timeText } from "../../components/time.tsx";
 import { toast } from "../../components/toast.tsx";
@@ -21,6 +21,9 @@ const measures: readonly (readonly [string, (outcome: ForecastOutcome) => number
     ["Still waiting", (outcome) => outcome.waiting, count],
     ["Longest wait", (outcome) => outcome.longestWaitMs, duration],
   ];
+
+/** With these, fewer wakes may be a mistake and not a saving. */
+const isWarning = ({ code }: { code: string }): boolean => code === "dead_letters" || code === "rows_differ";
 
 export function Comparison(props: {
   queryId: string;
@@ -43,6 +46,7 @@ export function Comparison(props: {
   );
   return (
     <>
+      <Notes notes={notes.filter(isWarning)} tone="warn" />
       <Panel title="Forecast" aside={span}>
         <div class="padded stack">
           <p class="figure" role="status">
@@ -55,12 +59,20 @@ export function Comparison(props: {
         </div>
         <Outcomes present={present} proposed={proposed} />
       </Panel>
+      <Notes notes={notes.filter((note) => !isWarning(note))} tone="plain" />
+      {proposed && proposal && <CodePanel code={codeOf(queryId, proposed.settings, proposal)} />}
+    </>
+  );
+}
+
+function Notes({ notes, tone }: { notes: Forecast["notes"]; tone: Tone }): VNode {
+  return (
+    <>
       {notes.map(({ code, message }) => (
-        <Notice key={code + message} tone="plain">
+        <Notice key={code + message} tone={tone}>
           <Sentence>{message}</Sentence>
         </Notice>
       ))}
-      {proposed && proposal && <CodePanel code={codeOf(queryId, proposed.settings, proposal)} />}
     </>
   );
 }
