@@ -135,6 +135,7 @@ test("Row says, by keyboard alone, why a row woke nobody", async () => {
   const moments = panel("Timeline").locator("ol.items > li");
   await shows(moments.nth(0), /update .*Source .*status new → closed .*Router Not to Support/);
   await shows(moments.nth(1), /insert .*Source id 1 plan free .*Router Sent it to Support\. Support .*where was false/);
+  await shows(panel("What became of it"), /Now, where: after\.plan/);
   await shows(panel("The row now"), "status closed");
   expect(await faults()).toEqual([]);
 
@@ -294,6 +295,10 @@ test("What if sets other settings beside today's, in a URL of their own, and cop
   await page.goBack();
   await shows(panel("Forecast"), "2 wakes, not 10.");
   expect(await page.getByLabel("where").inputValue()).toBe("after.quantity <= 4");
+
+  await page.getByLabel("where").fill("after.quantitty <= 4");
+  await button(page, "Run the forecast").click();
+  await shows(page.getByRole("main"), /10 changes would be dead letters.*would have been 0 wakes/);
 
   await page.getByLabel("Agent").selectOption("local/shop/Refunds");
   await shows(page.getByRole("main"), "This query keeps no history.");

@@ -164,7 +164,7 @@ function atAgent(input: RemedyInput): Record<AgentReason, Advice> {
     },
     operation_not_subscribed: withReplay("Have the agent subscribe with this operation too.", input),
     filtered: {
-      text: `If it should have woken the agent, change the subscription's "where" or "changed". See what they are now`,
+      text: `If it should have woken the agent, change the subscription's "where" or "changed". A where on "after" is false for every delete. See what they are now`,
       view: "filters",
     },
     duplicate: { text: "Nothing: this is a second copy, and the first one counts" },

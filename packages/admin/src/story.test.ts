@@ -43,3 +43,8 @@ test("an update that was never asked for hides a dead insert only from a questio
   expect([reasonOf(...sides), reasonOf(...sides, "asked_for")]).toEqual(["operation_not_subscribed", "dead_letter"]);
   expect(reasonOf(side(["b", "operation_not_subscribed"]), side(), "asked_for")).toBe("operation_not_subscribed");
 });
+
+test("a copy does not hide what became of the change that the agent asked for", () => {
+  const story = joinStories(side(["a", "published"]), side(["a", "filtered"], ["a", "duplicate"]), "asked_for");
+  expect(story.verdict.reason).toBe("filtered");
+});

@@ -16,8 +16,8 @@ export interface JoinedStory {
 }
 
 /**
- * Which change the verdict is about: the latest, or the latest of a kind that the agent asks for. With the second, an
- * update that it never wanted does not hide what became of the insert.
+ * Which change the verdict is about: the latest, or the latest that the agent asks for. With the second, neither a
+ * copy nor an update that it never wanted hides what became of the insert.
  */
 export type Focus = "latest" | "asked_for";
 
@@ -28,9 +28,8 @@ export function joinStories(
   focus: Focus = "latest",
 ): JoinedStory {
   const steps = joinSteps(router, agent);
-  const decisive =
-    decisiveOf(focus === "asked_for" ? steps.filter(({ reason }) => reason !== "operation_not_subscribed") : []) ??
-    decisiveOf(steps);
+  const askedFor = steps.filter(({ reason }) => reason !== "operation_not_subscribed" && reason !== "duplicate");
+  const decisive = decisiveOf(focus === "asked_for" ? askedFor : []) ?? decisiveOf(steps);
   const verdict = decisive ?? (router && { ...router, stage: "router" as const });
   return {
     steps,

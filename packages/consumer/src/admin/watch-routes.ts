@@ -51,7 +51,10 @@ export function watchRoutes(sources: WatchSources, { showsText }: { showsText: b
       return {
         live: await liveWakesOf(shown, records.journal),
         live_count: state.wakes.length,
-        attempts: latest.reverse().map(attemptOf),
+        attempts: latest
+          .reverse()
+          .sort((a, b) => b.at - a.at)
+          .map(attemptOf),
       };
     }),
   ];

@@ -49,7 +49,9 @@ export function Activity({ series: whole, stepMs }: { series: readonly SeriesPoi
         <section key={measure} class="panel" aria-label={label}>
           <div class="inline spread muted">
             <h2>{label}</h2>
-            <span>per {duration(stepMs)}</span>
+            <span>
+              last {duration(stepMs * series.length)}, in bars of {duration(stepMs)}
+            </span>
           </div>
           <p class="total">
             <span class="figure">{format(sum(measure))}</span> <span class="muted">{note}</span>

@@ -1,13 +1,14 @@
 import type { AgentStory, Story, Verdict } from "@drasi-agent-router/admin/client";
 import type { VNode } from "preact";
 import { useLive } from "../../api/live.ts";
+import { useIsAdmin } from "../../api/session.ts";
 import { Notice, Panel } from "../../components/layout.tsx";
 import { AgentLink, toneOf } from "../../components/links.tsx";
 import { FaultNotice, Loaded } from "../../components/loaded.tsx";
 import { useOffsetPages } from "../../components/pager.tsx";
 import { RemedyLine } from "../../components/remedy.tsx";
 import { Columns } from "../../components/rows.tsx";
-import { Sentence, Text } from "../../components/text.tsx";
+import { Code, Sentence, Text } from "../../components/text.tsx";
 import type { RowKey } from "../../navigation/route.ts";
 import { Timeline } from "./timeline.tsx";
 
@@ -77,7 +78,26 @@ function VerdictLines({ verdict, query, agent }: { verdict: Verdict; query: stri
       <p>
         <Sentence>{verdict.detail}</Sentence>
       </p>
+      {agent && verdict.reason === "filtered" && <Filters agent={agent} query={query} />}
       <RemedyLine remedy={verdict.remedy} query={query} agent={agent} isNeeded={verdict.health !== "ok"} />
+    </>
+  );
+}
+
+function Filters({ agent, query }: { agent: string; query: string }): VNode {
+  const { data } = useLive("settings", useIsAdmin() && { agent, query_id: query });
+  const { where, changed } = data?.subscription ?? {};
+  const filters = Object.entries({ where, changed: changed?.join(", "), "a model's where": data?.model_where });
+  return (
+    <>
+      {filters.map(
+        ([name, text]) =>
+          text && (
+            <p key={name}>
+              <span class="muted">Now, {name}:</span> <Code>{text}</Code>
+            </p>
+          ),
+      )}
     </>
   );
 }

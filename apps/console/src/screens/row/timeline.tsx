@@ -45,8 +45,9 @@ export function Timeline({ story }: { story: Story }): VNode {
 
 function MomentItem({ moment: { at, eventId, source, steps } }: { moment: Moment }): VNode {
   const nameOf = ({ agent }: { agent: string }): string => partsOf(agent).name;
-  const sentTo = [...new Set(steps.filter(({ stage }) => stage !== "router").map(nameOf))];
+  const atAgents = steps.filter(({ stage }) => stage !== "router");
   const stopped = steps.filter(({ stage }) => stage === "router");
+  const sentTo = [...new Set(atAgents.map(nameOf))];
   return (
     <li class="stack">
       <div class="inline">
@@ -79,18 +80,26 @@ function MomentItem({ moment: { at, eventId, source, steps } }: { moment: Moment
           ))}
           {steps.length === 0 && <p class="muted">Took it in. No agent shown here has a record of it.</p>}
         </Stage>
-        {steps
-          .filter(({ stage }) => stage !== "router")
-          .map((step) => (
-            <Stage key={`${step.agent} ${step.at} ${step.reason}`} name={nameOf(step)}>
-              <p>
-                {step.is_replay && <Badge tone="info">replay</Badge>} <b>{step.title}.</b>{" "}
-                <span class="muted">{!saidByTitle.has(step.reason) && <Sentence>{step.detail}</Sentence>}</span>
-              </p>
-            </Stage>
-          ))}
+        {atAgents.map((step, place) => (
+          <Stage key={`${step.agent} ${step.at} ${step.reason}`} name={nameOf(step)}>
+            <AgentStep step={step} isSequel={atAgents.findIndex(({ agent }) => agent === step.agent) < place} />
+          </Stage>
+        ))}
       </ol>
     </li>
+  );
+}
+
+/** A sequel, such as the end of an approval, can have the first step's title. Its time and detail tell them apart. */
+function AgentStep({ step, isSequel }: { step: Moment["steps"][number]; isSequel: boolean }): VNode {
+  return (
+    <p>
+      {step.is_replay && <Badge tone="info">replay</Badge>} <b>{step.title}.</b>{" "}
+      <span class="muted">
+        {(isSequel || !saidByTitle.has(step.reason)) && <Sentence>{step.detail}</Sentence>}{" "}
+        {isSequel && <Time at={step.at} />}
+      </span>
+    </p>
   );
 }
 
