@@ -44,7 +44,8 @@ test("a seed replays exactly, whatever ran before it", slow, async () => {
   expect(alone.get(4)).toBe(together.get(4));
 });
 
+// A run ends at the first seed that shows the fault. The rarest show in about one seed of 300.
 test.each(Object.entries(plantedFaults))("the planted fault %s is caught", slow, async (plant, { checker }) => {
-  const { failed } = await runSeeds(testScope(), { count: 200, plant });
+  const { failed } = await runSeeds(testScope(), { count: 3_000, plant });
   expect(failed).toMatchObject({ checker: checker ?? expect.any(String) });
 });
