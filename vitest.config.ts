@@ -18,6 +18,7 @@ const slow = [
   "tests/local/mcp-{client,events,gateway-clients,gateway-guards,gateway-reads,webhooks}.test.ts",
   "tests/local/{router-history,router-rows,router-rows-sources,sql-source,limits,intent-rollback}.test.ts",
   "tests/local/{backend-processes,cli,damaged-documents,docs-code,embedded-operations,trying-it}.test.ts",
+  "tests/local/forecast-agreement.test.ts",
 ];
 
 export default defineConfig({

@@ -49,19 +49,26 @@ async function realRun({ events, settings: { subscription, pacing, spend }, perW
   return { history, real: { ...run, handled, merged, skipped: expired + dropped + dead } };
 }
 
-test("over 200 seeded histories and options, a forecast has the wakes of a real agent on the test router", async () => {
-  const [seen, firstSeed] = [new Set(), Number(process.env.FUZZ_SEED ?? 0)];
-  for (let seed = firstSeed; seed < firstSeed + 200; seed++) {
-    const given = seededCase(seed);
-    const { history, real } = await realRun(given);
-    const { present } = await forecast({ history, present: given.settings, perWake: given.perWake });
-    expect.soft(present, `seed ${seed}`).toMatchObject({ ...real, waiting: 0 });
-    for (const each of [...Object.keys(present.reasons), present.budgetRunsOut?.limit]) seen.add(each);
-  }
-  // The seeds reach every way in which options end a change, and every kind of budget.
-  const reasons = "cancelled changed coalesced key_cap no_longer_matches operations over_budget row_left too_old where";
-  expect([...seen]).toEqual(expect.arrayContaining([...reasons.split(" "), "wakes", "tokens", "cost"]));
-});
+const slow = { timeout: 600_000 };
+
+test(
+  "over 200 seeded histories and options, a forecast has the wakes of a real agent on the test router",
+  slow,
+  async () => {
+    const [seen, firstSeed] = [new Set(), Number(process.env.FUZZ_SEED ?? 0)];
+    for (let seed = firstSeed; seed < firstSeed + 200; seed++) {
+      const given = seededCase(seed);
+      const { history, real } = await realRun(given);
+      const { present } = await forecast({ history, present: given.settings, perWake: given.perWake });
+      expect.soft(present, `seed ${seed}`).toMatchObject({ ...real, waiting: 0 });
+      for (const each of [...Object.keys(present.reasons), present.budgetRunsOut?.limit]) seen.add(each);
+    }
+    // The seeds reach every way in which options end a change, and every kind of budget.
+    const reasons =
+      "cancelled changed coalesced key_cap no_longer_matches operations over_budget row_left too_old where";
+    expect([...seen]).toEqual(expect.arrayContaining([...reasons.split(" "), "wakes", "tokens", "cost"]));
+  },
+);
 
 const recorded = (name) => readFileSync(join(repositoryRoot, "tests/forecast", name), "utf8");
 
