@@ -217,6 +217,8 @@ scenario("an approval is decided once, and a gap is filled by its remedy", async
 });
 
 scenario("a forecast sets proposed options beside a stopped agent's own", async (r) => {
+  // The agent comes after the console has listed those that there are.
+  await r.api.overview();
   const agent = await r.startAgent("Costly", { pacing: { batchSize: 1 } });
   await agent.stop();
   for (let id = 0; id < 6; id++) await r.insert(`{"id":${id}}`);

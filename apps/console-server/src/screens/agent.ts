@@ -10,7 +10,7 @@ import {
 } from "@drasi-agent-router/admin";
 import type { Handlers } from "../http/handlers.ts";
 import { faultOf, unlessMissing } from "../peers/fault.ts";
-import { actOn, agentIn, type Paging, pageOf, type ScreenParts } from "./screen-parts.ts";
+import { actOn, knownAgent, type Paging, pageOf, type ScreenParts } from "./screen-parts.ts";
 
 type Names = "agent" | "pause" | "resume" | "resubscribe" | "replay" | "cancelReplay";
 
@@ -27,7 +27,7 @@ const noAnswer = {
 export function agentHandlers(parts: ScreenParts): Handlers<Names> {
   return {
     async agent({ agent, ...paging }, asker) {
-      const { summary, watch, inbox = null } = agentIn(await parts.monitor.snapshot(), agent);
+      const { summary, watch, inbox = null } = await knownAgent(parts, agent);
       const known = { now: parts.clock.now(), summary, inbox };
       if (!watch || watch.fault) return { ...known, ...noAnswer };
       try {

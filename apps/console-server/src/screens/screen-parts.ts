@@ -5,7 +5,7 @@ import type { KnownAgent, Snapshot } from "../watch/snapshot.ts";
 
 /** Lists come from the monitor. What is about one query, row or agent is asked for afresh. */
 export interface ScreenParts {
-  readonly monitor: Pick<Monitor, "snapshot" | "refresh">;
+  readonly monitor: Pick<Monitor, "snapshot" | "agent" | "refresh">;
   readonly router: Client<RouterApi>;
   readonly clock: Clock;
 }
@@ -21,8 +21,8 @@ export function pageOf<Item>(items: readonly Item[], { offset = 0, limit = items
   return items.slice(offset, offset + limit);
 }
 
-export function agentIn({ agentsByName }: Snapshot, name: string): KnownAgent {
-  const known = agentsByName.get(name);
+export async function knownAgent({ monitor }: ScreenParts, name: string): Promise<KnownAgent> {
+  const known = await monitor.agent(name);
   if (known) return known;
   throw new CallError(404, { code: "not_found", message: "The console knows no such agent." });
 }
@@ -34,8 +34,8 @@ export function queryIn({ queriesById, router }: Snapshot, queryId: string): Que
   throw new CallError(404, { code: "not_found", message: "The router has no such query." });
 }
 
-export async function agentClient({ monitor }: ScreenParts, name: string): Promise<Client<AgentApi>> {
-  const { watch } = agentIn(await monitor.snapshot(), name);
+export async function agentClient(parts: ScreenParts, name: string): Promise<Client<AgentApi>> {
+  const { watch } = await knownAgent(parts, name);
   if (watch) return watch.client;
   const message = "Only the router knows of this agent. Start the console with an --agent-url for it.";
   throw new CallError(409, { code: "no_agent_url", message });

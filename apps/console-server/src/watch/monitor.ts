@@ -4,7 +4,7 @@ import { Alarm, type Clock, describeError, freshReads, type Logger, monotonicMs 
 import type { AgentFinder } from "../peers/agent-finder.ts";
 import { AgentWatch } from "./agent-watch.ts";
 import { RouterWatch } from "./router-watch.ts";
-import { type Snapshot, snapshotOf } from "./snapshot.ts";
+import { type KnownAgent, type Snapshot, snapshotOf } from "./snapshot.ts";
 
 export interface MonitorParts {
   readonly router: Client<RouterApi>;
@@ -22,7 +22,7 @@ const pace = {
   /** How long a console counts as open after its last request. */
   watchedForMs: 30_000,
   /** Beside a router, the rest after a round is this many times as long as the round, by how busy the process is. */
-  restPerWork: { idle: 4, busy: 60 },
+  restPerWork: { idle: 4, busy: 200 },
   restMsMax: 15_000,
   /** Beside a router, a round begins no further agent after this much CPU time. The rest have their turn in the next. */
   agentsMsMax: { usual: 25, firstPass: 500 },
@@ -74,6 +74,16 @@ export class Monitor {
     const isStale = endedAt === undefined || (this.#agents.size <= pace.fewAgents && now - endedAt > pace.fewStaleMs);
     if (isStale && !this.#stopping.signal.aborted) await this.#round(pace.agentsMsMax.usual);
     return this.#snapshot;
+  }
+
+  /** Among a few agents, one that has started since the last round is looked for at once. */
+  async agent(name: string): Promise<KnownAgent | undefined> {
+    const known = (await this.snapshot()).agentsByName.get(name);
+    if (known || this.#agents.size > pace.fewAgents) return known;
+    // A round in flight may have listed the agents already.
+    await this.#roundInFlight;
+    if (!this.#stopping.signal.aborted) await this.#round(pace.agentsMsMax.usual);
+    return this.#snapshot.agentsByName.get(name);
   }
 
   /** Reads the router and one agent out of turn, so that the next snapshot shows an action's effect. Never rejects. */

@@ -86,7 +86,7 @@ function VerdictLines({ verdict, query, agent }: { verdict: Verdict; query: stri
 
 function Filters({ agent, query }: { agent: string; query: string }): VNode {
   const { data } = useLive("settings", useIsAdmin() && { agent, query_id: query });
-  const { where, changed } = data?.subscription ?? {};
+  const { where, changed } = (data?.subscription ?? {}) as { where?: string; changed?: string[] };
   const filters = Object.entries({ where, changed: changed?.join(", "), "a model's where": data?.model_where });
   return (
     <>
