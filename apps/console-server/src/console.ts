@@ -1,4 +1,5 @@
 import { StoredAgents } from "@drasi-agent-router/consumer/stored-agents";
+import type { Client, RouterApi } from "@drasi-agent-router/admin";
 import {
   type Backend,
   type Clock,
@@ -16,6 +17,7 @@ import { SiteGuard } from "./http/site-guard.ts";
 import { StaticFiles } from "./http/static-files.ts";
 import type { AgentFinder } from "./peers/agent-finder.ts";
 import { agentsAt, type Peer, routerAt } from "./peers/http-peer.ts";
+import { routerIn } from "./peers/local-router.ts";
 import { agentsIn } from "./peers/stored-finder.ts";
 import { type TestChangeSender, testChangeSender } from "./peers/test-changes.ts";
 import { agentHandlers } from "./screens/agent.ts";
@@ -46,7 +48,7 @@ export interface ConsoleServer {
 }
 
 interface Deployment {
-  readonly router: () => Peer;
+  readonly router: Client<RouterApi>;
   readonly finder: AgentFinder;
   /** Only on embedded. */
   readonly sendTestChange: TestChangeSender | undefined;
@@ -57,11 +59,12 @@ interface Deployment {
 
 /** Beside a router on the embedded backend, and on its port. Start it after the router, and stop it first. */
 export function embeddedConsole(backend: Backend, routerId: string, options: ConsoleOptions): ConsoleServer {
-  const { stateIndex: index, isLocal, clock } = backend;
-  if (!index) throw new ConfigError('--console needs --embedded FILE. On Dapr, run the "console" command.');
+  const { stateIndex: index, callRoute, isLocal, clock } = backend;
+  if (!index || !callRoute)
+    throw new ConfigError('--console needs --embedded FILE. On Dapr, run the "console" command.');
   const headers: Peer["headers"] = options.adminToken ? { authorization: `Bearer ${options.adminToken}` } : {};
   return assemble(options, {
-    router: () => ({ url: backend.url ?? "", headers }),
+    router: routerIn(callRoute, headers),
     finder: agentsIn(new StoredAgents({ backend, index, routerId })),
     sendTestChange: testChangeSender(backend, routerId),
     isLocal,
@@ -95,7 +98,7 @@ export function remoteConsole({ router, agents, host, port, ...options }: Remote
     handle: async () => ({ status: 302, headers: { location }, body: "" }),
   };
   return assemble(options, {
-    router: () => router,
+    router: routerAt(router),
     finder: agentsAt(agents),
     sendTestChange: undefined,
     isLocal: isLoopback(host),
@@ -109,13 +112,13 @@ const defaultPath = "/console";
 /** Throws a `ConfigError` for a bad option. */
 function assemble(options: ConsoleOptions, deployment: Deployment): ConsoleServer {
   const { folder, path = defaultPath, origins = [], forecast, log } = options;
-  const { finder, sendTestChange, isLocal, clock } = deployment;
+  const { router, finder, sendTestChange, isLocal, clock } = deployment;
   const sessions = new Sessions(options, clock);
   if (!sessions.needsToken && !isLocal) {
     throw new ConfigError("Without ADMIN_TOKEN the console serves only loopback. Set it, or listen on 127.0.0.1.");
   }
   const site = new SiteGuard({ origins, hasToken: sessions.needsToken });
-  const [router, isEmbedded] = [routerAt(deployment.router), sendTestChange !== undefined];
+  const isEmbedded = sendTestChange !== undefined;
   const monitor = new Monitor({ router, finder, sharesProcess: isEmbedded, clock, log });
   const screens = { monitor, router, clock };
   const handlers = {

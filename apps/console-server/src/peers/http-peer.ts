@@ -25,12 +25,12 @@ export interface Peer {
 /** A screen must not wait long for a peer that hangs. What acts or searches may take longer. */
 const timeoutsMs = { GET: 5_000, POST: 60_000 } as const;
 
-export const routerAt = (peer: () => Peer): Client<RouterApi> =>
+export const routerAt = (peer: Peer): Client<RouterApi> =>
   clientOf<RouterApi>(peer, { who: "The router", routes: routerRoutes, schemas: routerAnswers });
 
 export function agentsAt(peers: readonly Peer[]): AgentFinder {
   const contract = { who: "The agent", routes: agentRoutes, schemas: agentAnswers };
-  const clients = new Map(peers.map((peer) => [peer.url, clientOf<AgentApi>(() => peer, contract)]));
+  const clients = new Map(peers.map((peer) => [peer.url, clientOf<AgentApi>(peer, contract)]));
   return {
     find: async () => Array.from(clients.keys(), (id) => ({ id, presence: "running", stamp: undefined })),
     clientOf: (id) => clients.get(id) as Client<AgentApi>,
@@ -43,10 +43,10 @@ interface Contract<Operations extends Api> {
   readonly schemas: SchemaTable<Operations>;
 }
 
-function clientOf<Operations extends Api>(peer: () => Peer, contract: Contract<Operations>): Client<Operations> {
+function clientOf<Operations extends Api>(peer: Peer, contract: Contract<Operations>): Client<Operations> {
   const { who, routes, schemas } = contract;
   return createClient(routes, async ({ name, method, url, body, signal }) => {
-    const { url: base, headers } = peer();
+    const { url: base, headers } = peer;
     const failure = (code: string, message: string): CallError => new CallError(502, { code, message });
     let answer: { status: number; text: string };
     try {

@@ -105,8 +105,9 @@ const sentMessage = z.object({ data: z.object({ event: z.object({ ts_ms: z.numbe
 
 /** When a message of an inbox was sent. Anything can be published to a topic, so it may not say. */
 function sentAtOf(message: string | undefined): number | undefined {
+  if (message === undefined) return undefined;
   try {
-    return sentMessage.parse(JSON.parse(message ?? "")).data.event.ts_ms;
+    return sentMessage.parse(JSON.parse(message)).data.event.ts_ms;
   } catch {
     return undefined;
   }

@@ -1,8 +1,7 @@
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import type { Backend, ServiceSpec } from "../ports/backend.ts";
-import { type HttpResponse, jsonResponse, type Route } from "../ports/http.ts";
+import { type HttpResponse, jsonResponse, type LocalRequest, type Route } from "../ports/http.ts";
 import type { Disposition, Subscription } from "../ports/messaging.ts";
-import type { LocalRequest } from "./route-table.ts";
 
 /** Gives a backend with an empty store and broker. No other topics are used. */
 export type Open = (topics: readonly string[]) => Backend | Promise<Backend>;

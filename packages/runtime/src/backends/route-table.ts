@@ -1,6 +1,6 @@
 import { unescape } from "node:querystring";
 import { ConfigError } from "../errors.ts";
-import { type HttpRequest, type HttpResponse, jsonResponse } from "../ports/http.ts";
+import { type HttpRequest, type HttpResponse, jsonResponse, type LocalRequest } from "../ports/http.ts";
 
 export interface Endpoint {
   readonly bodyBytesMax: number;
@@ -101,11 +101,4 @@ export class RouteTable {
   #tableFor(mount: Mount): Map<string, Map<string, Mount>> {
     return mount.isPrefix ? this.#prefixes : this.#exact;
   }
-}
-
-export interface LocalRequest {
-  readonly method: string;
-  readonly url: string;
-  readonly headers?: HttpRequest["headers"] | undefined;
-  readonly body?: string | Buffer | undefined;
 }

@@ -1,8 +1,7 @@
 import { Client, StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
 import { CodedError, ConfigError, describeError } from "../errors.ts";
 import type { RouterCall, ToolResult } from "../ports/backend.ts";
-import type { HttpResponse } from "../ports/http.ts";
-import type { LocalRequest } from "./route-table.ts";
+import type { HttpResponse, LocalRequest } from "../ports/http.ts";
 
 /** Where a router's MCP route is, and how to get there. */
 export interface RouterAddress {

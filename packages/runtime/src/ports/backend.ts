@@ -1,6 +1,6 @@
 import type { MetricSource } from "../operations/metrics.ts";
 import type { Clock, Random } from "./clock.ts";
-import type { HttpResponse, Route } from "./http.ts";
+import type { HttpResponse, LocalRequest, Route } from "./http.ts";
 import type { Publisher, Subscription } from "./messaging.ts";
 import type { StateIndex, StateStore } from "./state.ts";
 import type { Topics } from "./topics.ts";
@@ -94,6 +94,8 @@ export interface Backend {
   callRouter(call: RouterCall): Promise<ToolResult>;
   /** Resolves with the answer, whatever its status. Without this method, agents on the backend can read no rows. */
   postToRouter?(request: RouterRequest): Promise<HttpResponse>;
+  /** Answers from the routes that this process has registered, with no socket. */
+  callRoute?(request: LocalRequest): Promise<HttpResponse>;
   /** Stops any services and lets go of ports, connections and files. Needed only where no service's `stop` does it. */
   close(): Promise<void>;
 }

@@ -37,3 +37,11 @@ export function jsonResponse(status: number, body: unknown): HttpResponse {
 export function callerOf({ headers }: Pick<HttpRequest, "headers">): string | undefined {
   return headers["dapr-caller-app-id"]?.toString();
 }
+
+/** A request that is already in memory. */
+export interface LocalRequest {
+  readonly method: string;
+  readonly url: string;
+  readonly headers?: HttpRequest["headers"] | undefined;
+  readonly body?: string | Buffer | undefined;
+}

@@ -1,10 +1,9 @@
 import type { MemoryBroker } from "../backends/memory/broker.ts";
-import type { LocalRequest } from "../backends/route-table.ts";
 import { ServiceHost } from "../backends/service-host.ts";
 import { CodedError, StorageError } from "../errors.ts";
 import type { Backend, RouterCall, RouterRequest, Registration, ServiceSpec, ToolResult } from "../ports/backend.ts";
 import { type Clock, monotonicMs, type Random } from "../ports/clock.ts";
-import type { HttpResponse } from "../ports/http.ts";
+import type { HttpResponse, LocalRequest } from "../ports/http.ts";
 import { PublishError, type Publisher } from "../ports/messaging.ts";
 import type { StateStore } from "../ports/state.ts";
 

@@ -96,6 +96,7 @@ export function embedded(options: EmbeddedOptions): Backend {
       if (response.status === otherFile.status) throw new ConfigError(otherFileAdvice);
       return response;
     },
+    callRoute: (request) => routes.request(request),
     close: () => services.close(),
   };
 }
