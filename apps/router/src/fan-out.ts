@@ -50,7 +50,7 @@ export async function fanOut(event: PackedEvent, parts: FanOutParts): Promise<Ou
   const now = clock.now();
   const batches = inboxes === 0 ? [] : envelopes.batches(under(span, event), matched, now);
   const sending = dispatcher.dispatch(batches);
-  const keep = history.prepare(event, now);
+  const keeping = hasRules ? history.keep(event, now, sending) : undefined;
 
   // What no delivery needs is done while the broker works.
   log.debug({ queryId, sequence, inboxes }, "Routing a packed event.");
@@ -62,7 +62,8 @@ export async function fanOut(event: PackedEvent, parts: FanOutParts): Promise<Ou
   const deliveries = batches.reduce((sum, { count }) => sum + count, 0);
 
   const isSent = (await sending) && hasRules;
-  const isSafe = isSent && (!keep || (await keep()));
+  const isKept = !keeping || (await keeping);
+  const isSafe = isSent && isKept;
   span.end();
   const kind = isSafe ? "routed" : "deferred";
   const durationMs = Math.round(monotonicMs(clock) - startedAt);

@@ -58,23 +58,22 @@ export class RouterHistory {
   }
 
   /**
-   * To be called as the event's rules are matched. Gives the step that stores the event with those rules, which
-   * resolves with whether it could. Gives nothing for a query that keeps no history.
+   * To be called as the event's rules are matched. Stores the event with those rules once `isSent` gives true, and
+   * resolves with false if the store failed. Gives nothing for a query that keeps no history.
    */
-  prepare(event: ChangeEvent, at: number): (() => Promise<boolean>) | undefined {
+  keep(event: ChangeEvent, at: number, isSent: Promise<boolean>): Promise<boolean> | undefined {
     const { queryId, sequence } = event;
     const history = this.histories.of(queryId);
     if (!history) return undefined;
     const context = this.#audienceOf(queryId);
-    return () =>
-      history.append(event, { at, context }).then(
-        () => true,
-        (error: unknown) => {
-          const fields = { queryId, sequence, cause: describeError(error) };
-          this.#parts.log.warn(fields, "Could not store an event in the query's history.");
-          return false;
-        },
-      );
+    return history.append(event, { at, context, onlyIf: isSent }).then(
+      () => true,
+      (error: unknown) => {
+        const fields = { queryId, sequence, cause: describeError(error) };
+        this.#parts.log.warn(fields, "Could not store an event in the query's history.");
+        return false;
+      },
+    );
   }
 
   /** Takes every decision, and stores in the background those that bear on a row's story. */

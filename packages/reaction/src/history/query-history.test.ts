@@ -5,7 +5,7 @@ import { packChanges } from "../intake/pack-changes.ts";
 import { Histories } from "./histories.ts";
 
 const hour = 3_600_000;
-/** Three rows of this size fill a node, so a few hundred events make a tree of several levels. */
+/** Two rows of this size fill a node, so a few hundred events make a tree of several levels. */
 const wide = 6_000;
 const range = (count, from = 0) => Array.from({ length: count }, (_, n) => from + n);
 const row = (id, chars = 0) => `{"id":${id},"note":"${`secret-${id}-`.padEnd(chars, chars > wide ? "é" : "x")}"}`;
@@ -275,3 +275,18 @@ test.each(range(12))(
     expect(world.state.keys().length).toBeLessThanOrEqual(3);
   },
 );
+
+test.each([0, 400_000])("an event of %i characters waits for its condition, and holds up no other", async (chars) => {
+  const { history, stored } = setUp();
+  const decide = [];
+  const appends = [1, 2].map((id) =>
+    history.append(event(id, inserts(row(id, chars))), { onlyIf: new Promise((resolve) => decide.push(resolve)) }),
+  );
+  await history.append(event(3, inserts(row(3))));
+  expect((await readAll(history)).ids).toEqual([3]);
+  decide[0](true);
+  decide[1](false);
+  await Promise.all(appends);
+  expect((await readAll(history)).ids).toEqual([3, 1]);
+  expect((await stored()).some((text) => text.includes("secret-2"))).toBe(false);
+});

@@ -16,8 +16,9 @@ import type { Tree } from "./tree.ts";
 
 /** About what an entry takes up beside its text. */
 export const entryOverheadBytes = 200;
-const openCharsMax = 16 * 1024;
-const linksPerNode = 32;
+// Each append rewrites the head, so larger bounds slow routing. Smaller ones make a search read more nodes.
+const openCharsMax = 8 * 1024;
+const linksPerNode = 16;
 
 /** The size of the entries that are still in the head. */
 export function openChars({ items }: Head): number {

@@ -31,6 +31,8 @@ export interface AppendOptions {
   /** When the event came. It is kept with this time, or with that of the entry before it if that is later. */
   readonly at?: number | undefined;
   readonly context?: EventContext | undefined;
+  /** The event is kept once this gives true, and not at all if it gives false. The write is prepared meanwhile. */
+  readonly onlyIf?: Promise<boolean> | undefined;
 }
 
 export interface WriterOwner {
@@ -89,7 +91,9 @@ export class HistoryWriter {
 
   async #append(entries: readonly NewEntry[], options: AppendOptions, identity?: EventIdentity): Promise<void> {
     const tree = this.#tree;
-    const { context, at = tree.storage.clock.now() } = options;
+    const { context, at = tree.storage.clock.now(), onlyIf } = options;
+    let isWanted = onlyIf === undefined;
+    const decided = onlyIf?.then((given) => (isWanted = given)).catch(() => false);
     const stored = await this.#store(entries.map(({ text }) => text));
     const placed = entries.map(({ fields, count, text }, index) => {
       const body = stored.bodies[index] as Body;
@@ -105,6 +109,8 @@ export class HistoryWriter {
       if (context && context.id !== this.#contextId) storedContext ??= await this.#store([context.text]);
       const outcome = await tree.updateHead(async (head) => {
         this.#contextId = head.context?.id;
+        // To wait in here would hold up every other write to the head.
+        if (!isWanted) return { kind: "undecided" } as const;
         if (identity && (await this.#has(head, identity))) return { kind: "copy" } as const;
         if (openChars(head) > openCharsLimit) return { kind: "full" } as const;
         const isNewContext = context !== undefined && context.id !== head.context?.id;
@@ -123,6 +129,7 @@ export class HistoryWriter {
         return { kind: "kept", isNewContext, bytes, needsSeal: needsSeal(head) } as const;
       }, weight);
 
+      if (outcome.kind === "undecided" && (await decided)) continue;
       if (outcome.kind === "full") await this.#seal();
       if (outcome.kind === "full" || outcome.kind === "needs_context") continue;
       const isKept = outcome.kind === "kept";
