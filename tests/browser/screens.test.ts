@@ -135,7 +135,7 @@ test("Row says, by keyboard alone, why a row woke nobody", async () => {
   const moments = panel("Timeline").locator("ol.items > li");
   await shows(moments.nth(0), /update .*Source .*status new → closed .*Router Not to Support/);
   await shows(moments.nth(1), /insert .*Source id 1 plan free .*Router Sent it to Support\. Support .*where was false/);
-  await shows(panel("What became of it"), /Now, where: after\.plan/);
+  await shows(panel("What became of it"), /Its where is now after\.plan/);
   await shows(panel("The row now"), "status closed");
   expect(await faults()).toEqual([]);
 

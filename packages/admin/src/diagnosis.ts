@@ -32,6 +32,7 @@ export async function diagnose(input: DiagnosisInput): Promise<Diagnosis> {
   if (!verdict) return { ...story, advice: undefined };
   const keeper = keepers[verdict.stage === "agent" ? "agent" : "router"];
   const mayBeLetter = decisive && keeper && ["dead_letter", "handler_failed"].includes(decisive.reason);
+  const routed = atRouter?.changes.findLast(({ event_id }) => event_id === decisive?.event_id);
   const advice = adviceOf({
     ...verdict,
     agent,
@@ -43,7 +44,8 @@ export async function diagnose(input: DiagnosisInput): Promise<Diagnosis> {
     isRetired: atRouter?.is_retired ?? false,
     hasRuleNow: Boolean(atRouter?.operations_now.length),
     hasHistory: atRouter?.has_history ?? false,
-    routedAt: atRouter?.changes.findLast(({ event_id }) => event_id === decisive?.event_id)?.at,
+    routedAt: routed?.at,
+    isDelete: routed?.op === "d",
   });
   return { ...story, advice };
 }

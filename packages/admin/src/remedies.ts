@@ -18,6 +18,8 @@ export interface RemedyInput {
   readonly hasHistory: boolean;
   /** When the router took the change, if it knows of it. */
   readonly routedAt: number | undefined;
+  /** The row left the result. False if the router knows nothing of the change. */
+  readonly isDelete: boolean;
 }
 
 /** A remedy that neither a terminal nor a page has worded yet. */
@@ -156,6 +158,7 @@ function whenPublished(input: RemedyInput): Advice {
 function atAgent(input: RemedyInput): Record<AgentReason, Advice> {
   const { agent, hasHistory } = input;
   const redrive = withRedrive("Mend the cause, then redrive it", "agent", input);
+  const deleteNote = input.isDelete ? 'This is a delete, which has no "after", so a test of that is false. ' : "";
   const thenReplay = (text: string): Advice => (hasHistory ? withReplay(`${text}.`, input) : { text });
   return {
     never_received: { text: "Check that the agent is running, and that it has subscribed to the query" },
@@ -164,7 +167,7 @@ function atAgent(input: RemedyInput): Record<AgentReason, Advice> {
     },
     operation_not_subscribed: withReplay("Have the agent subscribe with this operation too.", input),
     filtered: {
-      text: `If it should have woken the agent, change the subscription's "where" or "changed". A where on "after" is false for every delete. See what they are now`,
+      text: `${deleteNote}If it should have woken the agent, change the subscription's "where" or "changed". See what they are now`,
       view: "filters",
     },
     duplicate: { text: "Nothing: this is a second copy, and the first one counts" },

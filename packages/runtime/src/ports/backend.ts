@@ -95,7 +95,7 @@ export interface Backend {
   /** Resolves with the answer, whatever its status. Without this method, agents on the backend can read no rows. */
   postToRouter?(request: RouterRequest): Promise<HttpResponse>;
   /** Answers from the routes that this process has registered, with no socket. */
-  callRoute?(request: LocalRequest): Promise<HttpResponse>;
+  readonly callRoute?: (request: LocalRequest) => Promise<HttpResponse>;
   /** Stops any services and lets go of ports, connections and files. Needed only where no service's `stop` does it. */
   close(): Promise<void>;
 }

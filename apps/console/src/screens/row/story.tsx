@@ -87,14 +87,18 @@ function VerdictLines({ verdict, query, agent }: { verdict: Verdict; query: stri
 function Filters({ agent, query }: { agent: string; query: string }): VNode {
   const { data } = useLive("settings", useIsAdmin() && { agent, query_id: query });
   const { where, changed } = (data?.subscription ?? {}) as { where?: string; changed?: string[] };
-  const filters = Object.entries({ where, changed: changed?.join(", "), "a model's where": data?.model_where });
+  const filters = Object.entries({
+    "Its where": where,
+    "Its changed": changed?.join(", "),
+    "A model's where": data?.model_where,
+  });
   return (
     <>
       {filters.map(
         ([name, text]) =>
           text && (
             <p key={name}>
-              <span class="muted">Now, {name}:</span> <Code>{text}</Code>
+              <span class="muted">{name} is now</span> <Code>{text}</Code>
             </p>
           ),
       )}
