@@ -8,11 +8,9 @@ export const slicesPerPeriod = 60;
 
 export function charge(spent: Spent, startedAt: number, now: number, period: Period): Spent {
   const sliceOf = (at: number): number => Math.floor((at * slicesPerPeriod) / period.wakesPeriodMs);
-  const [at, count] = spent.find(([each]) => sliceOf(each) === sliceOf(startedAt)) ?? [startedAt, 0];
-  const next: Spent = [
-    ...spent.filter(([each]) => sliceOf(each) !== sliceOf(at)),
-    [Math.max(at, startedAt), count + 1],
-  ];
+  const same = spent.find(([each]) => sliceOf(each) === sliceOf(startedAt));
+  const [at, count] = same ?? [startedAt, 0];
+  const next: Spent = [...spent.filter((each) => each !== same), [Math.max(at, startedAt), count + 1]];
   return stillCounted(next, now, period).sort(([a], [b]) => a - b);
 }
 
