@@ -57,7 +57,18 @@ async function unrestOf(simulation) {
   const ofQueues = await unrestOfQueues(simulation);
   // A lane keeps its changes while an orphaned rule is in its way, so that must be seen to first.
   if (ofQueues && simulation.observer.lostIncarnations.size === 0) return ofQueues;
-  return (await unrestOfRules(simulation)) ?? ofQueues;
+  return (await unrestOfRules(simulation)) ?? ofQueues ?? unrestOfLoads(simulation);
+}
+
+/** A load of current rows can be behind a call that hung, with every queue empty meanwhile. */
+function unrestOfLoads({ observer, scenario }) {
+  for (const [agent, { journal, hasStoreLost }] of observer.features) {
+    for (const { queryId, incarnation } of observer.subscriptions.intentsOf(agent)) {
+      if (scenario.handling[queryId].from && !hasStoreLost && !journal.loadOf(incarnation))
+        return new Violation("current rows", `${agent} never loaded those of ${queryId}`);
+    }
+  }
+  return undefined;
 }
 
 /**
