@@ -15,7 +15,7 @@ const scenario = (name, body) => test(name, async () => body(await consoleRig(te
 scenario("a row's story has its source, each agent's reason and every digit", async (r) => {
   const nobody = await r.api.story({ query_id: "q", key: { id: 1 } });
   expect(nobody).toMatchObject({ agents: [], is_in_result: false, verdict: { reason: "never_received" } });
-  await r.startAgent("All", { onWake: ({ report }) => report({ tokens: 120, cost: 0.25 }) });
+  await r.startAgent("All", { pacing: { batchSize: 1 }, onWake: ({ report }) => report({ tokens: 120, cost: 0.25 }) });
   await r.startAgent("Heavy", { subscriptions: { q: { key, where: "after.kg > 100" } } });
   const [first, second] = ['{"id":9007199254740993,"kg":1.50}', '{"id":9007199254740993,"kg":2.50}'];
   const { event_id } = await r.insert(first);
