@@ -1,11 +1,8 @@
-import { type AdminRoute, DeadLetterAdmin, deadLetterRoutes, guarded } from "@drasi-agent-router/admin";
+import { guarded } from "@drasi-agent-router/admin";
 import { routerDeadLetterTopic } from "@drasi-agent-router/contracts";
 import {
-  type HistorySetting,
-  historyAdminRoutes,
   type Outcome,
   type PackedEvent,
-  type QuerySource,
   querySubscription,
   readPackedEvent,
   SequenceWatch,
@@ -15,9 +12,7 @@ import {
   warnOfExtensions,
 } from "@drasi-agent-router/reaction";
 import {
-  type Backend,
   jsonResponse,
-  knownOptions,
   type Logger,
   type Route,
   silentLogger,
@@ -25,56 +20,31 @@ import {
   type ToolResult,
 } from "@drasi-agent-router/runtime";
 import { identify } from "./access.ts";
-import { type Catalog, loadCatalog, type QueryConfig } from "./catalog.ts";
+import { type Catalog, loadCatalog } from "./catalog.ts";
 import { DeadLetterStores } from "./delivery/dead-letter-stores.ts";
 import { DroppedEvents } from "./delivery/dropped-events.ts";
 import { Dispatcher } from "./delivery/dispatcher.ts";
 import { routerKey } from "./delivery/inbox-registry.ts";
 import { NumberedPublisher } from "./delivery/numbered-publisher.ts";
-import { type OutboxLimits, readOutboxLimits } from "./delivery/outbox-limits.ts";
+import { readOutboxLimits } from "./delivery/outbox-limits.ts";
 import { Outboxes } from "./delivery/outboxes.ts";
 import { Envelopes } from "./envelopes.ts";
 import { checkRouterId } from "./environment.ts";
 import { type FanOutParts, fanOut } from "./fan-out.ts";
 import { RouterHistory } from "./history/router-history.ts";
 import { mcpRoutes } from "./mcp-routes.ts";
-import { browseRoutes } from "./admin/browse-routes.ts";
+import { type RouterOptions, refuseUnknownOptions } from "./router-options.ts";
+import { adminRoutesOf } from "./admin/admin-routes.ts";
 import { Decisions } from "./admin/decisions.ts";
-import { insightRoutes } from "./admin/insight-routes.ts";
-import { letterBoxes } from "./admin/letter-boxes.ts";
 import { RouterMetrics } from "./admin/metrics.ts";
-import { type OperatorOptions, readOperatorOptions } from "./admin/operator-options.ts";
+import { readOperatorOptions } from "./admin/operator-options.ts";
 import type { RouterParts } from "./admin/router-parts.ts";
-import { ruleRoutes } from "./admin/rule-routes.ts";
-import { subscriberRoutes } from "./admin/subscriber-routes.ts";
 import { type QueryResult, ResultFeed } from "./result-feed.ts";
 import { resultTaker } from "./result-taker.ts";
 import { CurrentRows } from "./rows/current-rows.ts";
-import type { RowOptions } from "./rows/row-options.ts";
 import { rowsRoute } from "./rows/rows-route.ts";
 import { RuleBook } from "./rules/rule-book.ts";
 import { callTool } from "./tools.ts";
-
-export type RouterOptions = QuerySource<QueryConfig> &
-  OperatorOptions &
-  RowOptions & {
-    /** `<namespace>/<app-id>`. On Dapr it must be the real ones. */
-    readonly routerId: string;
-    /** Its own broker holds the inboxes. */
-    readonly backend: Backend;
-    /** The broker on which Drasi publishes, if not the backend's own. */
-    readonly inboundBroker?: string | undefined;
-    /** The URL of a Drasi Server, or of one of its instances. Changes made while a stream is shut are lost unless it replays them. */
-    readonly drasiServer?: string | undefined;
-    /** For the queries that have `sql`: a `postgres://` URL, or the path of a SQLite file. It is only ever read. */
-    readonly database?: string | undefined;
-    /** For the queries that do not say: keeps their changes, rows included, such as for `7d`. The default is not to. */
-    readonly history?: HistorySetting | undefined;
-    /** Lets several routers share one router ID. Every one of them must set it. */
-    readonly replicas?: boolean | undefined;
-    readonly outbox?: Partial<OutboxLimits> | undefined;
-    readonly log?: Logger | undefined;
-  };
 
 export interface Router {
   /** Where the router listens, once it does. */
@@ -204,29 +174,6 @@ export function createRouter(options: RouterOptions): Router {
   };
 }
 
-const refuseUnknownOptions = knownOptions<RouterOptions>("createRouter", {
-  routerId: true,
-  backend: true,
-  queries: true,
-  queryConfigPath: true,
-  inboundBroker: true,
-  drasiServer: true,
-  database: true,
-  viewService: true,
-  keepRows: true,
-  isFedByDrasi: true,
-  readBytesMax: true,
-  readTimeoutMs: true,
-  history: true,
-  replicas: true,
-  outbox: true,
-  log: true,
-  adminToken: true,
-  restrictCallers: true,
-  decisionsMax: true,
-  metrics: true,
-});
-
 function assemble(
   options: RouterOptions,
   given: Pick<FanOutParts, "catalog" | "decisions" | "log">,
@@ -269,25 +216,6 @@ function assemble(
     },
   };
   return parts;
-}
-
-function adminRoutesOf(
-  parts: RouterParts,
-  sources: { sql: SqlSource; rows: CurrentRows },
-  { restrictCallers }: { restrictCallers: boolean },
-): AdminRoute[] {
-  return [
-    ...ruleRoutes(parts, { restrictCallers }),
-    ...insightRoutes(parts, sources),
-    ...browseRoutes(parts, sources.rows),
-    ...subscriberRoutes(parts),
-    ...historyAdminRoutes({
-      histories: parts.history.histories,
-      hasQuery: (id) => parts.catalog.has(id),
-      keyOf: (id) => parts.catalog.get(id)?.key,
-    }),
-    ...deadLetterRoutes(new DeadLetterAdmin(() => letterBoxes(parts), parts.backend.clock)),
-  ];
 }
 
 /** The backend answers 503 `not_ready` on every route of a service that has not started, or is stopping. */
