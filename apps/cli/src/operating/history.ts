@@ -3,6 +3,7 @@ import type { HistoryChange, HistoryPage } from "@drasi-agent-router/admin";
 import { exportLines } from "@drasi-agent-router/reaction";
 import { asText, print, printJson, printNote } from "../terminal.ts";
 import { AdminClient, type TargetFlags } from "./admin-client.ts";
+import { exitCodes } from "./exit-codes.ts";
 import { keyOf } from "./explain.ts";
 import { readTime, timeText } from "./times.ts";
 
@@ -41,7 +42,7 @@ export async function exportHistory(flags: HistoryFlags): Promise<number> {
     if (!process.stdout.write(`${asText(line)}\n`)) await once(process.stdout, "drain");
   }
   printNote(`Changes exported: ${changeCount}. Events: ${eventCount}.`);
-  return 0;
+  return exitCodes.ok;
 }
 
 export async function forgetRow(flags: HistoryFlags): Promise<number> {
@@ -59,5 +60,5 @@ export async function forgetRow(flags: HistoryFlags): Promise<number> {
     print("A copy may still be in: the query's current rows, other queries, an MCP reaction's history, the broker,");
     print("outboxes, agents' waiting changes, dead letters, exported files and the store's backups.");
   }
-  return answer.forgotten_count > 0 ? 0 : 1;
+  return answer.forgotten_count > 0 ? exitCodes.ok : exitCodes.failed;
 }
